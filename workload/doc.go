@@ -1,0 +1,6 @@
+// Package workload reads the queries that asapd plans for, with how often and how exactly each is
+// asked.
+//
+// It reads through an [io/fs.FS] and parses no query: text goes to the frontends as it was written,
+// with the file and line that it came from. The kind of a file is told from its content.
+package workload

@@ -1,0 +1,104 @@
+package workload
+
+import (
+	"fmt"
+	"time"
+)
+
+// What a query is taken to ask for where its file does not say.
+const (
+	DefaultEvery = 30 * time.Second
+	DefaultRange = time.Hour
+)
+
+// Workload is everything that a set of files declares. A setting that no file gave is nil or empty.
+type Workload struct {
+	Upstream   string
+	Memory     *int64 // bytes
+	Retention  *time.Duration
+	Accuracy   *Accuracy
+	Confidence *float64
+	Staleness  *time.Duration
+	Lateness   *time.Duration
+
+	Tables  []Table
+	Queries []Query
+	Skipped []Skipped
+}
+
+// Table names files that SQL may read.
+type Table struct {
+	Name string
+	Path string // a file, folder or glob, already joined to the folder of the file that declares it
+	Time string // the column that holds each row's time, if any
+	File string
+	Line int
+}
+
+// Language is what a query is written in.
+type Language string
+
+// The languages, spelled as in the workload file.
+const (
+	PromQL    Language = "promql"
+	SQL       Language = "sql"
+	Substrait Language = "substrait"
+)
+
+// Query is one question and the way in which it is asked.
+type Query struct {
+	Name     string // unique within the workload
+	File     string
+	Line     int
+	Group    string // the dashboard or rule group, if any
+	Language Language
+	Text     string // for Substrait, the path of the plan
+	Plan     []byte // the content of that path
+
+	Every    time.Duration
+	Range    time.Duration // 0 is an instant query
+	Step     time.Duration // 0 where the file does not say
+	Accuracy *Accuracy     // overrides the workload's
+	Exact    bool          // a rule, which is exact whatever the accuracy
+
+	named bool // the user chose Name, so a second use of it is a mistake
+}
+
+// Skipped is a file or a query that was found but cannot be planned.
+type Skipped struct {
+	File   string
+	Name   string
+	Text   string
+	Reason string
+}
+
+// AccuracyOf says how exactly q must be answered.
+func (w *Workload) AccuracyOf(q Query) Accuracy {
+	switch {
+	case q.Exact:
+		return Accuracy{}
+	case q.Accuracy != nil:
+		return *q.Accuracy
+	case w.Accuracy != nil:
+		return *w.Accuracy
+	}
+	return Accuracy{}
+}
+
+// Error is a fault in a file. Line is 0 when the fault is the file as a whole.
+type Error struct {
+	File    string
+	Line    int
+	Message string
+}
+
+func (e *Error) Error() string {
+	if e.Line == 0 {
+		return fmt.Sprintf("%s: %s", e.File, e.Message)
+	}
+	return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Message)
+}
+
+func errorAt(file string, line int, format string, args ...any) error {
+	return &Error{File: file, Line: line, Message: fmt.Sprintf(format, args...)}
+}
