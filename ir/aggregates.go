@@ -1,0 +1,138 @@
+package ir
+
+// AggregateFunction holds the facts about a function over the rows of a group or a window.
+// Aggregate functions compare by pointer.
+type AggregateFunction struct {
+	Name   string
+	Traits Traits
+	// KeepsNulls functions see rows whose argument is NULL. The others skip such rows.
+	KeepsNulls bool
+	// Counts functions give 0 over no rows, and are never NULL. The others give NULL.
+	Counts bool
+	// Positional functions depend on the order in which rows arrive, unless Measure.Order fixes it.
+	Positional bool
+	// WindowOnly functions need a window's order, and cannot be a measure.
+	WindowOnly bool
+	// RollUp gives a group's result from this function's results over its parts, if any function does.
+	RollUp *AggregateFunction
+}
+
+var aggregates = map[string]*AggregateFunction{}
+
+func defineAggregate(f AggregateFunction) *AggregateFunction {
+	aggregates[f.Name] = &f
+	return &f
+}
+
+// AggregateNamed returns the aggregate or window function of that name, or nil.
+func AggregateNamed(name string) *AggregateFunction { return aggregates[name] }
+
+// SQL's aggregates, with PostgreSQL's meaning. The result has the measure's type.
+var (
+	Count = defineAggregate(AggregateFunction{Name: "count", Counts: true}) // of rows if it has no argument; a bigint
+	// Sum of smallints or integers is a bigint; of bigints, a bigint or a numeric(38,0), as the
+	// measure says; of decimals, a numeric(38) of their scale; of floats or intervals, their type.
+	Sum     = defineAggregate(AggregateFunction{Name: "sum", Traits: Overflows})
+	Avg     = defineAggregate(AggregateFunction{Name: "avg", Traits: Overflows}) // of any number, a double; of intervals, one
+	Min     = defineAggregate(AggregateFunction{Name: "min"})
+	Max     = defineAggregate(AggregateFunction{Name: "max"})
+	BoolAnd = defineAggregate(AggregateFunction{Name: "bool_and"})
+	BoolOr  = defineAggregate(AggregateFunction{Name: "bool_or"})
+
+	// The statistics take doubles, (y, x) where they take two, and give a double.
+	VarSamp       = defineAggregate(AggregateFunction{Name: "var_samp", Traits: Overflows})
+	VarPop        = defineAggregate(AggregateFunction{Name: "var_pop", Traits: Overflows})
+	StddevSamp    = defineAggregate(AggregateFunction{Name: "stddev_samp", Traits: Overflows})
+	StddevPop     = defineAggregate(AggregateFunction{Name: "stddev_pop", Traits: Overflows})
+	CovarSamp     = defineAggregate(AggregateFunction{Name: "covar_samp", Traits: Overflows})
+	CovarPop      = defineAggregate(AggregateFunction{Name: "covar_pop", Traits: Overflows})
+	Corr          = defineAggregate(AggregateFunction{Name: "corr", Traits: Overflows})
+	RegrSlope     = defineAggregate(AggregateFunction{Name: "regr_slope", Traits: Overflows})
+	RegrIntercept = defineAggregate(AggregateFunction{Name: "regr_intercept", Traits: Overflows})
+
+	// The percentiles take (x, fraction), the fraction a constant double in [0, 1] or NULL, and
+	// rank x upward, or downward if Measure.Order is x descending. PercentileCont takes doubles or
+	// intervals. Mode takes x, and of equally frequent values gives the first in that order.
+	PercentileCont = defineAggregate(AggregateFunction{Name: "percentile_cont"})
+	PercentileDisc = defineAggregate(AggregateFunction{Name: "percentile_disc"})
+	Mode           = defineAggregate(AggregateFunction{Name: "mode"})
+
+	// StringAgg takes (text, separator), and skips only the rows whose text is NULL.
+	StringAgg = defineAggregate(AggregateFunction{Name: "string_agg", Positional: true, KeepsNulls: true})
+	// First is its argument in the group's first row by Measure.Order, NULL or not.
+	First = defineAggregate(AggregateFunction{Name: "first", Positional: true, KeepsNulls: true})
+)
+
+// SQL's window functions. Every aggregate above is one too.
+var (
+	RowNumber   = windowFunction("row_number", true)
+	Rank        = windowFunction("rank", false)
+	DenseRank   = windowFunction("dense_rank", false)
+	PercentRank = windowFunction("percent_rank", false)
+	CumeDist    = windowFunction("cume_dist", false)
+	Lag         = windowFunction("lag", true)  // (x, offset bigint, default)
+	Lead        = windowFunction("lead", true) // likewise
+	FirstValue  = windowFunction("first_value", true)
+	LastValue   = windowFunction("last_value", true)
+	Ntile       = defineAggregate(AggregateFunction{Name: "ntile", WindowOnly: true, Positional: true, KeepsNulls: true, Traits: Raises})     // (bigint)
+	NthValue    = defineAggregate(AggregateFunction{Name: "nth_value", WindowOnly: true, Positional: true, KeepsNulls: true, Traits: Raises}) // (x, bigint)
+)
+
+func windowFunction(name string, positional bool) *AggregateFunction {
+	return defineAggregate(AggregateFunction{Name: name, WindowOnly: true, Positional: positional, KeepsNulls: true})
+}
+
+// PromQL's aggregates take doubles and give one, with Prometheus's treatment of NaN.
+var (
+	PromSum      = defineAggregate(AggregateFunction{Name: "prom_sum"})
+	PromAvg      = defineAggregate(AggregateFunction{Name: "prom_avg"})
+	PromMin      = defineAggregate(AggregateFunction{Name: "prom_min"})
+	PromMax      = defineAggregate(AggregateFunction{Name: "prom_max"})
+	PromCount    = defineAggregate(AggregateFunction{Name: "prom_count"})
+	PromGroup    = defineAggregate(AggregateFunction{Name: "prom_group"})
+	PromStddev   = defineAggregate(AggregateFunction{Name: "prom_stddev"})
+	PromStdvar   = defineAggregate(AggregateFunction{Name: "prom_stdvar"})
+	PromQuantile = defineAggregate(AggregateFunction{Name: "prom_quantile"}) // (value, fraction)
+	PromOnly     = defineAggregate(AggregateFunction{Name: "prom_only"})     // the value of a group of one, else NaN
+	// HistogramQuantile takes (count, fraction, le as text).
+	HistogramQuantile = defineAggregate(AggregateFunction{Name: "histogram_quantile"})
+)
+
+func init() {
+	for _, f := range []*AggregateFunction{Sum, Min, Max, BoolAnd, BoolOr, PromSum, PromMin, PromMax, PromGroup} {
+		f.RollUp = f
+	}
+	Count.RollUp, PromCount.RollUp = Sum, PromSum
+}
+
+// Measure is one result column of an aggregate.
+type Measure struct {
+	Fn       *AggregateFunction
+	Type     Type
+	Args     []Expr
+	Filter   Expr      // only rows for which it is true count, and only their Args are evaluated; may be nil
+	Distinct bool      // equal argument tuples count once, after Filter
+	Order    []SortKey // the order in which rows reach Fn, where that matters
+	Sketch   Sketch    // for Summarize and MergeSummaries
+}
+
+// ID identifies the measure by its structure.
+func (m Measure) ID() ID { return m.digest(newDigest("measure")).sum() }
+
+func (m Measure) digest(d digest) digest {
+	return d.text(m.Fn.Name).typ(m.Type).exprs(m.Args).expr(m.Filter).bool(m.Distinct).order(m.Order).
+		text(string(m.Sketch.Family)).float(m.Sketch.Epsilon).float(m.Sketch.Delta)
+}
+
+// Exprs returns every expression that the measure evaluates.
+func (m Measure) Exprs() []Expr {
+	var all []Expr
+	m.Map(collect(&all))
+	return all
+}
+
+// Map returns the measure with f applied to each of its expressions.
+func (m Measure) Map(f func(Expr) Expr) Measure {
+	m.Args, m.Filter, m.Order = mapAll(m.Args, f), mapOptional(m.Filter, f), mapOrder(m.Order, f)
+	return m
+}

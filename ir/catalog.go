@@ -1,0 +1,54 @@
+package ir
+
+// Catalog tells a frontend which tables exist. A query can reach nothing else.
+type Catalog interface {
+	// Table returns the table of that name, or nil if there is none.
+	Table(name string) (*Table, error)
+	// Names lists the tables, for suggestions.
+	Names() []string
+}
+
+// Table describes something that can be scanned. Its name and columns identify it.
+type Table struct {
+	Name    string
+	Columns Schema
+	Time    string // the column that time ranges select on, if one was declared
+	Stats   Stats
+
+	// Metric marks the raw samples of the metric Name, or of every metric if Name is empty, with
+	// the columns of [VectorSchema]. SQL shows one as a projection: a text column for each of
+	// Labels, then ts and value.
+	Metric bool
+	Labels []string
+}
+
+// Stats are estimates. They may steer a choice, but never prove anything.
+type Stats struct {
+	Rows    float64       // 0 when unknown
+	Columns []ColumnStats // one for each column, or none
+}
+
+// ColumnStats are estimates about one column.
+type ColumnStats struct {
+	Distinct float64 // 0 when unknown
+	Nulls    float64 // how many
+	Width    float64 // mean bytes of a value; 0 when unknown
+	Min, Max *Value  // nil when unknown
+}
+
+// VectorSchema is the shape of raw samples and of every PromQL result.
+var VectorSchema = Schema{
+	{Name: "labels", Type: Labels.Type(), NotNull: true},
+	{Name: "t", Type: TimestampTZ.Type(), NotNull: true},
+	{Name: "value", Type: Float64.Type(), NotNull: true},
+}
+
+// References to the columns of [VectorSchema].
+var (
+	LabelsColumn Expr = VectorSchema.Ref(0)
+	TimeColumn   Expr = VectorSchema.Ref(1)
+	ValueColumn  Expr = VectorSchema.Ref(2)
+)
+
+// MetricTable returns the table of a metric's raw samples; with an empty name, of all metrics'.
+func MetricTable(name string) *Table { return &Table{Name: name, Columns: VectorSchema, Metric: true} }
