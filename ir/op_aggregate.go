@@ -54,3 +54,19 @@ func (n *Aggregate) MapExprs(f func(Expr) Expr) Node {
 	}
 	return c.Build()
 }
+
+// VectorAggregate returns PromQL's aggregation of a relation whose first columns are a vector's.
+// The keys are named labels or one label set, then the instant. The result is a vector, except
+// that its value has the measure's type.
+func VectorAggregate(input Node, keys []Expr, m Measure) Node {
+	groups := Aggregate{Input: input, Keys: keys, Measures: []Measure{m}}.Build()
+	columns, last := groups.Schema(), len(keys)-1
+	if keys[0].Type().Kind == Labels {
+		return groups
+	}
+	pairs := make(map[string]Expr, last)
+	for i, k := range keys[:last] {
+		pairs[LabelNames(CallOf(k, LabelOf))[0]] = columns.Ref(i)
+	}
+	return Project{Input: groups, Exprs: []Expr{MakeLabels(pairs), columns.Ref(last), columns.Ref(last + 1)}}.Build()
+}

@@ -1,0 +1,175 @@
+package series
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/asapd/asapd/internal/labelset"
+	"github.com/asapd/asapd/internal/samples"
+	"github.com/asapd/asapd/ir"
+)
+
+// sampling is one evaluation of a Sample node.
+type sampling struct {
+	*Evaluator
+	node  *ir.Sample
+	grid  Grid
+	ends  Grid      // of the windows; of length 1 for a pinned sample
+	reach int64     // from a window's end back to its start
+	args  []float64 // the function's scalar at each instant
+}
+
+func (s *sampling) end(i int) int64 { return s.ends.At(min(i, s.ends.Len-1)) }
+
+// touching returns the positions [i, j) of the instants whose windows meet the times [first, last].
+func (s *sampling) touching(first, last int64) (i, j int) {
+	if i, j = s.ends.Between(first, last+s.reach); i < j && s.ends.Len == 1 {
+		return 0, s.grid.Len
+	}
+	return i, j
+}
+
+func (e *Evaluator) sample(ctx context.Context, n *ir.Sample, grid Grid) (*Relation, error) {
+	s := &sampling{Evaluator: e, node: n, grid: grid, ends: e.env.WindowEnds(n, grid), reach: e.env.Reach(n)}
+	if s.args = fill(make([]float64, grid.Len), n.Arg); n.ArgFrom != nil {
+		scalar, err := e.eval(ctx, n.ArgFrom, grid)
+		if err != nil {
+			return nil, err
+		}
+		for _, arg := range scalar.Vector().Series {
+			copy(s.args[arg.From:], arg.Values)
+		}
+	}
+	from, to := s.ends.Start-s.reach, s.ends.End()
+	if n.Step > 0 {
+		return s.overSubquery(ctx, Multiples(from, to, n.Step.Milliseconds()))
+	}
+	leaf, conditions := peel(n.Input)
+	keep, rest, err := e.keeper(conditions)
+	if err != nil || len(rest) > 0 {
+		return nil, errors.Join(err, fmt.Errorf("raw samples can only be chosen by their labels, not by %s", ir.AllOf(rest...)))
+	}
+	switch leaf := leaf.(type) {
+	case *ir.Scan:
+		raw, err := e.selectRaw(ctx, leaf.Table, conditions, keep, from, to)
+		if err != nil {
+			return nil, err
+		}
+		return s.overRaw(ctx, raw, from, to)
+	case *ir.ReadState:
+		return s.overPanes(ctx, leaf.State, conditions, keep)
+	case *ir.Values:
+		return &Relation{Grid: grid}, nil
+	}
+	return nil, fmt.Errorf("%T gives no raw samples", leaf)
+}
+
+func (e *Evaluator) selectRaw(ctx context.Context, table *ir.Table, conditions []ir.Expr, keep Keep, from, to int64) ([]samples.Series, error) {
+	if e.env.Raw == nil {
+		return nil, errors.New("there is no source of raw samples")
+	}
+	scan := *ir.ScanAll(table)
+	scan.Where = ir.AllOf(conditions...)
+	raw, err := e.env.Raw.Select(ctx, scan.Build(), from, to)
+	if err != nil || len(conditions) == 0 {
+		return raw, err
+	}
+	return slices.DeleteFunc(slices.Clone(raw), func(s samples.Series) bool { return !keep(s.Labels) }), nil
+}
+
+// collect gives a vector of the series that the function that start returns computes.
+func (s *sampling) collect(ctx context.Context, n, work int, start func(w *worker) func(i int) Series) (*Relation, error) {
+	all := make([]Series, n)
+	err := parallel(ctx, n, work, s.grid, func(w *worker) func(int) {
+		one := start(w)
+		return func(i int) {
+			if w.err != nil {
+				return
+			}
+			out := one(i)
+			first, last := LiveSpan(out.Values)
+			if out.From, out.Values = out.From+first, out.Values[first:last]; !s.node.Fn.KeepsName {
+				out.Labels = out.Labels.Drop(ir.MetricName)
+			}
+			all[i] = out
+			w.fail(s.spend(len(out.Values)))
+		}
+	})
+	return Vector{s.grid, slices.DeleteFunc(all, func(s Series) bool { return len(s.Values) == 0 })}.Relation(), err
+}
+
+func (s *sampling) overRaw(ctx context.Context, raw []samples.Series, from, to int64) (*Relation, error) {
+	const typicalInterval, perSeries = 15_000, 64
+	return s.collect(ctx, len(raw), len(raw)*(perSeries+int((to-from)/typicalInterval)), func(w *worker) func(int) Series {
+		var decoder samples.Decoder
+		slider := s.newSlider()
+		return func(i int) Series {
+			points, err := decoder.Decode(&raw[i], from, to)
+			if w.fail(err); !s.node.Fn.Instant {
+				points.DropStale()
+			}
+			return slider.series(w, raw[i].Labels, points)
+		}
+	})
+}
+
+func (s *sampling) overSubquery(ctx context.Context, inner Grid) (*Relation, error) {
+	if err := s.spend(inner.Len); err != nil {
+		return nil, err
+	}
+	r, err := s.eval(ctx, s.node.Input, inner)
+	if err != nil {
+		return nil, err
+	}
+	input := r.Vector().Series
+	return s.collect(ctx, len(input), r.work(), func(w *worker) func(int) Series {
+		var points samples.Points
+		slider := s.newSlider()
+		return func(i int) Series {
+			points = points.Slice(0, 0)
+			for j, v := range input[i].Values {
+				if !IsAbsent(v) {
+					points.Add(inner.At(input[i].From+j), v)
+				}
+			}
+			return slider.series(w, input[i].Labels, points)
+		}
+	})
+}
+
+// window is the positions [lo, hi) of the samples that one instant sees.
+type window struct{ lo, hi int }
+
+// slider applies a sample function to one series after another.
+type slider struct {
+	*sampling
+	kernel  windowKernel
+	windows []window
+	first   int // the position in the grid of windows[0]
+}
+
+func (s *sampling) newSlider() *slider { return &slider{sampling: s, kernel: newKernel(s.node.Fn)} }
+
+func (s *slider) series(w *worker, labels labelset.Set, p samples.Points) Series {
+	if len(p.T) == 0 {
+		return Series{}
+	}
+	from, to := s.touching(p.T[0], p.T[len(p.T)-1])
+	s.first, s.windows = from, s.windows[:0]
+	var at window
+	for i := from; i < to; i++ {
+		end := s.end(i)
+		for at.hi < len(p.T) && p.T[at.hi] <= end {
+			at.hi++
+		}
+		for at.lo < at.hi && p.T[at.lo] < end-s.reach {
+			at.lo++
+		}
+		s.windows = append(s.windows, at)
+	}
+	out := fill(w.take(to-from), Absent)
+	s.kernel(s, p, out)
+	return Series{Labels: labels, From: from, Values: out}
+}
