@@ -1,1 +1,229 @@
 package ir
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/asapd/asapd/internal/pgtext"
+	"github.com/asapd/asapd/internal/pgtime"
+)
+
+// Signature is one way to call a SQL function.
+type Signature struct {
+	Result Kind
+	Args   []Kind
+}
+
+var signatures = map[string][]Signature{}
+
+// Signatures returns the ways to call the function, in order of preference, if it has a fixed list.
+func (f *Function) Signatures() []Signature { return signatures[f.Name] }
+
+// OverloadedNames lists, sorted, the functions that have Signatures.
+func OverloadedNames() []string { return slices.Sorted(maps.Keys(signatures)) }
+
+func gives(result Kind, args ...Kind) Signature { return Signature{result, args} }
+
+func overloaded(f Function, ways ...Signature) *Function {
+	signatures[f.Name] = ways
+	f.Accepts = func(c *Call) bool {
+		return slices.ContainsFunc(ways, func(s Signature) bool { return signature(s.Result, s.Args...)(c) })
+	}
+	return define(f)
+}
+
+// family defines functions that differ only in name. Each means what PostgreSQL's of that name does.
+func family(f Function, names []string, ways ...Signature) {
+	for _, f.Name = range names {
+		overloaded(f, ways...)
+	}
+}
+
+// withOptional lists a signature with each number of arguments from required on.
+func withOptional(required int, result Kind, args ...Kind) []Signature {
+	var ways []Signature
+	for n := required; n <= len(args); n++ {
+		ways = append(ways, gives(result, args[:n]...))
+	}
+	return ways
+}
+
+// raisesUnless gives Raises, unless the arguments at those of the positions that the call has are
+// constants that ok accepts; then it gives otherwise.
+func raisesUnless(otherwise Traits, ok func(constants []Value) bool, positions ...int) func(*Call) Traits {
+	return func(c *Call) Traits {
+		constants := make([]Value, len(positions))
+		for i, p := range positions {
+			if p < len(c.Args) {
+				var constant bool
+				if constants[i], constant = ConstOf(c.Args[p]); !constant {
+					return Raises
+				}
+			}
+		}
+		if ok(constants) {
+			return otherwise
+		}
+		return Raises
+	}
+}
+
+func validRegexp(v []Value) bool {
+	_, err := pgtext.CompileRegexp(v[0].Text, v[1].Text)
+	return err == nil
+}
+
+func validSpanUnit(v []Value) bool {
+	unit, _ := pgtime.ParseUnit(v[0].Text)
+	_, ok := unit.Length()
+	return ok
+}
+
+func validStride(v []Value) bool {
+	return v[0].Months == 0 && v[0].Days >= 0 && v[0].Int >= 0 && (v[0].Days > 0 || v[0].Int > 0)
+}
+
+func truncTraits(c *Call) Traits {
+	if len(c.Args) > 2 || c.typ.Kind == Interval {
+		return Raises
+	}
+	return raisesUnless(0, validSpanUnit, 0)(c)
+}
+
+// Dates, timestamps and intervals. All of them work in UTC.
+var (
+	TimeAdd = overloaded(Function{Name: "time_add", Infix: "+", Traits: Overflows},
+		gives(Date, Date, Int64), gives(Timestamp, Timestamp, Interval), gives(TimestampTZ, TimestampTZ, Interval), gives(Interval, Interval, Interval))
+	TimeSub = overloaded(Function{Name: "time_sub", Infix: "-", Traits: Overflows},
+		gives(Int32, Date, Date), gives(Date, Date, Int64), gives(Interval, Timestamp, Timestamp), gives(Interval, TimestampTZ, TimestampTZ),
+		gives(Timestamp, Timestamp, Interval), gives(TimestampTZ, TimestampTZ, Interval), gives(Interval, Interval, Interval))
+	IntervalMul = overloaded(Function{Name: "interval_mul", Infix: "*", Traits: Overflows, ZeroBlind: true}, gives(Interval, Interval, Float64))
+	IntervalDiv = overloaded(Function{Name: "interval_div", Infix: "/", TraitsFor: divisionTraits, ZeroBlind: true}, gives(Interval, Interval, Float64))
+
+	// DateTrunc takes (unit, time), and a zone in which to truncate.
+	DateTrunc = overloaded(Function{Name: "date_trunc", TraitsFor: truncTraits},
+		gives(TimestampTZ, Text, TimestampTZ), gives(Timestamp, Text, Timestamp), gives(Interval, Text, Interval), gives(TimestampTZ, Text, TimestampTZ, Text))
+	// DateBin and TimeBucket take (width, time, origin). Only TimeBucket takes a width in months.
+	DateBin = overloaded(Function{Name: "date_bin", TraitsFor: raisesUnless(Overflows, validStride, 0)},
+		gives(TimestampTZ, Interval, TimestampTZ, TimestampTZ), gives(Timestamp, Interval, Timestamp, Timestamp))
+	TimeBucket = overloaded(Function{Name: "time_bucket", TraitsFor: raisesUnless(Overflows, validStride, 0)}, DateBin.Signatures()...)
+	// Extract takes (unit, time). The unit is a constant, in its one spelling, that suits the time's
+	// type. The result has 18 digits: 6 after the point for epoch and second, 3 for millisecond.
+	Extract = overloaded(Function{Name: "extract", Traits: Overflows},
+		gives(Decimal, Text, TimestampTZ), gives(Decimal, Text, Timestamp), gives(Decimal, Text, Interval))
+)
+
+// Rounding. A decimal's result has any precision and scale that hold it.
+var (
+	Abs   = define(Function{Name: "abs", Traits: Overflows, ZeroBlind: true, Accepts: allOfResultType})
+	Floor = overloaded(Function{Name: "floor", KeepsZeros: true}, gives(Float64, Float64), gives(Decimal, Decimal))
+	Ceil  = overloaded(Function{Name: "ceil", KeepsZeros: true}, Floor.Signatures()...)
+	// Round of a lone double takes a half to the even side. With a number of places, a double counts
+	// as its first 15 digits, and a half goes away from zero, as a decimal's does.
+	Round = overloaded(Function{Name: "round", Traits: Overflows, KeepsZeros: true},
+		gives(Float64, Float64), gives(Decimal, Decimal, Int64), gives(Float64, Float64, Int64))
+	Trunc = overloaded(Function{Name: "trunc", KeepsZeros: true}, Round.Signatures()...)
+)
+
+// Functions of any number of arguments, which skip those that are NULL, and one of none.
+var (
+	Greatest = define(Function{Name: "greatest", Nulls: NullOnlyIfSomeIs, KeepsZeros: true, Accepts: allOfResultType})
+	Least    = define(Function{Name: "least", Nulls: NullOnlyIfSomeIs, KeepsZeros: true, Accepts: allOfResultType})
+	// ConcatWS takes (separator, texts...), and is NULL only if the separator is.
+	ConcatWS = define(Function{Name: "concat_ws", Nulls: NullOnlyIfSomeIs, Accepts: allOfKind(Text)})
+	Random   = overloaded(Function{Name: "random", Nulls: NeverNull, Traits: Volatile}, gives(Float64))
+)
+
+// JSON. Each function also takes the document as text, and then fails if that is not JSON.
+var (
+	// JSONGet takes a member by its key, or an item by its index. JSONStep is one step of a path: its
+	// text serves as either.
+	JSONGet     = jsonFunction("json_get", "->", NullIfAnyIsOrNot, gives(JSON, Text), gives(JSON, Int64))
+	JSONGetText = jsonFunction("json_get_text", "->>", NullIfAnyIsOrNot, gives(Text, Text), gives(Text, Int64))
+	JSONStep    = jsonFunction("json_step", "", NullIfAnyIsOrNot, gives(JSON, Text))
+	JSONText    = jsonFunction("json_text", "", NullIfAnyIsOrNot, gives(Text)) // a document as ->> would give it
+	JSONHas     = jsonFunction("jsonb_exists", "?", NullIfAnyIs, gives(Bool, Text))
+	JSONHolds   = jsonFunction("jsonb_contains", "@>", NullIfAnyIs, gives(Bool, JSON))
+	_           = jsonFunction("jsonb_typeof", "", NullIfAnyIs, gives(Text))
+	_           = overloaded(Function{Name: "jsonb_array_length", Traits: Raises}, gives(Int32, JSON))
+)
+
+func jsonFunction(name, infix string, nulls Nulls, afterDocument ...Signature) *Function {
+	var ways []Signature
+	for _, document := range []Kind{JSON, Text} {
+		for _, s := range afterDocument {
+			ways = append(ways, gives(s.Result, append([]Kind{document}, s.Args...)...))
+		}
+	}
+	return overloaded(Function{Name: name, Infix: infix, Nulls: nulls, TraitsFor: func(c *Call) Traits {
+		if c.Args[0].Type().Kind == Text {
+			return Raises
+		}
+		return 0
+	}}, ways...)
+}
+
+// Functions that lowering builds other things from.
+var (
+	Concat = overloaded(Function{Name: "textcat", Infix: "||"}, gives(Text, Text, Text))
+	// RowCount is its argument, a LIMIT or OFFSET, and fails if that is negative.
+	RowCount = overloaded(Function{Name: "row_count", Traits: Raises}, gives(Int64, Int64))
+	// SeriesLength counts the rows of generate_series(start, stop, step), and fails above 2^24.
+	SeriesLength = overloaded(Function{Name: "series_length", Traits: Raises}, gives(Int64, Int64, Int64, Int64),
+		gives(Int64, TimestampTZ, TimestampTZ, Interval), gives(Int64, Timestamp, Timestamp, Interval))
+)
+
+func init() {
+	type names = []string
+	total, raises, overflows := Function{}, Function{Traits: Raises}, Function{Traits: Overflows}
+
+	family(total, names{"lower", "upper", "initcap", "reverse", "md5", "quote_literal"}, gives(Text, Text))
+	family(total, names{"length", "octet_length", "ascii"}, gives(Int32, Text))
+	family(total, names{"btrim", "ltrim", "rtrim"}, withOptional(1, Text, Text, Text)...)
+	family(total, names{"left", "right"}, gives(Text, Text, Int64))
+	family(total, names{"translate"}, gives(Text, Text, Text, Text))
+	family(total, names{"strpos"}, gives(Int32, Text, Text))
+	family(total, names{"starts_with"}, gives(Bool, Text, Text))
+	family(total, names{"to_hex"}, gives(Text, Int32), gives(Text, Int64))
+	family(overflows, names{"replace"}, gives(Text, Text, Text, Text))
+	family(overflows, names{"repeat"}, gives(Text, Text, Int64))
+	family(overflows, names{"lpad", "rpad"}, withOptional(2, Text, Text, Int64, Text)...)
+	family(raises, names{"chr"}, gives(Text, Int64))
+	family(raises, names{"like_escape"}, gives(Text, Text, Text))
+	family(raises, names{"similar_to_escape"}, withOptional(1, Text, Text, Text)...)
+	family(Function{TraitsFor: raisesUnless(0, func(v []Value) bool { return v[0].Int >= 0 }, 2)}, names{"substr"}, withOptional(2, Text, Text, Int64, Int64)...)
+	family(Function{TraitsFor: raisesUnless(0, func(v []Value) bool { return v[0].Int != 0 }, 2)}, names{"split_part"}, gives(Text, Text, Text, Int64))
+
+	family(Function{TraitsFor: raisesUnless(0, validRegexp, 1, 2)}, names{"regexp_like"}, withOptional(2, Bool, Text, Text, Text)...)
+	family(Function{TraitsFor: raisesUnless(0, validRegexp, 1, 2)}, names{"regexp_count"}, gives(Int32, Text, Text))
+	family(Function{TraitsFor: raisesUnless(Overflows, validRegexp, 1, 3)}, names{"regexp_replace"}, withOptional(3, Text, Text, Text, Text, Text)...)
+	// regexp_substr gives the match; regexp_group the match's first group, if the pattern has one.
+	family(Function{TraitsFor: raisesUnless(0, validRegexp, 1, 2), Nulls: NullIfAnyIsOrNot}, names{"regexp_substr", "regexp_group"}, gives(Text, Text, Text))
+
+	double := gives(Float64, Float64)
+	family(Function{ZeroBlind: true}, names{"sign"}, double)
+	family(Function{KeepsZeros: true}, names{"cbrt", "atan", "tanh", "sinh", "cosh", "asinh"}, double)
+	family(Function{KeepsZeros: true, Traits: Overflows}, names{"exp", "degrees", "radians"}, double)
+	family(Function{KeepsZeros: true, Traits: Raises}, names{"sqrt", "ln", "log10", "sin", "cos", "tan", "asin", "acos", "acosh", "atanh"}, double)
+	family(raises, names{"cot"}, double)
+	family(total, names{"atan2"}, gives(Float64, Float64, Float64))
+	family(raises, names{"power", "log"}, gives(Float64, Float64, Float64))
+	family(Function{ZeroBlind: true, Traits: Raises}, names{"width_bucket"}, gives(Int32, Float64, Float64, Float64, Int64))
+	integers := []Signature{gives(Int32, Int32, Int32), gives(Int64, Int64, Int64)}
+	family(overflows, names{"gcd", "lcm"}, integers...)
+	family(total, names{"bitand", "bitor", "bitxor"}, integers...)
+	family(total, names{"shift_left", "shift_right"}, gives(Int32, Int32, Int64), gives(Int64, Int64, Int64))
+
+	family(total, names{"age"}, gives(Interval, TimestampTZ, TimestampTZ), gives(Interval, Timestamp, Timestamp))
+	family(overflows, names{"justify_days", "justify_hours", "justify_interval"}, gives(Interval, Interval))
+	family(raises, names{"timezone"}, gives(Timestamp, Text, TimestampTZ), gives(TimestampTZ, Text, Timestamp))
+	family(raises, names{"to_timestamp"}, gives(TimestampTZ, Float64), gives(TimestampTZ, Text, Text))
+	family(raises, names{"make_date"}, gives(Date, Int64, Int64, Int64))
+	family(raises, names{"make_timestamp"}, gives(Timestamp, Int64, Int64, Int64, Int64, Int64, Float64))
+	family(Function{Nulls: NullIfAnyIsOrNot, TraitsFor: func(c *Call) Traits {
+		if c.Args[0].Type().Kind.IsTimestamp() {
+			return 0
+		}
+		return Raises
+	}}, names{"to_char"}, gives(Text, TimestampTZ, Text), gives(Text, Timestamp, Text), gives(Text, Decimal, Text), gives(Text, Float64, Text))
+}

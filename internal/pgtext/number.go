@@ -138,3 +138,15 @@ func FormatDecimal(unscaled *big.Int, scale int) string {
 	}
 	return digits
 }
+
+// ParseFixed reads a number as a numeric(precision, scale), and returns its unscaled digits.
+func ParseFixed(s string, precision, scale int) (*big.Int, error) {
+	unscaled, written, err := ParseDecimal(s)
+	if err != nil {
+		return nil, err
+	}
+	if unscaled = Rescale(unscaled, written, scale); unscaled.CmpAbs(PowerOfTen(precision)) >= 0 {
+		return nil, sqlstate.NumericValueOutOfRange.Errorf("numeric field overflow: %.200s does not fit numeric(%d,%d)", trim(s), precision, scale)
+	}
+	return unscaled, nil
+}

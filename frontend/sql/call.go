@@ -1,0 +1,131 @@
+package sql
+
+import (
+	"slices"
+	"strings"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"github.com/asapd/asapd/frontend/sql/internal/logical"
+	"github.com/asapd/asapd/frontend/sql/internal/typing"
+	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/ir"
+)
+
+func (b *binder) call(call *pg.FuncCall, s *scope) ir.Expr {
+	at, name := position(call.Location), builtinName(call.Funcname)
+	switch {
+	case call.FuncVariadic:
+		at.unsupported("VARIADIC")
+	case typing.AggregateNamed(name) != nil && call.Over != nil:
+		return b.windowCall(name, call, s)
+	case typing.AggregateNamed(name) != nil:
+		return b.aggregateCall(name, call, s)
+	case tableFunctions[name] != nil:
+		at.unsupported(name + " outside FROM")
+	case !typing.IsScalar(name):
+		hint := ""
+		if best, _ := nearest(name, typing.Names()); best != "" {
+			hint = "; the nearest is " + best
+		}
+		at.fail(sqlstate.UndefinedFunction, "function %s does not exist or is not supported%s", name, hint)
+	case call.Over != nil || call.AggStar || call.AggDistinct || call.AggFilter != nil || len(call.AggOrder) > 0:
+		at.fail(sqlstate.WrongObjectType, "%s is not an aggregate or window function", name)
+	}
+	e := at.expr(typing.Call(name, b.arguments(name, call.Args, s)...))
+	if c, ok := e.(*ir.Call); ok && c.OwnTraits().Has(ir.Volatile) {
+		b.sites++
+		return ir.NewCallAt(b.sites, c.Fn, c.Type(), c.Args...)
+	}
+	return e
+}
+
+// arguments binds a call's arguments. Only those of make_interval can be named.
+func (b *binder) arguments(function string, nodes []*pg.Node, s *scope) []ir.Expr {
+	var args []ir.Expr
+	for _, n := range nodes {
+		named := n.GetNamedArgExpr()
+		i := slices.Index(typing.IntervalFields, named.GetName())
+		if function != "make_interval" || i < 0 {
+			args = append(args, b.expr(n, s))
+			continue
+		}
+		for len(args) <= i {
+			args = append(args, typing.Int(0))
+		}
+		args[i] = b.expr(named.Arg, s)
+	}
+	return args
+}
+
+// measure binds the call of an aggregate or window function, without its OVER.
+func (b *binder) measure(name string, call *pg.FuncCall, s *scope) ir.Measure {
+	at, fn := position(call.Location), typing.AggregateNamed(name)
+	args, order := b.exprs(call.Args, s), b.innerOrder(call.AggOrder, s)
+	orderedSet := strings.HasPrefix(name, "percentile_") || fn == ir.Mode
+	switch {
+	case call.AggWithinGroup && fn.WindowOnly:
+		at.unsupported(name + " WITHIN GROUP")
+	case call.AggWithinGroup && !orderedSet:
+		at.fail(sqlstate.WrongObjectType, "%s is not an ordered-set aggregate, so it cannot have WITHIN GROUP", name)
+	case orderedSet && !call.AggWithinGroup:
+		at.fail(sqlstate.WrongObjectType, "WITHIN GROUP is required for ordered-set aggregate %s", name)
+	case fn == ir.Count && len(args) == 0 && !call.AggStar:
+		at.fail(sqlstate.WrongObjectType, "count(*) must be used to call a parameterless aggregate function")
+	case orderedSet:
+		args = append(logical.OrderExprs(order), args...)
+	}
+	m, err := typing.Measure(name, args...)
+	at.check(err)
+	m.Distinct = call.AggDistinct
+	switch {
+	case orderedSet && order[0].Descending:
+		m.Order = []ir.SortKey{{Expr: m.Args[0], Descending: true, NullsFirst: true}}
+	case fn.Positional:
+		m.Order = append(m.Order, order...)
+	}
+	if m.Distinct && slices.ContainsFunc(order, func(key ir.SortKey) bool { return !hasExpr(m.Args, key.Expr) && !hasExpr(args, key.Expr) }) {
+		at.fail(sqlstate.InvalidColumnReference, "in an aggregate with DISTINCT, ORDER BY expressions must appear in argument list")
+	}
+	if m.Distinct && fn.Positional && len(m.Order) == 0 {
+		m.Order = []ir.SortKey{{Expr: m.Args[0]}} // PostgreSQL finds the distinct values by sorting
+	}
+	if call.AggFilter != nil {
+		m.Filter = ir.AllOf(b.condition("FILTER", call.AggFilter, s), m.Filter)
+	}
+	return m
+}
+
+func (b *binder) aggregateCall(name string, call *pg.FuncCall, s *scope) ir.Expr {
+	at := position(call.Location)
+	if typing.AggregateNamed(name).WindowOnly && !call.AggWithinGroup {
+		at.fail(sqlstate.WrongObjectType, "window function %s requires an OVER clause", name)
+	}
+	m := b.measure(name, call, s)
+	k := b.blockOf(ir.ColumnsOf(m.Exprs()...), s)
+	switch {
+	case k.clause != "":
+		at.fail(sqlstate.GroupingError, "aggregate functions are not allowed in %s", k.clause)
+	case slices.ContainsFunc(m.Exprs(), k.holdsMeasure):
+		at.fail(sqlstate.GroupingError, "aggregate function calls cannot be nested")
+	case slices.ContainsFunc(m.Exprs(), k.holdsWindow):
+		at.fail(sqlstate.GroupingError, "aggregate function calls cannot contain window function calls")
+	}
+	id := m.ID()
+	i := slices.IndexFunc(k.measures, func(other ir.Measure) bool { return other.Fn == m.Fn && other.ID() == id })
+	if i < 0 {
+		i, k.measures, k.measured = len(k.measures), append(k.measures, m), append(k.measured, b.Column(m.Type))
+	}
+	return b.noteUse(k.measured[i], use{name, at, k})
+}
+
+// blockOf returns the SELECT that an aggregate over the columns belongs to: the innermost that has one
+// of them, which need not be the one in which the call is written.
+func (b *binder) blockOf(columns ir.Columns, s *scope) *block {
+	for level := range s.chain {
+		if level.block != nil && slices.ContainsFunc(columns, func(c int) bool { return b.uses[c].block == level.block }) {
+			return level.block
+		}
+	}
+	return s.block
+}

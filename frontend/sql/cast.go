@@ -1,0 +1,92 @@
+package sql
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"github.com/asapd/asapd/frontend/sql/internal/typing"
+	"github.com/asapd/asapd/internal/pgtext"
+	"github.com/asapd/asapd/internal/pgtime"
+	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/ir"
+)
+
+// typeKinds has the names as the parser leaves them: it turns bigint into int8.
+var typeKinds = map[string]ir.Kind{
+	"bool": ir.Bool, "int2": ir.Int16, "int4": ir.Int32, "int8": ir.Int64, "float4": ir.Float32, "float8": ir.Float64, "double": ir.Float64,
+	"numeric": ir.Decimal, "text": ir.Text, "varchar": ir.Text, "name": ir.Text, "json": ir.JSON, "jsonb": ir.JSON,
+	"date": ir.Date, "timestamp": ir.Timestamp, "timestamptz": ir.TimestampTZ, "interval": ir.Interval,
+}
+
+func cast(e ir.Expr, to *pg.TypeName) ir.Expr {
+	at, name := position(to.Location), builtinName(to.Names)
+	kind, known := typeKinds[name]
+	switch {
+	case len(to.ArrayBounds) > 0:
+		at.unsupported("an array outside ANY and ALL")
+	case name == "bpchar":
+		at.unsupported("the type char(n), which pads with spaces,")
+	case !known:
+		at.fail(sqlstate.UndefinedObject, "type %q does not exist or is not supported%s", name, suggestion(name, slices.Sorted(maps.Keys(typeKinds))))
+	}
+	var modifiers []int
+	for _, n := range to.Typmods {
+		modifiers = append(modifiers, int(n.GetAConst().GetIval().GetIval()))
+	}
+	switch {
+	case len(modifiers) == 0 && kind == ir.Decimal:
+		return at.expr(typing.CastNumeric(e))
+	case len(modifiers) == 0:
+		return at.expr(typing.Cast(e, kind.Type()))
+	case kind == ir.Decimal:
+		precision, scale := modifiers[0], append(modifiers, 0)[1]
+		if precision < 1 || precision > ir.MaxPrecision || scale < 0 || scale > precision {
+			at.unsupported("a numeric of more than 38 digits, or with a scale outside its precision,")
+		}
+		return at.expr(typing.Cast(e, ir.DecimalType(precision, scale)))
+	case kind == ir.Interval && len(modifiers) == 1:
+		return intervalTo(e, modifiers[0], at)
+	case kind.IsTimestamp():
+		return roundedTime(at.expr(typing.Cast(e, kind.Type())), modifiers[0], at)
+	case name == "varchar" && modifiers[0] > 0:
+		return at.expr(typing.Call("left", at.expr(typing.Cast(e, kind.Type())), typing.Int(int64(modifiers[0]))))
+	}
+	at.unsupported("this modifier of type " + name)
+	return nil
+}
+
+// intervalTo lowers INTERVAL '90' DAY and the like, whose last field is the unit of a bare number and
+// the finest that is kept. The parser gives the fields as bits.
+func intervalTo(e ir.Expr, fields int, at position) ir.Expr {
+	var unit pgtime.Unit
+	for _, f := range []struct {
+		bit  int
+		unit pgtime.Unit
+	}{{2, "year"}, {1, "month"}, {3, "day"}, {10, "hour"}, {11, "minute"}, {12, "second"}} {
+		if fields>>f.bit&1 != 0 {
+			unit = f.unit
+		}
+	}
+	if v, ok := ir.ConstOf(e); ok && !v.Null && v.Type.Kind == ir.Unknown {
+		span, err := pgtext.ParseInterval(v.Text, unit)
+		if err == nil && unit != "second" {
+			span, err = unit.TruncateInterval(span)
+		}
+		return at.expr(ir.NewConst(typing.IntervalValue(span)), err)
+	}
+	at.unsupported("a cast to an interval with fields, other than of a literal,")
+	return nil
+}
+
+// roundedTime rounds a timestamp to that many digits after the second.
+func roundedTime(e ir.Expr, digits int, at position) ir.Expr {
+	if digits >= 6 {
+		return e
+	}
+	unit := time.Second / time.Duration(pgtext.PowerOfTen(digits).Int64())
+	shifted := at.expr(typing.Operator("+", e, ir.NewConst(ir.DurationValue(unit/2))))
+	return at.expr(typing.Call("time_bucket", ir.NewConst(ir.DurationValue(unit)), shifted))
+}

@@ -1,0 +1,154 @@
+package typing
+
+import (
+	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/ir"
+)
+
+// aggregate says how to type the arguments of an aggregate or window function.
+type aggregate struct {
+	fn          *ir.AggregateFunction
+	least, most int // arguments
+	// resolve converts m's arguments and sets its type. It reports false if their types do not fit.
+	resolve func(m *ir.Measure) (bool, error)
+}
+
+var aggregates = func() map[string]aggregate {
+	all := map[string]aggregate{
+		"median": {ir.PercentileCont, 1, 1, median},
+		"first":  {ir.First, 2, 2, firstBy(false)},
+		"last":   {ir.First, 2, 2, firstBy(true)},
+	}
+	add := func(least, most int, resolve func(*ir.Measure) (bool, error), fns ...*ir.AggregateFunction) {
+		for _, fn := range fns {
+			all[fn.Name] = aggregate{fn, least, most, resolve}
+		}
+	}
+	add(0, 1, takes(bigint), ir.Count)
+	add(1, 1, sum, ir.Sum)
+	add(1, 1, average, ir.Avg)
+	add(1, 1, ordered, ir.Min, ir.Max, ir.Mode)
+	add(1, 1, takes(boolean, boolean), ir.BoolAnd, ir.BoolOr)
+	add(1, 1, spread, ir.VarSamp, ir.VarPop, ir.StddevSamp, ir.StddevPop)
+	add(2, 2, takes(double, double, double), ir.CovarSamp, ir.CovarPop, ir.Corr, ir.RegrSlope, ir.RegrIntercept)
+	add(2, 2, percentile, ir.PercentileCont, ir.PercentileDisc)
+	add(2, 2, takes(text, text, text), ir.StringAgg)
+	add(0, 0, takes(bigint), ir.RowNumber, ir.Rank, ir.DenseRank)
+	add(0, 0, takes(double), ir.PercentRank, ir.CumeDist)
+	add(1, 1, takes(ir.Int32.Type(), bigint), ir.Ntile)
+	add(1, 3, neighbour, ir.Lag, ir.Lead)
+	add(1, 1, valueAt, ir.FirstValue, ir.LastValue)
+	add(2, 2, valueAt, ir.NthValue)
+	return all
+}()
+
+// AggregateNamed returns the aggregate or window function that SQL calls name, or nil.
+func AggregateNamed(name string) *ir.AggregateFunction { return aggregates[canonical(name)].fn }
+
+// Measure resolves a call of an aggregate or window function. A percentile takes (x, fraction).
+func Measure(name string, args ...ir.Expr) (ir.Measure, error) {
+	a := aggregates[canonical(name)]
+	m := ir.Measure{Fn: a.fn, Args: append([]ir.Expr(nil), args...)}
+	if a.fn != nil && len(args) >= a.least && len(args) <= a.most {
+		if ok, err := a.resolve(&m); sqlstate.Of(err, "") != sqlstate.DatatypeMismatch && (ok || err != nil) {
+			return m, err
+		}
+	}
+	return m, noSuchFunction(name, args)
+}
+
+// takes gives the result type, and converts the first arguments to the given types.
+func takes(result ir.Type, types ...ir.Type) func(*ir.Measure) (bool, error) {
+	return func(m *ir.Measure) (ok bool, err error) {
+		m.Type = result
+		for i, a := range m.Args {
+			if i >= len(types) {
+				m.Args[i] = Resolve(a)
+			} else if m.Args[i], err = Coerce(m.Fn.Name, a, types[i]); err != nil {
+				return false, err
+			}
+		}
+		return true, nil
+	}
+}
+
+func sum(m *ir.Measure) (bool, error) {
+	switch m.Type = m.Args[0].Type(); m.Type.Kind {
+	case ir.Int16, ir.Int32:
+		m.Type = bigint
+	case ir.Int64, ir.Decimal:
+		m.Type = ir.DecimalType(ir.MaxPrecision, int(m.Type.Scale))
+	}
+	return m.Type.Kind.IsNumeric() || m.Type.Kind == ir.Interval, nil
+}
+
+func average(m *ir.Measure) (bool, error) {
+	switch m.Type = m.Args[0].Type(); {
+	case isExact(m.Type.Kind):
+		m.Type = Inexact
+	case m.Type.Kind == ir.Float32:
+		m.Type = double
+	}
+	return m.Type.Kind.IsNumeric() || m.Type.Kind == ir.Interval, nil
+}
+
+func spread(m *ir.Measure) (bool, error) {
+	if t := m.Args[0].Type(); isExact(t.Kind) || t == Inexact {
+		return takes(Inexact, double)(m)
+	}
+	return takes(double, double)(m)
+}
+
+func ordered(m *ir.Measure) (bool, error) {
+	m.Args[0] = Resolve(m.Args[0])
+	m.Type = m.Args[0].Type()
+	return true, Sortable(m.Type)
+}
+
+func percentile(m *ir.Measure) (bool, error) {
+	t := Resolve(m.Args[0]).Type()
+	if m.Fn == ir.PercentileCont && t.Kind != ir.Interval {
+		t = double
+	}
+	if ok, err := takes(t, t, double)(m); !ok {
+		return false, err
+	}
+	fraction, constant := ir.ConstOf(m.Args[1])
+	switch {
+	case !constant:
+		return false, sqlstate.FeatureNotSupported.Errorf("a fraction that is not a plain number is not supported in %s", m.Fn.Name)
+	case fraction.Float >= 0 && fraction.Float <= 1:
+		return true, Sortable(t)
+	}
+	return false, sqlstate.NumericValueOutOfRange.Errorf("percentile value %v is not between 0 and 1", fraction)
+}
+
+func median(m *ir.Measure) (bool, error) {
+	m.Args = append(m.Args, ir.NewConst(ir.FloatValue(0.5)))
+	return percentile(m)
+}
+
+// firstBy lowers TimescaleDB's first(value, time) and last(value, time).
+func firstBy(descending bool) func(*ir.Measure) (bool, error) {
+	return func(m *ir.Measure) (bool, error) {
+		value, by := Resolve(m.Args[0]), Resolve(m.Args[1])
+		m.Type, m.Args, m.Order = value.Type(), []ir.Expr{value}, []ir.SortKey{{Expr: by, Descending: descending}}
+		m.Filter = ir.Predicate(ir.IsNotNull, by)
+		return true, Sortable(by.Type())
+	}
+}
+
+func neighbour(m *ir.Measure) (bool, error) {
+	m.Args = append(m.Args, []ir.Expr{Int(1), Null}[len(m.Args)-1:]...)
+	values, err := Common(m.Fn.Name, m.Args[0], m.Args[2])
+	if err != nil {
+		return false, err
+	}
+	m.Args[0], m.Args[2] = values[0], values[1]
+	return valueAt(m)
+}
+
+func valueAt(m *ir.Measure) (bool, error) {
+	t := Resolve(m.Args[0]).Type()
+	return takes(t, t, bigint)(m)
+}

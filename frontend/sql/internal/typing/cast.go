@@ -1,0 +1,167 @@
+package typing
+
+import (
+	"math/big"
+	"strconv"
+
+	"github.com/asapd/asapd/internal/pgtext"
+	"github.com/asapd/asapd/internal/pgtime"
+	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/ir"
+)
+
+// Coerce converts e to t where PostgreSQL would do so unasked. The context names e in the error.
+func Coerce(context string, e ir.Expr, t ir.Type) (ir.Expr, error) {
+	if isUnknown(e) {
+		return settle(e, t)
+	}
+	if _, ok := coercionCost(e.Type(), t.Kind); !ok {
+		return nil, sqlstate.DatatypeMismatch.Errorf("argument of %s must be type %s, not type %s", context, Name(t), Name(e.Type()))
+	}
+	return convert(e, t), nil
+}
+
+// Cast converts e to t as CAST does.
+func Cast(e ir.Expr, t ir.Type) (ir.Expr, error) {
+	from, to := e.Type().Kind, t.Kind
+	switch {
+	case from == ir.Unknown:
+		return settle(e, t)
+	case e.Type() == Inexact && to.IsInteger():
+		return convert(ir.NewCall(ir.Round, Inexact, e, Int(0)), t), nil
+	case sameCategory(from, to), to == ir.Text, from == ir.Text,
+		from == ir.Bool && to == ir.Int32, from == ir.Int32 && to == ir.Bool:
+		return convert(e, t), nil
+	case from == ir.Bool && to.IsInteger():
+		return convert(convert(e, ir.Int32.Type()), t), nil
+	case from.IsInteger() && to == ir.Bool:
+		// A file's whole numbers are all bigints, which PostgreSQL would not cast.
+		return convert(e, t), nil
+	case from == ir.JSON && to == ir.Bool:
+		return convert(convert(e, text), t), nil
+	case from == ir.JSON && to.IsInteger():
+		return convert(convert(convert(e, text), ir.DecimalType(ir.MaxPrecision, 0)), t), nil
+	case from == ir.JSON && to.IsNumeric():
+		return convert(convert(e, text), t), nil
+	}
+	return nil, sqlstate.CannotCoerce.Errorf("cannot cast type %s to %s", Name(e.Type()), Name(t))
+}
+
+// CastNumeric casts to a numeric without a declared precision.
+func CastNumeric(e ir.Expr) (ir.Expr, error) {
+	v, constant := ir.ConstOf(e)
+	switch from := e.Type().Kind; {
+	case isExact(from):
+		return asDecimal(e, 0), nil
+	case constant && v.Null:
+		return ir.NewConst(ir.NullValue(ir.DecimalType(1, 0))), nil
+	case constant && (from == ir.Unknown || from == ir.Text):
+		return decimalLiteral(v.Text)
+	}
+	return Cast(e, Inexact)
+}
+
+// asDecimal converts an integer or decimal to a decimal with at least that scale.
+func asDecimal(e ir.Expr, leastScale int) ir.Expr {
+	whole, scale := shape(e)
+	scale = max(scale, leastScale)
+	return convert(e, ir.DecimalType(whole+scale, scale))
+}
+
+// convert casts e, whose type is known. A number that t can hold becomes a constant of t.
+func convert(e ir.Expr, t ir.Type) ir.Expr {
+	if v, ok := ir.ConstOf(e); ok && v.Type != t {
+		if converted, ok := convertConstant(v, t); ok {
+			return ir.NewConst(converted)
+		}
+	}
+	return ir.NewCast(e, t)
+}
+
+func convertConstant(v ir.Value, t ir.Type) (ir.Value, bool) {
+	switch from := v.Type.Kind; {
+	case v.Null:
+		return ir.NullValue(t), true
+	case from.IsFloat() && t.Kind == ir.Float64, from.IsTimestamp() && t.Kind.IsTimestamp():
+		v.Type = t
+		return v, true
+	case from == ir.Date && t.Kind.IsTimestamp():
+		return ir.Value{Type: t, Int: v.Int * pgtime.Day}, true
+	case from.IsInteger() && t.Kind.IsNumeric():
+		converted, err := Parse(strconv.FormatInt(v.Int, 10), t)
+		return converted, err == nil
+	case from == ir.Decimal && t.Kind.IsNumeric():
+		converted, err := Parse(pgtext.FormatDecimal(v.Unscaled(), int(v.Type.Scale)), t)
+		return converted, err == nil
+	}
+	return v, false
+}
+
+// settle gives a type to a literal, NULL or placeholder.
+func settle(e ir.Expr, t ir.Type) (ir.Expr, error) {
+	if p, ok := e.(*ir.Param); ok {
+		return ir.NewParam(p.Name, t), nil
+	}
+	v, _ := ir.ConstOf(e)
+	if v.Null {
+		return ir.NewConst(ir.NullValue(t)), nil
+	}
+	v, err := Parse(v.Text, t)
+	if err != nil {
+		return nil, err
+	}
+	return ir.NewConst(v), nil
+}
+
+// Parse reads a value of type t from PostgreSQL's text form.
+func Parse(s string, t ir.Type) (v ir.Value, err error) {
+	v.Type = t
+	switch t.Kind {
+	case ir.Bool:
+		b, err := pgtext.ParseBool(s)
+		return ir.BoolValue(b), err
+	case ir.Int16, ir.Int32, ir.Int64:
+		v.Int, err = pgtext.ParseInt(s, 16<<(t.Kind-ir.Int16))
+	case ir.Float32, ir.Float64:
+		v.Float, err = pgtext.ParseFloat(s, 32<<(t.Kind-ir.Float32))
+	case ir.Decimal:
+		var unscaled *big.Int
+		unscaled, err = pgtext.ParseFixed(s, int(t.Precision), int(t.Scale))
+		if err == nil {
+			v = ir.DecimalValue(t, unscaled)
+		}
+	case ir.JSON:
+		v.Text, err = pgtext.NormalJSON(s)
+	case ir.Date:
+		v.Int, err = pgtext.ParseDate(s)
+	case ir.Timestamp, ir.TimestampTZ:
+		v.Int, err = pgtext.ParseTimestamp(s, t.Kind == ir.TimestampTZ)
+	case ir.Interval:
+		var span pgtime.Interval
+		span, err = pgtext.ParseInterval(s, "second")
+		v = IntervalValue(span)
+	default:
+		v.Text = s
+	}
+	return v, err
+}
+
+// IntervalValue returns an interval as a constant.
+func IntervalValue(span pgtime.Interval) ir.Value {
+	return ir.Value{Type: ir.Interval.Type(), Months: span.Months, Days: span.Days, Int: span.Micros}
+}
+
+// coercionCost ranks the implicit conversions to a kind: lower is better.
+func coercionCost(from ir.Type, to ir.Kind) (cost int, ok bool) {
+	switch {
+	case from.Kind == to, from.Kind == ir.Unknown && to == ir.Text:
+		return 0, true
+	case from.Kind == ir.Unknown, from.Kind == ir.Labels && to == ir.Text, from.Kind.IsInteger() && to.IsInteger() && to > from.Kind:
+		return 1, true
+	case !sameCategory(from.Kind, to) || width(from) > width(to.Type()) || to == ir.Labels:
+		return 0, false
+	case to == ir.Float64 || to == ir.TimestampTZ: // PostgreSQL's preferred types
+		return 2, true
+	}
+	return 3, true
+}

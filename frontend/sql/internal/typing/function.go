@@ -1,0 +1,283 @@
+package typing
+
+import (
+	"maps"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/asapd/asapd/internal/pgtext"
+	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/ir"
+)
+
+var synonyms = map[string]string{
+	"char_length": "length", "character_length": "length", "ceiling": "ceil", "pow": "power", "position": "strpos",
+	"transaction_timestamp": "now", "statement_timestamp": "now", "json_typeof": "jsonb_typeof", "json_array_length": "jsonb_array_length",
+	"json_extract_path": "jsonb_extract_path", "json_extract_path_text": "jsonb_extract_path_text",
+	"every": "bool_and", "variance": "var_samp", "stddev": "stddev_samp", "any_value": "min",
+}
+
+// form is a function that is lowered to others, or whose types no fixed list describes. Its build
+// returns neither a result nor an error to leave a call to the signatures of the same name.
+type form struct {
+	least, most int // arguments
+	build       func(args []ir.Expr) (ir.Expr, error)
+}
+
+const many = math.MaxInt
+
+var forms map[string]form
+
+func init() {
+	forms = map[string]form{
+		"pi":        {0, 0, func([]ir.Expr) (ir.Expr, error) { return ir.NewConst(ir.FloatValue(math.Pi)), nil }},
+		"abs":       {1, 1, abs},
+		"mod":       {2, 2, func(a []ir.Expr) (ir.Expr, error) { return numberArithmetic(ir.Mod, a[0], a[1]) }},
+		"log":       {1, 1, func(a []ir.Expr) (ir.Expr, error) { return Call("log10", a...) }},
+		"floor":     {1, 1, rounding(ir.Floor)},
+		"ceil":      {1, 1, rounding(ir.Ceil)},
+		"round":     {1, 2, rounding(ir.Round)},
+		"trunc":     {1, 2, rounding(ir.Trunc)},
+		"coalesce":  {1, many, ofCommonType(ir.Coalesce)},
+		"greatest":  {1, many, ofCommonType(ir.Greatest)},
+		"least":     {1, many, ofCommonType(ir.Least)},
+		"nullif":    {2, 2, nullIf},
+		"concat":    {1, many, func(a []ir.Expr) (ir.Expr, error) { return concatWS(append([]ir.Expr{Text("")}, a...)) }},
+		"concat_ws": {2, many, concatWS},
+		"substring": {2, 3, substring},
+
+		"jsonb_extract_path":      {2, many, func(a []ir.Expr) (ir.Expr, error) { return jsonPath(a[0], a[1:], false) }},
+		"jsonb_extract_path_text": {2, many, func(a []ir.Expr) (ir.Expr, error) { return jsonPath(a[0], a[1:], true) }},
+
+		"now":              {0, 0, func([]ir.Expr) (ir.Expr, error) { return Now, nil }},
+		"date":             {1, 1, func(a []ir.Expr) (ir.Expr, error) { return Cast(a[0], ir.Date.Type()) }},
+		"age":              {1, 1, ageToday},
+		"extract":          {2, 2, extract},
+		"date_part":        {2, 2, castOf("extract", double)},
+		"to_date":          {2, 2, castOf("to_timestamp", ir.Date.Type())},
+		"make_timestamptz": {6, 6, castOf("make_timestamp", ir.TimestampTZ.Type())},
+		"make_interval":    {0, len(IntervalFields), makeInterval},
+		"time_bucket":      {2, 3, timeBucket},
+	}
+}
+
+// Names lists every function, for suggestions.
+func Names() []string {
+	return slices.Concat(ir.OverloadedNames(), slices.Sorted(maps.Keys(forms)), slices.Sorted(maps.Keys(synonyms)), slices.Sorted(maps.Keys(aggregates)))
+}
+
+func canonical(name string) string {
+	if other, ok := synonyms[name]; ok {
+		return other
+	}
+	return name
+}
+
+// IsScalar reports whether a scalar function has that name.
+func IsScalar(name string) bool {
+	name = canonical(name)
+	fn := ir.FunctionNamed(name)
+	return forms[name].build != nil || fn != nil && fn.Signatures() != nil
+}
+
+// Call resolves a call of a scalar function.
+func Call(name string, args ...ir.Expr) (ir.Expr, error) {
+	if f, ok := forms[canonical(name)]; ok && len(args) >= f.least && len(args) <= f.most {
+		if e, err := f.build(args); e != nil || err != nil {
+			return e, err
+		}
+	}
+	if fn := ir.FunctionNamed(canonical(name)); fn != nil && fn != ir.Extract {
+		return call(fn, args...)
+	}
+	return nil, noSuchFunction(name, args)
+}
+
+func noSuchFunction(name string, args []ir.Expr) error {
+	types := make([]string, len(args))
+	for i, a := range args {
+		types[i] = Name(a.Type())
+	}
+	return sqlstate.UndefinedFunction.Errorf("function %s(%s) does not exist", name, strings.Join(types, ", "))
+}
+
+func call(fn *ir.Function, args ...ir.Expr) (ir.Expr, error) {
+	return apply(fn, fn.Signatures(), args...)
+}
+
+// apply calls fn in the first of the ways that needs the least coercion.
+func apply(fn *ir.Function, ways []ir.Signature, args ...ir.Expr) (ir.Expr, error) {
+	best, least := ir.Signature{}, math.MaxInt
+	for _, way := range ways {
+		if cost, ok := signatureCost(way, args); ok && cost < least {
+			best, least = way, cost
+		}
+	}
+	if least == math.MaxInt {
+		return nil, noSuchFunction(fn.Name, args)
+	}
+	converted := make([]ir.Expr, len(args))
+	for i, kind := range best.Args {
+		var err error
+		if kind == ir.Decimal {
+			converted[i], err = CastNumeric(args[i])
+		} else {
+			converted[i], err = Coerce(fn.Name, args[i], kind.Type())
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	t := best.Result.Type()
+	if t == double && slices.Contains(numericFunctions, fn.Name) {
+		t = numericResult(args)
+	}
+	return ir.NewCall(fn, t, converted...), checkPattern(fn, converted)
+}
+
+// numericFunctions give a numeric in PostgreSQL when they are given one.
+var numericFunctions = []string{"floor", "ceil", "round", "trunc", "sign", "sqrt", "exp", "ln", "log", "log10", "power"}
+
+func numericResult(args []ir.Expr) ir.Type {
+	t := double
+	for _, a := range args {
+		if isNumeric(a.Type()) {
+			t = Inexact
+		} else if a.Type().Kind.IsFloat() {
+			return double
+		}
+	}
+	return t
+}
+
+func signatureCost(way ir.Signature, args []ir.Expr) (total int, ok bool) {
+	if len(way.Args) != len(args) {
+		return 0, false
+	}
+	for i, kind := range way.Args {
+		cost, ok := coercionCost(args[i].Type(), kind)
+		if !ok || kind == ir.Decimal && isUnknown(args[i]) {
+			return 0, false
+		}
+		total += cost
+	}
+	return total, true
+}
+
+// checkPattern refuses a constant regular expression that we cannot run, while its position is known.
+func checkPattern(fn *ir.Function, args []ir.Expr) error {
+	if !strings.HasPrefix(fn.Name, "regexp_") {
+		return nil
+	}
+	pattern, _ := ir.ConstOf(args[1])
+	if _, err := pgtext.CompileRegexp(pattern.Text, ""); sqlstate.Of(err, "") == sqlstate.FeatureNotSupported {
+		return err
+	}
+	return nil
+}
+
+func castOf(name string, t ir.Type) func([]ir.Expr) (ir.Expr, error) {
+	return func(args []ir.Expr) (ir.Expr, error) {
+		e, err := Call(name, args...)
+		if err != nil {
+			return nil, err
+		}
+		return Cast(e, t)
+	}
+}
+
+func ofCommonType(fn *ir.Function) func([]ir.Expr) (ir.Expr, error) {
+	return func(args []ir.Expr) (ir.Expr, error) {
+		args, err := Common(strings.ToUpper(fn.Name), args...)
+		if err == nil && fn != ir.Coalesce {
+			err = Sortable(args[0].Type())
+		}
+		if err != nil {
+			return nil, err
+		}
+		return ir.NewCall(fn, args[0].Type(), args...), nil
+	}
+}
+
+func nullIf(args []ir.Expr) (ir.Expr, error) {
+	same, err := Comparable("NULLIF", args...)
+	if err != nil {
+		return nil, err
+	}
+	e, first := ir.NewCall(ir.NullIf, same[0].Type(), same...), args[0].Type()
+	// Where PostgreSQL compares two types without converting either, the result has the first.
+	if k := first.Kind; k.IsInteger() && e.Type().Kind.IsInteger() || k == ir.Float32 || k == ir.Decimal && e.Type().Kind == k || isMoment(k) {
+		if e.Type() != first {
+			return ir.NewCall(ir.Case, first, ir.Predicate(ir.Eq, same...), ir.NewConst(ir.NullValue(first)), args[0]), nil
+		}
+	}
+	return e, nil
+}
+
+func abs(args []ir.Expr) (ir.Expr, error) {
+	e := args[0]
+	if !e.Type().Kind.IsNumeric() {
+		return nil, nil
+	}
+	return ir.NewCall(ir.Abs, e.Type(), e), nil
+}
+
+// rounding lowers floor, ceil, round and trunc of a numeric, and the last two with a number of places.
+func rounding(fn *ir.Function) func([]ir.Expr) (ir.Expr, error) {
+	return func(args []ir.Expr) (ir.Expr, error) {
+		e, places := args[0], Int(0)
+		if len(args) == 2 {
+			var err error
+			if places, err = Coerce(fn.Name, args[1], bigint); err != nil {
+				return nil, noSuchFunction(fn.Name, args)
+			}
+		} else if e.Type().Kind != ir.Decimal && (e.Type() != Inexact || fn != ir.Round) {
+			return nil, nil
+		}
+		if isUnknown(e) {
+			var err error
+			if e, err = CastNumeric(e); err != nil {
+				return nil, err
+			}
+		}
+		n, fixed := ir.ConstOf(places)
+		fixed = fixed && n.Int <= ir.MaxPrecision/2
+		scale := int(max(n.Int, 0))
+		switch kind := e.Type().Kind; {
+		case isExact(kind):
+			whole, own := shape(e)
+			if !fixed {
+				scale = own
+			}
+			operands := []ir.Expr{asDecimal(e, 0)}
+			if fn == ir.Round || fn == ir.Trunc {
+				operands = append(operands, places)
+			}
+			return ir.NewCall(fn, ir.DecimalType(whole+1+scale, scale), operands...), nil
+		case !kind.IsFloat():
+			return nil, noSuchFunction(fn.Name, args)
+		case fixed && len(args) == 2:
+			return convert(ir.NewCall(fn, Inexact, convert(e, Inexact), places), ir.DecimalType(ir.MaxPrecision, scale)), nil
+		}
+		return ir.NewCall(fn, Inexact, convert(e, Inexact), places), nil
+	}
+}
+
+func concatWS(args []ir.Expr) (ir.Expr, error) {
+	texts := make([]ir.Expr, len(args))
+	for i, a := range args {
+		if texts[i] = convert(Resolve(a), text); a.Type() == boolean {
+			// A boolean prints as t or f, though its cast to text is spelled out.
+			texts[i] = ir.NewCall(ir.FunctionNamed("left"), text, texts[i], Int(1))
+		}
+	}
+	return ir.NewCall(ir.ConcatWS, text, texts...), nil
+}
+
+func substring(args []ir.Expr) (ir.Expr, error) {
+	if len(args) == 2 && Resolve(args[1]).Type() == text {
+		return Call("regexp_group", args...)
+	}
+	return Call("substr", args...)
+}

@@ -1,0 +1,125 @@
+package sql
+
+import (
+	"errors"
+	"strings"
+	"unicode/utf8"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"github.com/asapd/asapd/internal/sqlstate"
+)
+
+// The limits on one query.
+const (
+	maxTextBytes    = 1 << 20
+	maxDepth        = 1000
+	maxColumns      = 1664
+	maxFromItems    = 256
+	maxGroupingSets = 4096
+	maxSetKeys      = 31
+)
+
+// parse returns the one query in text.
+func parse(text string) *pg.SelectStmt {
+	if len(text) > maxTextBytes {
+		position(0).fail(sqlstate.ProgramLimitExceeded, "the query is longer than the limit of %d bytes", maxTextBytes)
+	}
+	for i, r := range text {
+		if r == 0 || r == utf8.RuneError && !strings.HasPrefix(text[i:], string(utf8.RuneError)) {
+			position(i).fail(sqlstate.CharacterNotInRepertoire, "invalid byte for encoding UTF8: 0x%02x", text[i])
+		}
+	}
+	if len(text) > maxDepth {
+		tokens, err := scanText(text)
+		checkSyntax(text, err)
+		checkDepth(tokens.Tokens)
+	}
+	tree, err := parseText(text)
+	checkSyntax(text, err)
+	if len(tree.Stmts) == 0 {
+		position(0).fail(sqlstate.SyntaxError, "the query is empty")
+	}
+	for _, s := range tree.Stmts {
+		queryOf(s.Stmt, statementStart(text, s))
+	}
+	if len(tree.Stmts) > 1 {
+		statementStart(text, tree.Stmts[1]).unsupported("more than one statement")
+	}
+	return tree.Stmts[0].Stmt.GetSelectStmt()
+}
+
+func statementStart(text string, s *pg.RawStmt) position {
+	return position(len(text) - len(strings.TrimLeft(text[s.StmtLocation:], " \t\r\n")))
+}
+
+func queryOf(n *pg.Node, at position) *pg.SelectStmt {
+	s := n.GetSelectStmt()
+	if s == nil {
+		at.fail(sqlstate.ReadOnlyTransaction, "only queries can be run, not %s", strings.TrimSuffix(constructName(n), " STMT"))
+	}
+	return s
+}
+
+func checkSyntax(text string, err error) {
+	if err == nil {
+		return
+	}
+	at := position(0)
+	if fault := (*parserError)(nil); errors.As(err, &fault) {
+		// The parser counts characters from one.
+		runes := []rune(text)
+		at = position(len(string(runes[:min(max(fault.Cursorpos-1, 0), len(runes))])))
+	}
+	at.fail(sqlstate.SyntaxError, "%.300s", err)
+}
+
+// checkDepth bounds the height of the parse tree from the tokens alone. It cannot wait for the tree:
+// the parser builds 1+1+1+... in a loop, but copies it out by recursion, on a stack of fixed size.
+func checkDepth(tokens []*pg.ScanToken) {
+	type level struct {
+		spine     int // joins and set operations, each of which stands above all before it
+		operators int // in the current list item
+		inner     int // the tallest bracket in that item
+		tallest   int // of the finished items
+	}
+	height := func(l level) int { return l.spine + max(l.tallest, l.operators+l.inner) }
+	stack := []level{{}}
+	for _, t := range tokens {
+		top := &stack[len(stack)-1]
+		switch t.Token {
+		case pg.Token_ASCII_40, pg.Token_ASCII_91, pg.Token_CASE:
+			stack = append(stack, level{})
+		case pg.Token_ASCII_41, pg.Token_ASCII_93, pg.Token_END_P:
+			if len(stack) > 1 {
+				stack = stack[:len(stack)-1]
+				stack[len(stack)-1].inner = max(stack[len(stack)-1].inner, height(*top)+1)
+			}
+		case pg.Token_UNION, pg.Token_INTERSECT, pg.Token_EXCEPT, pg.Token_JOIN:
+			top.spine++
+			fallthrough
+		case pg.Token_ASCII_44, pg.Token_AND, pg.Token_OR, pg.Token_WHEN:
+			*top = level{spine: top.spine, tallest: height(*top) - top.spine}
+		case pg.Token_IDENT, pg.Token_ICONST, pg.Token_FCONST, pg.Token_SCONST, pg.Token_ASCII_46, pg.Token_SQL_COMMENT, pg.Token_C_COMMENT:
+		default:
+			top.operators++
+		}
+		if len(stack)+height(stack[len(stack)-1]) > maxDepth {
+			position(t.Start).fail(sqlstate.StatementTooComplex, "the query is nested deeper than the limit of %d levels", maxDepth)
+		}
+	}
+}
+
+// names returns the identifiers of a dotted name or a column list.
+func names(nodes []*pg.Node) []string {
+	out := make([]string, len(nodes))
+	for i, n := range nodes {
+		out[i] = n.GetString_().GetSval()
+	}
+	return out
+}
+
+// builtinName drops the schema that holds built-in things.
+func builtinName(nodes []*pg.Node) string {
+	return strings.TrimPrefix(strings.Join(names(nodes), "."), "pg_catalog.")
+}

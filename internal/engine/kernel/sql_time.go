@@ -1,0 +1,221 @@
+package kernel
+
+import (
+	"math"
+	"time"
+
+	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/internal/pgtext"
+	"github.com/asapd/asapd/internal/pgtime"
+	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/ir"
+)
+
+func init() {
+	type kinds = map[ir.Kind]Builder
+	addDays := func(date, days int64) (int64, error) {
+		return pgtime.CheckDate(date + max(math.MinInt32, min(days, math.MaxInt32)))
+	}
+	Register(ir.TimeAdd, byArgument(0, kinds{ir.Date: Fixed(Binary(addDays)), ir.Interval: Fixed(Binary(pgtime.Interval.Plus))}, Fixed(Binary(pgtime.Add))))
+	Register(ir.TimeSub, byArgument(1, kinds{
+		ir.Int64:    Fixed(Binary(func(date, days int64) (int64, error) { return addDays(date, -days) })),
+		ir.Date:     Fixed(Map2(func(a, b int64) int64 { return a - b })),
+		ir.Interval: byArgument(0, kinds{ir.Interval: Fixed(subtracting(pgtime.Interval.Plus))}, Fixed(subtracting(pgtime.Add))),
+	}, Fixed(Map2(pgtime.Between))))
+	Register(ir.DateTrunc, byArgument(1, kinds{ir.Interval: Fixed(Binary(truncateInterval))}, buildDateTrunc))
+	Register(ir.Extract, buildExtract)
+	Register(ir.SeriesLength, byArgument(0, kinds{ir.Int64: Fixed(Ternary(seriesLength))}, Fixed(Ternary(timeSeriesLength))))
+	for name, f := range map[string]Func{
+		"interval_mul": Binary(pgtime.Interval.Times), "interval_div": Binary(pgtime.Interval.Over),
+		"date_bin": Ternary(pgtime.Bin), "time_bucket": Ternary(pgtime.Bucket), "age": Map2(pgtime.Age),
+		"justify_days": Unary(pgtime.Interval.JustifyDays), "justify_hours": Unary(pgtime.Interval.JustifyHours),
+		"justify_interval": Unary(pgtime.Interval.Justify), "make_date": Ternary(makeDate), "make_timestamp": Rows(makeTimestamp),
+	} {
+		registerSQL(name, Fixed(f))
+	}
+	registerSQL("timezone", byArgument(1, kinds{ir.Timestamp: inZone(pgtime.FromLocal)}, inZone(pgtime.ToLocal)))
+	registerSQL("to_timestamp", byArgument(0, kinds{ir.Float64: Fixed(Unary(pgtime.FromEpoch))}, buildParseTime))
+	registerSQL("to_char", byArgument(0, kinds{ir.Decimal: buildFormatNumber, ir.Float64: buildFormatNumber}, buildFormatTime))
+}
+
+func subtracting[T vector.Element](add func(T, vector.Interval) (T, error)) Func {
+	return Binary(func(x T, v vector.Interval) (T, error) {
+		v, err := v.Negated()
+		if err != nil {
+			return x, err
+		}
+		return add(x, v)
+	})
+}
+
+func truncateInterval(name string, v vector.Interval) (vector.Interval, error) {
+	unit, err := pgtime.ParseUnit(name)
+	if err != nil {
+		return v, err
+	}
+	return unit.TruncateInterval(v)
+}
+
+func buildDateTrunc(c *ir.Call) (Func, error) {
+	truncater := remembering(func(name string) (func(int64) int64, error) {
+		unit, err := pgtime.ParseUnit(name)
+		if err != nil {
+			return nil, err
+		}
+		return unit.Truncater()
+	})
+	if len(c.Args) == 2 {
+		return Binary(func(name string, ts int64) (int64, error) {
+			truncate, err := truncater(name)
+			if err != nil {
+				return 0, err
+			}
+			return truncate(ts), nil
+		}), nil
+	}
+	zones := remembering(pgtime.Zone)
+	return Ternary(func(name string, ts int64, zoneName string) (int64, error) {
+		truncate, err := truncater(name)
+		if err != nil {
+			return 0, err
+		}
+		zone, err := zones(zoneName)
+		if err != nil {
+			return 0, err
+		}
+		local := pgtime.ToLocal(ts, zone)
+		if truncate(pgtime.Hour) != truncate(0) {
+			// Within a day the offset stays, so that an hour which the clocks show twice is two hours.
+			return ts - (local - truncate(local)), nil
+		}
+		return pgtime.FromLocal(truncate(local), zone), nil
+	}), nil
+}
+
+func buildExtract(c *ir.Call) (Func, error) {
+	name, _ := ir.ConstOf(c.Args[0])
+	unit, err := pgtime.ParseUnit(name.Text)
+	if err != nil {
+		return nil, err
+	}
+	least, greatest := intLimits(c.Type())
+	checked := func(field int64, err error) (int64, error) {
+		if err == nil && (field < least || field > greatest) {
+			err = OutOfRange(c.Type())
+		}
+		return field, err
+	}
+	if c.Args[1].Type().Kind == ir.Interval {
+		return Binary(func(_ string, v vector.Interval) (int64, error) { return checked(unit.ExtractInterval(v)) }), nil
+	}
+	extract := unit.Extracter()
+	return Binary(func(_ string, ts int64) (int64, error) { return checked(extract(ts), nil) }), nil
+}
+
+func inZone(convert func(int64, *time.Location) int64) Builder {
+	return func(*ir.Call) (Func, error) {
+		zones := remembering(pgtime.Zone)
+		return Binary(func(name string, ts int64) (int64, error) {
+			zone, err := zones(name)
+			if err != nil {
+				return 0, err
+			}
+			return convert(ts, zone), nil
+		}), nil
+	}
+}
+
+// makeDate counts years before Christ from -1.
+func makeDate(year, month, day int64) (int64, error) {
+	if year == 0 {
+		return 0, sqlstate.DatetimeFieldOverflow.Errorf("date field value out of range: there is no year 0")
+	}
+	return pgtime.MakeDate(year+int64(vector.Bit(year < 0)), month, day)
+}
+
+func makeTimestamp(args []*vector.Vector, i int) (int64, bool, error) {
+	field := func(position int) int64 { return At[int64](args[position], i) }
+	date, err := makeDate(field(0), field(1), field(2))
+	hour, minute, seconds := field(3), field(4), At[float64](args[5], i)
+	micros := hour*pgtime.Hour + minute*pgtime.Minute + int64(math.RoundToEven(seconds*1e6))
+	if hour < 0 || hour > 24 || minute < 0 || minute > 59 || !(seconds >= 0 && seconds <= 60) || micros > pgtime.Day {
+		err = sqlstate.DatetimeFieldOverflow.Errorf("time field value out of range: %d:%02d:%02g", hour, minute, seconds)
+	}
+	return date*pgtime.Day + micros, true, err
+}
+
+func templateCompiler() func(string) (pgtext.Template, error) {
+	return remembering(func(pattern string) (pgtext.Template, error) { return pgtext.CompileTemplate(pattern), nil })
+}
+
+func buildParseTime(*ir.Call) (Func, error) {
+	compile := templateCompiler()
+	return Binary(func(s, pattern string) (int64, error) {
+		template, _ := compile(pattern)
+		return template.Parse(s)
+	}), nil
+}
+
+func buildFormatTime(*ir.Call) (Func, error) {
+	compile := templateCompiler()
+	return Rows(func(args []*vector.Vector, i int) (string, bool, error) {
+		template, _ := compile(At[string](args[1], i))
+		return template.Format(At[int64](args[0], i)), len(template) > 0, nil
+	}), nil
+}
+
+func buildFormatNumber(c *ir.Call) (Func, error) {
+	return Boxed(c, func(args []ir.Value) (result ir.Value, err error) {
+		unscaled, scale := args[0].Unscaled(), int(args[0].Type.Scale)
+		if args[0].Type.Kind == ir.Float64 {
+			if unscaled, scale, err = sureDigits(args[0].Float); err != nil {
+				return result, err
+			}
+		}
+		text, err := pgtext.FormatPicture(unscaled, scale, args[1].Text)
+		return ir.TextValue(text), err
+	}), nil
+}
+
+const maxSeriesLength = 1 << 24
+
+func seriesLength(start, stop, step int64) (int64, error) {
+	if step == 0 {
+		return 0, sqlstate.InvalidParameterValue.Errorf("step size cannot equal zero")
+	}
+	if step < 0 {
+		start, stop, step = stop, start, -step
+	}
+	if stop < start {
+		return 0, nil
+	}
+	steps := uint64(stop-start) / uint64(step)
+	if steps >= maxSeriesLength {
+		return 0, sqlstate.ProgramLimitExceeded.Errorf("generate_series can give at most %d rows", maxSeriesLength)
+	}
+	return int64(steps) + 1, nil
+}
+
+func timeSeriesLength(start, stop int64, step vector.Interval) (int64, error) {
+	if step.Months == 0 {
+		next, err := pgtime.Add(start, step)
+		if err != nil {
+			return 0, err
+		}
+		return seriesLength(start, stop, next-start)
+	}
+	// The series is start + i × step, which is repeated addition only while no month is too short.
+	if step.Days != 0 || step.Micros != 0 || pgtime.Civil(start).Day() > 28 {
+		return 0, sqlstate.FeatureNotSupported.Errorf("generate_series by months is supported only for whole months, from day 28 or earlier")
+	}
+	return seriesLength(0, monthsToward(start, stop, step.Months > 0), int64(step.Months))
+}
+
+// monthsToward counts the whole months from start to stop, rounding against the direction of travel.
+func monthsToward(start, stop int64, forward bool) int64 {
+	age := pgtime.Age(stop, start)
+	if age.Months == 0 && start != stop && forward != (stop > start) {
+		return int64(vector.Bit(stop > start) - vector.Bit(stop < start))
+	}
+	return int64(age.Months)
+}
