@@ -13,6 +13,8 @@ type AggregateFunction struct {
 	Positional bool
 	// WindowOnly functions need a window's order, and cannot be a measure.
 	WindowOnly bool
+	// IgnoresRepeats functions give the same result however often a value occurs.
+	IgnoresRepeats bool
 	// RollUp gives a group's result from this function's results over its parts, if any function does.
 	RollUp *AggregateFunction
 }
@@ -100,7 +102,7 @@ var (
 
 func init() {
 	for _, f := range []*AggregateFunction{Sum, Min, Max, BoolAnd, BoolOr, PromSum, PromMin, PromMax, PromGroup} {
-		f.RollUp = f
+		f.RollUp, f.IgnoresRepeats = f, f != Sum && f != PromSum
 	}
 	Count.RollUp, PromCount.RollUp = Sum, PromSum
 }

@@ -86,6 +86,9 @@ func IsFalse(e Expr) bool { return e != nil && e.ID() == False.ID() }
 // by its number, "1"; a dashboard variable by its own name.
 const ParamNow = "now"
 
+// AllValues is the name of the dashboard variable that stands for every value of its label.
+const AllValues = "__all"
+
 // Param is a value that is fixed for one run of a plan and supplied with the request.
 type Param struct {
 	exprFacts

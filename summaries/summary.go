@@ -44,3 +44,6 @@ type Quantiles interface {
 func NewQuantiles(s ir.Sketch) (Quantiles, error) {
 	return nil, fmt.Errorf("%q is no quantile family", s.Family)
 }
+
+// ExpectedBytes estimates the memory of a summary that has seen so many values.
+func ExpectedBytes(_ ir.Sketch, values float64) float64 { return 64 + 8*values }

@@ -21,7 +21,7 @@ func (l *lowering) scan(matchers []*labels.Matcher) *ir.Scan {
 	for _, m := range matchers {
 		conditions = append(conditions, l.condition(m))
 	}
-	slices.SortFunc(conditions, func(a, b ir.Expr) int { return cmp.Compare(a.String(), b.String()) })
+	conditions = inOrder(conditions)
 	name := ""
 	for i, c := range conditions {
 		if m, ok := matcherOf(c); ok && m.Name == ir.MetricName && m.Type == labels.MatchEqual && m.Value != "" {
@@ -32,6 +32,11 @@ func (l *lowering) scan(matchers []*labels.Matcher) *ir.Scan {
 	scan := *ir.ScanAll(ir.MetricTable(name))
 	scan.Where = ir.AllOf(conditions...)
 	return scan.Build()
+}
+
+func inOrder(conditions []ir.Expr) []ir.Expr {
+	slices.SortFunc(conditions, func(a, b ir.Expr) int { return cmp.Compare(a.String(), b.String()) })
+	return conditions
 }
 
 func (l *lowering) condition(m *labels.Matcher) ir.Expr {

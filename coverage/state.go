@@ -1,0 +1,114 @@
+package coverage
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/asapd/asapd/ir"
+)
+
+// Kind says how a state holds time.
+type Kind string
+
+// The kinds of state.
+const (
+	Steps Kind = "steps" // a PromQL vector at the instants of a grid
+	Panes Kind = "panes" // each series of a metric's scan, summarized in buckets of time
+	Head  Kind = "head"  // the raw samples of a metric's scan, over a stretch that moves with the present
+	Table Kind = "table" // the rows of a SQL aggregate
+)
+
+// State is a definition, with its selection inside it, and the times that it is kept for.
+type State struct {
+	ID   string
+	Kind Kind
+	Def  ir.Node
+
+	Step, Phase time.Duration // the instants, or the panes' ends, are Phase past each multiple of Step
+	Retention   time.Duration // how far back from its newest time it reaches
+	Delay       time.Duration // how far a head's newest time is behind the present
+
+	// Observed names raw labels that are no keys, but whose values are recorded. A matcher that
+	// accepts all of those, as a dashboard's "All" does, selects nothing away.
+	Observed []string
+
+	Origin string // the rule that proposed it
+}
+
+// Key identifies a state whatever its retention.
+func (s *State) Key() string {
+	return fmt.Sprint(s.Kind, " ", s.Def.ID(), " ", int64(s.Step), " ", int64(s.Phase), " ", int64(s.Delay), " ", strings.Join(s.Observed, ","))
+}
+
+// Read returns the node that reads the state.
+func (s *State) Read() ir.Node {
+	return ir.ReadState{State: s.ID, Columns: s.Def.Schema(), Gridded: s.Kind != Table}.Build()
+}
+
+// Grid is the instants that a request asks for, wherever in time they lie.
+type Grid struct {
+	// Step is 0 for one instant. Phase is then that instant's time, or negative if it may be any.
+	Step, Phase time.Duration
+	Range       time.Duration // how far back from the present the instants reach
+	Instant     bool          // the request is for one instant, though this may be a subquery's grid
+}
+
+// Holds reports whether a step state's instants include those of a grid.
+func (s *State) Holds(g Grid) bool {
+	return g.Step%s.Step == 0 && g.Phase >= 0 && (g.Phase-s.Phase)%s.Step == 0 && g.Range <= s.Retention
+}
+
+// Below returns the grid on which an input of a node is evaluated when the node is on g.
+func (g Grid) Below(n ir.Node, input int) Grid {
+	if s, ok := n.(*ir.Sample); ok && s.Step > 0 && input == 0 {
+		return Grid{Step: s.Step, Range: g.Range + s.Range + max(s.Offset, 0), Instant: g.Instant}
+	}
+	return g
+}
+
+// Storable reports whether a PromQL subplan has the same value at an instant whichever request
+// asks for it, and reads raw samples, so that a step state can hold it.
+func Storable(n ir.Node) bool {
+	reads, pinned := false, false
+	ir.Walk(n, func(n ir.Node) {
+		switch n := n.(type) {
+		case *ir.Scan:
+			reads = true
+		case *ir.Sample:
+			pinned = pinned || n.Anchor != ir.Unanchored
+		case *ir.Opaque, *ir.Sort: // an order among series is not stored
+			pinned = true
+		}
+	})
+	return reads && !pinned && n.Traits().Has(ir.OnGrid) && !n.Traits().Has(ir.Parametric|ir.Volatile)
+}
+
+// LabelOf returns the one label that a scan's condition reads, if it reads nothing else.
+func LabelOf(condition ir.Expr) (name string, ok bool) {
+	ir.Contains(condition, func(e ir.Expr) bool {
+		if c := ir.CallOf(e, ir.LabelOf); c != nil {
+			name = ir.LabelNames(c)[0]
+		}
+		return name != ""
+	})
+	_, ok = ir.InTermsOf(condition, []ir.Expr{ir.Label(ir.LabelsColumn, name)})
+	return name, ok && name != ""
+}
+
+// WithoutMatchers returns a plan whose metric scans have lost the conditions that drop accepts.
+func WithoutMatchers(n ir.Node, drop func(scan *ir.Scan, label string, condition ir.Expr) bool) ir.Node {
+	return ir.Transform(n, func(n ir.Node) ir.Node {
+		scan, ok := n.(*ir.Scan)
+		if !ok || !scan.Table.Metric || scan.Where == nil {
+			return n
+		}
+		wider := *scan
+		wider.Where = ir.AllOf(slices.DeleteFunc(ir.Conjuncts(scan.Where), func(c ir.Expr) bool {
+			label, ok := LabelOf(c)
+			return ok && drop(scan, label, c)
+		})...)
+		return wider.Build()
+	})
+}

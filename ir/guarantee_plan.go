@@ -1,0 +1,182 @@
+package ir
+
+import "slices"
+
+// Guarantee returns what an estimate read straight from the sketch promises.
+func (s Sketch) Guarantee() Guarantee {
+	switch {
+	case s.Epsilon == 0:
+		return Guarantee{}
+	case s.Family == KLL:
+		return Guarantee{RankError, s.Epsilon, s.Delta}
+	}
+	return Guarantee{RelativeError, s.Epsilon, s.Delta}
+}
+
+// GuaranteeOf returns what a plan promises about every value of its result. Bounds compose through
+// products, ratios, and sums of values of one sign. Where an estimate decides which rows there are
+// (a filter, a key, a top-k), or loses its digits to a difference, nothing is promised.
+func GuaranteeOf(root Node) Guarantee {
+	bounds := map[ID][]bound{}
+	broken := false
+	Walk(root, func(n Node) {
+		var input []bound
+		for _, in := range n.Inputs() {
+			input = append(input, bounds[in.ID()]...)
+		}
+		columns, ok := boundsOf(n, input)
+		bounds[n.ID()], broken = columns, broken || !ok
+	})
+	var all Guarantee
+	for _, b := range bounds[root.ID()] {
+		all = all.Weaker(b.Guarantee)
+	}
+	if broken {
+		return Guarantee{Kind: NoGuarantee}
+	}
+	return all
+}
+
+// Weaker returns the strongest guarantee that values under either guarantee keep.
+func (g Guarantee) Weaker(other Guarantee) Guarantee {
+	switch {
+	case g.Kind == Exact:
+		return other
+	case other.Kind == Exact:
+		return g
+	case g.Kind != other.Kind || g.Kind == NoGuarantee:
+		return Guarantee{Kind: NoGuarantee}
+	}
+	return Guarantee{g.Kind, max(g.Epsilon, other.Epsilon), max(g.Delta, other.Delta)}
+}
+
+// bound is what is known of one column's values.
+type bound struct {
+	Guarantee
+	nonNegative bool
+}
+
+var unbounded = bound{Guarantee: Guarantee{Kind: NoGuarantee}}
+
+func allExact(input []bound, exprs ...Expr) bool {
+	return !slices.ContainsFunc(ColumnsOf(exprs...), func(i int) bool { return i < len(input) && input[i].Kind != Exact })
+}
+
+// boundsOf returns the bounds of a node's columns, and whether its set of rows is the true one.
+func boundsOf(n Node, input []bound) (columns []bound, ok bool) {
+	columns = make([]bound, len(n.Schema()))
+	switch n := n.(type) {
+	case *Project:
+		for i, e := range n.Exprs {
+			columns[i] = boundOf(e, input)
+		}
+		return columns, true
+	case *Aggregate:
+		for i, m := range n.Measures {
+			columns[len(n.Keys)+i] = measureBound(m, input)
+		}
+		return columns, allExact(input, n.Keys...)
+	case *Window:
+		copy(columns, input)
+		for i, c := range n.Calls {
+			columns[len(input)+i] = measureBound(c.Measure, input)
+		}
+		return columns, allExact(input, n.Partition...) && allExact(input, orderExprs(n.Order)...)
+	case *SetOp:
+		for i, b := range input {
+			c := &columns[i%len(columns)]
+			c.Guarantee, c.nonNegative = c.Weaker(b.Guarantee), b.nonNegative && (c.nonNegative || i < len(columns))
+		}
+		return columns, n.Kind == Union && n.All || allExact(columns, n.Schema().Refs()...)
+	case *Sample:
+		return columns, !slices.ContainsFunc(input, func(b bound) bool { return b.Kind != Exact })
+	case *Sort:
+		// The order follows the values shown. That matters only to a limit, which asks below.
+		return input, true
+	case *Limit:
+		return input, allExact(input, ExprsOf(n)...) && (len(n.Order) > 0 || allExact(input, n.Schema().Refs()...))
+	case *Join:
+		if !n.Kind.GivesRight() {
+			copy(columns, input[:len(n.Left.Schema())])
+			return columns, allExact(input, n.On, n.Test)
+		}
+	}
+	copy(columns, input)
+	return columns, len(input) == 0 || allExact(input, ExprsOf(n)...)
+}
+
+func orderExprs(keys []SortKey) (exprs []Expr) {
+	mapOrder(keys, collect(&exprs))
+	return exprs
+}
+
+func measureBound(m Measure, input []bound) bound {
+	if m.Fn == MergeSummaries || m.Fn == Summarize && allExact(input, m.Exprs()...) {
+		return bound{Guarantee: m.Sketch.Guarantee()}
+	}
+	if allExact(input, m.Exprs()...) {
+		return bound{nonNegative: m.Fn.Counts || m.Fn == PromCount}
+	}
+	if m.Distinct || !allExact(input, slices.Concat(m.Args[min(1, len(m.Args)):], orderExprs(m.Order), []Expr{m.Filter})...) {
+		return unbounded
+	}
+	arg := boundOf(m.Args[0], input)
+	switch {
+	case m.Fn == Count || m.Fn == PromCount || m.Fn == PromGroup:
+		return bound{nonNegative: true}
+	case m.Fn == Lag || m.Fn == Lead || m.Fn == FirstValue || m.Fn == LastValue || m.Fn == PromOnly:
+		return arg
+	case arg.Kind != RelativeError || arg.Delta > 0: // how many chances of failure add up is not known
+		return unbounded
+	case m.Fn == Min || m.Fn == Max || m.Fn == PromMin || m.Fn == PromMax:
+		return arg
+	case arg.nonNegative && (m.Fn == Sum || m.Fn == Avg || m.Fn == PromSum || m.Fn == PromAvg):
+		return arg
+	}
+	return unbounded
+}
+
+func boundOf(e Expr, input []bound) bound {
+	c, isCall := e.(*Call)
+	switch v, constant := ConstOf(e); {
+	case constant:
+		return bound{nonNegative: v.Int >= 0 && v.Float >= 0 && v.High >= 0}
+	case !isCall && len(e.Columns()) == 1:
+		return input[e.Columns()[0]]
+	case !isCall:
+		return bound{}
+	case allExact(input, e):
+		return bound{nonNegative: c.Fn == EstimateDistinct}
+	}
+	a, b := boundOf(c.Args[0], input), bound{nonNegative: true}
+	if len(c.Args) > 1 {
+		b = boundOf(c.Args[1], input)
+	}
+	sameSign := a.nonNegative && b.nonNegative
+	switch fn := c.Fn; {
+	case fn == EstimateCont || fn == EstimateDisc || fn == EstimateQuantile || fn == EstimateDistinct:
+		return bound{a.Guarantee, fn == EstimateDistinct}
+	case fn == Cast && (c.typ.Kind == Float64 || c.typ.Kind.IsNumeric() && c.Args[0].Type().Kind.IsInteger()):
+		return a
+	case fn == Coalesce && len(c.Args) == 2:
+		return bound{a.Weaker(b.Guarantee), sameSign}
+	case a.Kind > RelativeError || b.Kind > RelativeError:
+		return unbounded
+	case fn == Neg || fn == PromFunction("neg"):
+		return bound{Guarantee: a.Guarantee}
+	case fn == NullIf && b.Kind == Exact && isZeroConst(c.Args[1]) && a.Epsilon < 1:
+		return a // an estimate within a relative error is 0 only if the value is
+	case (fn == Add || fn == PromFunction("+")) && sameSign:
+		return bound{Guarantee{RelativeError, max(a.Epsilon, b.Epsilon), a.Delta + b.Delta}, true}
+	case fn == Mul || fn == PromFunction("*"):
+		return bound{Guarantee{RelativeError, (1+a.Epsilon)*(1+b.Epsilon) - 1, a.Delta + b.Delta}, sameSign}
+	case (fn == Div && c.typ.Kind.IsFloat() || fn == PromFunction("/")) && b.Epsilon < 1:
+		return bound{Guarantee{RelativeError, (1+a.Epsilon)/(1-b.Epsilon) - 1, a.Delta + b.Delta}, sameSign}
+	}
+	return unbounded
+}
+
+func isZeroConst(e Expr) bool {
+	v, ok := ConstOf(withoutSafeCasts(e))
+	return ok && isZero(v)
+}

@@ -1,0 +1,211 @@
+package pass2
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/ir"
+)
+
+// family is the PromQL aggregates of one measure over one input on one grid. Its members differ
+// only in their matchers and their grouping, so any of them can share a state.
+type family struct {
+	measure ir.Measure
+	grid    coverage.Grid
+	members []member
+}
+
+type familyKey struct {
+	input, measure ir.ID
+	step, phase    time.Duration
+	without        bool
+}
+
+type member struct {
+	input    ir.Node
+	matchers []matcher // those that can be applied to the input's series instead
+	names    []string  // of its by or without
+	without  bool
+	reach    time.Duration
+	sketch   ir.Sketch
+}
+
+// enlist adds an aggregate to the family of each measure that it can be rolled up from.
+func (p *proposer) enlist(a *ir.Aggregate, g coverage.Grid, accuracy ir.Guarantee) {
+	if len(a.Measures) != 1 || len(a.Input.Schema()) != len(ir.VectorSchema) {
+		return
+	}
+	m := member{input: a.Input, matchers: p.lifted(a.Input), reach: g.Range}
+	for _, k := range a.Keys[:len(a.Keys)-1] {
+		if c, ok := k.(*ir.Call); ok {
+			m.names, m.without = append(m.names, ir.LabelNames(c)...), c.Fn == ir.LabelsDrop
+		}
+	}
+	own := a.Measures[0]
+	if own.Fn.RollUp != nil {
+		p.join(own, m, g)
+	}
+	if parts, ok := own.SumAndCount(); ok {
+		p.join(parts.Measures[0], m, g)
+		p.join(parts.Measures[1], m, g)
+	}
+	for _, s := range ir.Sketches(accuracy) {
+		if parts, ok := own.Summarized(ir.Sketch{Family: s.Family}); ok {
+			m.sketch = s
+			p.join(parts.Measures[0], m, g)
+		}
+	}
+}
+
+func (p *proposer) join(measure ir.Measure, m member, g coverage.Grid) {
+	key := familyKey{without(m.input, m.matchers).ID(), measure.ID(), g.Step, g.Phase, m.without}
+	f := p.byFamily[key]
+	if f == nil {
+		f = &family{measure: measure, grid: g}
+		p.byFamily[key], p.families = f, append(p.families, f)
+	}
+	f.members = append(f.members, m)
+}
+
+// shareFamily proposes a state for each member alone, for the members that are alike in each of
+// several ways, and for all of them.
+func (p *proposer) shareFamily(f *family) {
+	for _, m := range f.members {
+		p.share(f, []member{m})
+		for _, label := range labelsOf(choose(m.matchers, matcher.isAll)) {
+			p.shareObserving(f, []member{m}, []string{label})
+		}
+		p.shareObserving(f, []member{m}, labelsOf(choose(m.matchers, matcher.isAll)))
+	}
+	for _, likeness := range []func(member) string{
+		func(m member) string { return m.input.ID().String() },
+		func(m member) string { return fmt.Sprint(m.names, labelsOf(m.matchers)) },
+		func(m member) string {
+			return fmt.Sprint(slices.Compact(slices.Sorted(slices.Values(slices.Concat(m.names, labelsOf(m.matchers))))))
+		},
+		func(m member) string { return fmt.Sprint(labelsOf(m.matchers)) },
+		func(m member) string { return fmt.Sprint(m.names) },
+		func(member) string { return "" },
+	} {
+		var order []string
+		alike := map[string][]member{}
+		for _, m := range f.members {
+			key := likeness(m)
+			if alike[key] == nil {
+				order = append(order, key)
+			}
+			alike[key] = append(alike[key], m)
+		}
+		for _, key := range order {
+			if len(alike[key]) > 1 {
+				p.share(f, alike[key])
+			}
+		}
+	}
+	const fewEnoughForPairs = 6
+	for i := 0; i < len(f.members) && len(f.members) <= fewEnoughForPairs; i++ {
+		for _, other := range f.members[:i] {
+			p.share(f, []member{other, f.members[i]})
+		}
+	}
+}
+
+func (p *proposer) share(f *family, members []member) { p.proposeShared(f, members, nil) }
+
+func (p *proposer) shareObserving(f *family, members []member, observed []string) {
+	if len(observed) > 0 {
+		p.proposeShared(f, members, observed)
+	}
+}
+
+// proposeShared proposes the coarsest state from which each of the members can be rolled up. The
+// labels on which their matchers differ become keys.
+func (p *proposer) proposeShared(f *family, members []member, observed []string) {
+	first, measure, grid := members[0], f.measure, f.grid
+	measure.Sketch, grid.Range = first.sketch, 0
+	var differing []string
+	names := slices.Clone(first.names)
+	for _, m := range members {
+		differing = append(differing, labelsOf(choose(slices.Concat(m.matchers, first.matchers), func(x matcher) bool {
+			return x.isVariable() || !hasCondition(m.matchers, x) || !hasCondition(first.matchers, x)
+		}))...)
+		if m.without {
+			names = slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(m.names, name) })
+		} else {
+			names = append(names, m.names...)
+		}
+		grid.Range = max(grid.Range, m.reach)
+		measure.Sketch.Epsilon, measure.Sketch.Delta = min(measure.Sketch.Epsilon, m.sketch.Epsilon), min(measure.Sketch.Delta, m.sketch.Delta)
+	}
+	slices.Sort(differing)
+	differing = slices.Compact(differing)
+	input := without(first.input, choose(first.matchers, func(x matcher) bool { return slices.Contains(differing, x.label) }))
+	sliced := slices.DeleteFunc(differing, func(label string) bool { return slices.Contains(observed, label) })
+	keys := keysOf(names, sliced, first.without)
+
+	origin := shareRollUp
+	switch {
+	case observed != nil:
+		origin = observeAll
+	case measure.Fn == ir.Summarize:
+		origin = shareSummary
+	case len(sliced) > 0:
+		origin = widenSelection
+	}
+	p.proposeSteps(ir.VectorAggregate(input, keys, measure), grid, observed, origin)
+	if narrow := narrowed(input, members); narrow != nil && observed == nil {
+		p.proposeSteps(ir.VectorAggregate(narrow, keys, measure), grid, nil, origin)
+	}
+}
+
+func hasCondition(matchers []matcher, x matcher) bool {
+	return slices.ContainsFunc(matchers, func(m matcher) bool { return m.condition.ID() == x.condition.ID() })
+}
+
+func keysOf(names, sliced []string, without bool) (keys []ir.Expr) {
+	if without {
+		names = slices.DeleteFunc(names, func(name string) bool { return name != ir.MetricName && slices.Contains(sliced, name) })
+		return []ir.Expr{ir.DropLabels(ir.LabelsColumn, names...), ir.TimeColumn}
+	}
+	names = slices.Concat(names, sliced)
+	slices.SortFunc(names, cmp.Compare)
+	for _, name := range slices.Compact(names) {
+		keys = append(keys, ir.Label(ir.LabelsColumn, name))
+	}
+	return append(keys, ir.TimeColumn)
+}
+
+// narrowed returns the input with only the series that some member selects, where one selector
+// can say that, and otherwise nil.
+func narrowed(input ir.Node, members []member) ir.Node {
+	var selections []coverage.Selection
+	for _, m := range members {
+		var s coverage.Selection
+		for _, x := range choose(m.matchers, func(x matcher) bool { return !x.isVariable() }) {
+			s = append(s, x.condition)
+		}
+		selections = append(selections, s)
+	}
+	union := slices.DeleteFunc(coverage.Union(selections...), func(c ir.Expr) bool {
+		_, oneLabel := coverage.LabelOf(c)
+		return !oneLabel || ir.CallOf(c, ir.Or) != nil
+	})
+	scans := 0
+	narrow := ir.Transform(input, func(n ir.Node) ir.Node {
+		scan, ok := n.(*ir.Scan)
+		if !ok {
+			return n
+		}
+		c, have := *scan, coverage.Selection(ir.Conjuncts(scan.Where))
+		c.Where = ir.AllOf(slices.Concat(have, union.Residue(have))...)
+		scans++
+		return c.Build()
+	})
+	if scans != 1 || narrow.ID() == input.ID() {
+		return nil
+	}
+	return narrow
+}

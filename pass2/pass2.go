@@ -1,0 +1,111 @@
+package pass2
+
+import (
+	"time"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/ir"
+)
+
+// Query is one query of the workload.
+type Query struct {
+	// Plans are equal plans for it. A PromQL query's first is the lowered one, whose every vector
+	// has a PromQL spelling, as a step state's definition must.
+	Plans    []ir.Node
+	Grid     coverage.Grid
+	Accuracy ir.Guarantee
+}
+
+// The rules, by which a candidate's Origin names them.
+const (
+	shareIdentical = "ShareIdenticalExpression"
+	widenSelection = "WidenSelection"
+	shareRollUp    = "ShareByRollUp"
+	shareSummary   = "ShareSummary"
+	observeAll     = "ObserveAllValues"
+)
+
+type proposer struct {
+	splitter *coverage.Splitter
+	lookback time.Duration
+	states   []*coverage.State
+	byKey    map[string]*coverage.State
+	visited  map[visit]bool
+	liftable map[ir.ID][]matcher
+
+	families []*family
+	byFamily map[familyKey]*family
+}
+
+type visit struct {
+	node     ir.ID
+	grid     coverage.Grid
+	accuracy ir.Guarantee
+}
+
+// Propose returns the candidate states of a workload, in an order that depends only on the queries.
+func Propose(splitter *coverage.Splitter, queries []Query, lookback time.Duration) []*coverage.State {
+	p := &proposer{
+		splitter: splitter, lookback: lookback, byKey: map[string]*coverage.State{},
+		visited: map[visit]bool{}, liftable: map[ir.ID][]matcher{}, byFamily: map[familyKey]*family{},
+	}
+	for _, q := range queries {
+		if root := q.Plans[0]; root.Traits().Has(ir.OnGrid) {
+			p.visitVector(root, q.Grid, shareOfAccuracy(root, q.Accuracy))
+		}
+	}
+	for _, f := range p.families {
+		p.shareFamily(f)
+	}
+	return p.states
+}
+
+// propose adds a candidate, or lengthens the retention of the one that is already there.
+func (p *proposer) propose(s *coverage.State) {
+	if s == nil || s.Def.Traits().Has(ir.Parametric) {
+		return
+	}
+	key := s.Key()
+	if s.Kind == coverage.Head { // a longer head costs bytes that a shorter one's users need not pay
+		key += s.Retention.String()
+	}
+	if known := p.byKey[key]; known != nil {
+		known.Retention = max(known.Retention, s.Retention)
+		return
+	}
+	p.byKey[key], p.states = s, append(p.states, s)
+}
+
+// shareOfAccuracy returns the accuracy that each estimate in a plan must have for the whole to meet
+// the one asked for: a ratio of two needs more than twice as much. It is exact if none would do.
+func shareOfAccuracy(root ir.Node, accuracy ir.Guarantee) ir.Guarantee {
+	if accuracy.Kind == ir.Exact || accuracy.Kind == ir.NoGuarantee {
+		return accuracy
+	}
+	for _, parts := range []float64{1, 2.1, 3.3, 4.5} {
+		share := ir.Guarantee{Kind: accuracy.Kind, Epsilon: accuracy.Epsilon / parts, Delta: accuracy.Delta / parts}
+		if ir.GuaranteeOf(ir.Transform(root, func(n ir.Node) ir.Node { return sketched(n, share) })).Meets(accuracy) {
+			return share
+		}
+	}
+	return accuracy // one of its estimates alone may still do
+}
+
+// sketched returns an aggregate with an estimate for each measure that has one at that accuracy.
+func sketched(n ir.Node, accuracy ir.Guarantee) ir.Node {
+	a, ok := n.(*ir.Aggregate)
+	if !ok {
+		return n
+	}
+	c, columns := *a, a.Schema().Refs()
+	c.Measures = append([]ir.Measure{}, a.Measures...)
+	for i, m := range a.Measures {
+		for _, s := range ir.Sketches(accuracy) {
+			if parts, ok := m.Summarized(s); ok && s.Epsilon > 0 {
+				c.Measures[i] = parts.Measures[0]
+				columns[len(a.Keys)+i] = parts.Finish([]ir.Expr{ir.NewRef(len(a.Keys)+i, ir.Summary.Type())})
+			}
+		}
+	}
+	return ir.Select(c.Build(), columns...)
+}

@@ -1,0 +1,133 @@
+package pass2
+
+import (
+	"slices"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/ir"
+)
+
+// matcher is one condition of one scan.
+type matcher struct {
+	scan      ir.ID
+	label     string
+	condition ir.Expr
+}
+
+func (m matcher) isVariable() bool { return m.condition.Traits().Has(ir.Parametric) }
+
+func (m matcher) isAll() bool {
+	return ir.Contains(m.condition, func(e ir.Expr) bool { p, ok := e.(*ir.Param); return ok && p.Name == ir.AllValues })
+}
+
+func without(n ir.Node, matchers []matcher) ir.Node {
+	if len(matchers) == 0 {
+		return n
+	}
+	return coverage.WithoutMatchers(n, func(scan *ir.Scan, _ string, c ir.Expr) bool {
+		return slices.ContainsFunc(matchers, func(m matcher) bool { return m.scan == scan.ID() && m.condition.ID() == c.ID() })
+	})
+}
+
+func matchersOf(n ir.Node) (all []matcher) {
+	coverage.WithoutMatchers(n, func(scan *ir.Scan, label string, c ir.Expr) bool {
+		all = append(all, matcher{scan.ID(), label, c})
+		return false
+	})
+	return all
+}
+
+func labelsOf(matchers []matcher) []string {
+	var labels []string
+	for _, m := range matchers {
+		labels = append(labels, m.label)
+	}
+	slices.Sort(labels)
+	return slices.Compact(labels)
+}
+
+func choose(matchers []matcher, keep func(matcher) bool) []matcher {
+	return slices.DeleteFunc(slices.Clone(matchers), func(m matcher) bool { return !keep(m) })
+}
+
+// lifted returns the matchers that could as well be applied to a subplan's result.
+func (p *proposer) lifted(n ir.Node) []matcher {
+	all, ok := p.liftable[n.ID()]
+	if !ok {
+		base := p.splitter.Split(n).Base.ID()
+		all = choose(matchersOf(n), func(m matcher) bool { return p.splitter.Split(without(n, []matcher{m})).Base.ID() == base })
+		p.liftable[n.ID()] = all
+	}
+	return all
+}
+
+// visitVector proposes states for a PromQL subplan and those below it.
+func (p *proposer) visitVector(n ir.Node, g coverage.Grid, accuracy ir.Guarantee) {
+	here := visit{n.ID(), g, accuracy}
+	if p.visited[here] {
+		return
+	}
+	p.visited[here] = true
+	if sample, ok := n.(*ir.Sample); ok && sample.Step == 0 && g.Instant && sample.Anchor == ir.Unanchored {
+		p.proposeRaw(sample, g)
+	}
+	if g.Step > 0 {
+		if a, ok := n.(*ir.Aggregate); ok {
+			p.enlist(a, g, accuracy)
+		}
+		if ir.SameTypes(n.Schema(), ir.VectorSchema) {
+			p.proposeVector(n, g)
+		}
+	}
+	for i, in := range n.Inputs() {
+		p.visitVector(in, g.Below(n, i), accuracy)
+	}
+}
+
+// proposeRaw proposes what answers a Sample at any instant: its raw samples, or panes and edges.
+func (p *proposer) proposeRaw(n *ir.Sample, g coverage.Grid) {
+	wide, ok := without(n, choose(matchersOf(n), matcher.isVariable)).(*ir.Sample)
+	if ok {
+		p.propose(coverage.HeadFor(wide, 0, g.Range, p.lookback))
+		p.propose(coverage.PanesFor(wide, g.Range))
+	}
+}
+
+func (p *proposer) proposeSteps(def ir.Node, g coverage.Grid, observed []string, origin string) {
+	if coverage.Storable(def) {
+		p.propose(&coverage.State{Kind: coverage.Steps, Def: def, Step: g.Step, Phase: g.Phase, Retention: g.Range, Observed: observed, Origin: origin})
+	}
+}
+
+// proposeVector proposes a finished vector: as it is, and without the matchers that can be
+// applied to it afterwards, so that it is sliced for their other values.
+func (p *proposer) proposeVector(n ir.Node, g coverage.Grid) {
+	if !reduces(n) {
+		return
+	}
+	sliced := p.lifted(n)
+	observed := labelsOf(choose(matchersOf(n), func(m matcher) bool {
+		return m.isAll() && !slices.ContainsFunc(sliced, func(s matcher) bool { return s.label == m.label })
+	}))
+	all := choose(matchersOf(n), func(m matcher) bool { return slices.Contains(observed, m.label) })
+	origins := []string{shareIdentical, widenSelection}
+	if observed != nil {
+		origins = []string{observeAll, observeAll}
+	}
+	p.proposeSteps(without(n, slices.Concat(all, choose(sliced, matcher.isVariable))), g, observed, origins[0])
+	p.proposeSteps(without(n, slices.Concat(all, sliced)), g, observed, origins[1])
+}
+
+// reduces reports whether a vector costs more to compute than to read: it aggregates, joins or
+// reads windows. A plain selector's cells would only be a larger copy of its samples.
+func reduces(n ir.Node) (does bool) {
+	ir.Walk(n, func(n ir.Node) {
+		switch n := n.(type) {
+		case *ir.Aggregate, *ir.Join, *ir.Limit:
+			does = true
+		case *ir.Sample:
+			does = does || n.Range > 0
+		}
+	})
+	return does
+}

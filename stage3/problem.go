@@ -1,0 +1,294 @@
+package stage3
+
+import (
+	"fmt"
+	"math"
+	"slices"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/ir"
+)
+
+// Query is one query of the workload, on one grid.
+type Query struct {
+	Plans     []ir.Node // equal plans, of which the cheapest is taken
+	Grid      coverage.Grid
+	Frequency float64 // requests each second
+	Accuracy  ir.Guarantee
+}
+
+// facility is something that can be opened at a price: a state, or the feed that heads share.
+type facility struct {
+	state         *coverage.State // nil for a feed
+	upkeep, bytes float64
+	closure       []int // itself and all that it needs
+	users         []int // the demands that have a way through it
+}
+
+// way is one way to compute a goal. It needs its facilities to be open, and its parts computed.
+type way struct {
+	cost       float64
+	facilities []int
+	parts      []*goal
+}
+
+// goal is a subplan on a grid.
+type goal struct {
+	ways []way
+	// The result of the evaluation with this stamp.
+	stamp int
+	cost  float64
+	best  int
+}
+
+// demand is a goal that is asked for.
+type demand struct {
+	goal      *goal
+	frequency float64
+	instant   bool // it may read a head itself; for the others, heads only feed their states
+}
+
+// problem is the choice with the plans taken out of it.
+type problem struct {
+	facilities []facility
+	demands    []demand
+	budget     float64
+	stamp      int
+	effort     int // the ways looked at so far
+}
+
+var never = math.Inf(1)
+
+// cost returns a goal's least cost when using a facility costs price, which may be infinite.
+func (p *problem) cost(g *goal, price func(facility int) float64) float64 {
+	p.stamp++
+	return p.evaluate(g, price)
+}
+
+func (p *problem) evaluate(g *goal, price func(facility int) float64) float64 {
+	if g.stamp == p.stamp {
+		return g.cost
+	}
+	g.stamp, g.cost, g.best = p.stamp, never, -1
+	p.effort += len(g.ways)
+	for i := range g.ways {
+		w := &g.ways[i]
+		total := w.cost
+		for j := 0; j < len(w.facilities) && total < g.cost; j++ {
+			total += price(w.facilities[j])
+		}
+		for j := 0; j < len(w.parts) && total < g.cost; j++ {
+			total += p.evaluate(w.parts[j], price)
+		}
+		if total < g.cost {
+			g.cost, g.best = total, i
+		}
+	}
+	return g.cost
+}
+
+// used returns the facilities of the best way to a goal that was just costed.
+func used(root *goal) (facilities []int) {
+	seen := map[*goal]bool{}
+	var visit func(g *goal)
+	visit = func(g *goal) {
+		if !seen[g] && g.best >= 0 {
+			seen[g] = true
+			facilities = append(facilities, g.ways[g.best].facilities...)
+			for _, part := range g.ways[g.best].parts {
+				visit(part)
+			}
+		}
+	}
+	visit(root)
+	slices.Sort(facilities)
+	return slices.Compact(facilities)
+}
+
+// builder turns queries and candidates into a problem.
+type builder struct {
+	problem
+	model    *Model
+	splitter *coverage.Splitter
+	index    *coverage.Index
+	byKey    map[string]int
+	byState  map[*coverage.State]int
+	goals    map[goalKey]*goal
+	asked    map[goalKey]int
+}
+
+type goalKey struct {
+	node ir.ID
+	grid coverage.Grid
+	// An estimate is good enough only in some surroundings, so an inexact query shares no goals.
+	root     ir.ID
+	accuracy ir.Guarantee
+}
+
+func newBuilder(splitter *coverage.Splitter, model *Model, candidates []*coverage.State, budget float64) *builder {
+	b := &builder{
+		model: model, splitter: splitter, problem: problem{budget: budget},
+		byKey: map[string]int{}, byState: map[*coverage.State]int{}, goals: map[goalKey]*goal{}, asked: map[goalKey]int{},
+	}
+	for _, s := range candidates {
+		b.facilityOf(s)
+	}
+	var states []*coverage.State
+	for _, f := range b.facilities {
+		if f.state != nil {
+			states = append(states, f.state)
+		}
+	}
+	b.index = coverage.NewIndex(splitter, states, model.Lookback)
+	return b
+}
+
+func (b *builder) facilityOf(s *coverage.State) int {
+	if i, ok := b.byState[s]; ok {
+		return i
+	}
+	key := s.Key() + s.Retention.String()
+	if i, ok := b.byKey[key]; ok {
+		return i
+	}
+	var needs []int
+	for _, need := range coverage.Needs(s, b.model.Lookback) {
+		needs = append(needs, b.facilities[b.facilityOf(need)].closure...)
+	}
+	if s.Kind == coverage.Head {
+		if _, ok := b.byKey[s.Key()]; !ok {
+			b.byKey[s.Key()] = b.open(facility{upkeep: b.model.Feed(s)}, nil)
+		}
+		needs = append(needs, b.byKey[s.Key()])
+	}
+	own := *s
+	own.ID = fmt.Sprint("c", len(b.facilities))
+	i := b.open(facility{state: &own, upkeep: b.model.Upkeep(s), bytes: b.model.Bytes(s)}, needs)
+	b.byKey[key], b.byState[&own] = i, i
+	return i
+}
+
+func (b *builder) open(f facility, needs []int) int {
+	i := len(b.facilities)
+	f.closure = append(needs, i)
+	slices.Sort(f.closure)
+	f.closure = slices.Compact(f.closure)
+	b.facilities = append(b.facilities, f)
+	return i
+}
+
+// demandOf adds a query, and returns its demand. Equal queries are one demand.
+func (b *builder) demandOf(q Query) int {
+	key := goalKey{node: q.Plans[0].ID(), grid: q.Grid, accuracy: q.Accuracy}
+	if i, ok := b.asked[key]; ok {
+		b.demands[i].frequency += q.Frequency
+		return i
+	}
+	first := q.Plans[0]
+	root := &goal{ways: []way{{cost: b.model.answer(first, q.Grid) + b.model.Local(first, q.Grid)}}}
+	if first.Traits().Has(ir.OnGrid) {
+		root.ways[0].cost = b.model.Costs.Request + b.model.Upstream(first, q.Grid)
+	}
+	for _, plan := range q.Plans {
+		context := goalKey{grid: q.Grid}
+		if q.Accuracy.Kind != ir.Exact {
+			context.root, context.accuracy = plan.ID(), q.Accuracy
+		}
+		root.ways = append(root.ways, way{cost: b.model.answer(first, q.Grid), parts: []*goal{b.goalOf(plan, plan, context)}})
+	}
+	i := len(b.demands)
+	b.asked[key], b.demands = i, append(b.demands, demand{root, q.Frequency, q.Grid.Instant})
+	b.enrol(root, i, map[*goal]bool{})
+	return i
+}
+
+func (b *builder) enrol(g *goal, demand int, seen map[*goal]bool) {
+	if seen[g] {
+		return
+	}
+	seen[g] = true
+	for _, w := range g.ways {
+		for _, i := range w.facilities {
+			if f := &b.facilities[i]; len(f.users) == 0 || f.users[len(f.users)-1] != demand {
+				f.users = append(f.users, demand)
+			}
+		}
+		for _, part := range w.parts {
+			b.enrol(part, demand, seen)
+		}
+	}
+}
+
+func (b *builder) goalOf(root, n ir.Node, key goalKey) *goal {
+	key.node = n.ID()
+	if g := b.goals[key]; g != nil {
+		return g
+	}
+	g := &goal{}
+	b.goals[key] = g
+	for _, cover := range b.index.Covers(b.splitter, n, key.grid) {
+		if Acceptable(root, n, cover, key.accuracy) {
+			g.ways = append(g.ways, way{cost: b.model.cover(n, cover, key.grid), facilities: b.facilitiesOf(n, cover, key.grid)})
+		}
+	}
+	if other := coverage.Alternative(n); other != nil {
+		g.ways = append(g.ways, way{parts: []*goal{b.goalOf(root, other, key)}})
+	}
+	if n.ID() != root.ID() && Forwardable(n) {
+		const parsing = 2 // what comes back has to be read, as well as sent
+		g.ways = append(g.ways, way{cost: b.model.Upstream(n, key.grid) + parsing*b.model.Rows(n)*points(key.grid)*b.model.Costs.UpstreamOutput})
+	}
+	if scan, ok := n.(*ir.Scan); !(ok && scan.Table.Metric) && !isOpaque(n) {
+		here := way{cost: b.model.operator(n, key.grid)}
+		for i, in := range n.Inputs() {
+			below := key
+			below.grid = key.grid.Below(n, i)
+			here.parts = append(here.parts, b.goalOf(root, in, below))
+		}
+		g.ways = append(g.ways, here)
+	}
+	return g
+}
+
+func (b *builder) facilitiesOf(n ir.Node, cover coverage.Cover, g coverage.Grid) []int {
+	all := b.facilities[b.byState[cover.State]].closure
+	if sample, ok := n.(*ir.Sample); ok && cover.State.Kind == coverage.Panes {
+		for _, edge := range coverage.Edges(sample, cover.State, 0, g.Range) {
+			all = slices.Concat(all, b.facilities[b.facilityOf(edge)].closure)
+		}
+		slices.Sort(all)
+	}
+	return slices.Compact(all)
+}
+
+func isOpaque(n ir.Node) bool {
+	_, ok := n.(*ir.Opaque)
+	return ok
+}
+
+// Forwardable reports whether a part of a query may be asked of the upstream on its own: it is a
+// vector that is opaque or aggregated, so that little comes back.
+func Forwardable(n ir.Node) (small bool) {
+	if !ir.SameTypes(n.Schema(), ir.VectorSchema) || !n.Traits().Has(ir.OnGrid) {
+		return false
+	}
+	if p, ok := n.(*ir.Project); ok {
+		n = p.Input
+	}
+	_, aggregated := n.(*ir.Aggregate)
+	return aggregated || isOpaque(n)
+}
+
+// Acceptable reports whether a query keeps its accuracy when a part of it is answered by a cover.
+func Acceptable(root, part ir.Node, cover coverage.Cover, accuracy ir.Guarantee) bool {
+	if !slices.ContainsFunc(cover.State.Def.Schema(), func(c ir.Column) bool { return c.Type.Kind == ir.Summary }) ||
+		ir.GuaranteeOf(cover.Plan).Kind == ir.Exact {
+		return true
+	}
+	return ir.GuaranteeOf(ir.Transform(root, func(n ir.Node) ir.Node {
+		if n.ID() == part.ID() {
+			return cover.Plan
+		}
+		return n
+	})).Meets(accuracy)
+}
