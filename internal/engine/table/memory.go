@@ -81,3 +81,27 @@ func (m *slicedMorsel) Read(column int, rows []int32) (*vector.Vector, error) {
 	m.picked.Column(column).Gather(v, rows)
 	return m.picked.Columns[column], nil
 }
+
+type reordered struct {
+	batch *vector.Batch
+	rows  []int32
+}
+
+// Reordered returns a table of the given rows of b, which are gathered only as they are read.
+func Reordered(b *vector.Batch, rows []int32) Table { return reordered{b, rows} }
+
+func (t reordered) Scan(context.Context) (Scan, error) { return &t, nil }
+
+func (t *reordered) Close() {}
+
+func (t *reordered) Next() (Morsel, error) {
+	rows := t.rows[:min(len(t.rows), morselRows)]
+	if t.rows = t.rows[len(rows):]; len(rows) == 0 {
+		return nil, nil
+	}
+	own := vector.NewBatch(len(t.batch.Columns))
+	return Sliced(len(rows), func(column, from, to int) (*vector.Vector, error) {
+		own.Column(column).Gather(t.batch.Columns[column], rows[from:to])
+		return own.Columns[column], nil
+	}), nil
+}

@@ -48,3 +48,26 @@ func (b *Batch) Slice(from, to int) *Batch {
 	}
 	return out
 }
+
+// Concat joins batches that own their text into one, and empties them as it goes. Without any, each
+// column is nil.
+func Concat(width int, parts []*Batch) *Batch {
+	all := NewBatch(width)
+	for _, p := range parts {
+		all.Rows += p.Rows
+	}
+	for c := range width {
+		if len(parts) == 0 || parts[0].Columns[c] == nil {
+			continue
+		}
+		v := New(parts[0].Columns[c].Kind())
+		v.Resize(all.Rows)
+		v.Resize(0)
+		for _, p := range parts {
+			v.extend(p.Columns[c])
+			p.Columns[c] = nil
+		}
+		all.Columns[c] = v
+	}
+	return all
+}

@@ -221,6 +221,15 @@ func (v *Vector) Slice(from, to int) *Vector {
 // Append adds src's rows to v and returns the bytes that this takes. Text is copied, so that a few
 // kept strings do not hold on to the pages they came from.
 func (v *Vector) Append(src *Vector) int64 {
+	old := v.Len()
+	bytes := v.extend(src)
+	if v.Kind() == Texts {
+		bytes += detach(Values[string](v)[old:], src)
+	}
+	return bytes
+}
+
+func (v *Vector) extend(src *Vector) int64 {
 	v.adopt(src)
 	old, n := v.Len(), src.Len()
 	bytes := v.data.append(src.data)
@@ -229,9 +238,6 @@ func (v *Vector) Append(src *Vector) int64 {
 		bytes += int64(n)
 	}
 	v.Const, v.Dict = false, nil
-	if v.Kind() == Texts {
-		bytes += detach(Values[string](v)[old:], src)
-	}
 	return bytes
 }
 

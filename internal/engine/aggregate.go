@@ -1,0 +1,269 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/asapd/asapd/internal/engine/aggregate"
+	"github.com/asapd/asapd/internal/engine/kernel"
+	"github.com/asapd/asapd/internal/engine/keys"
+	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/ir"
+)
+
+// aggregate has each worker group its own rows, and merges their groups at the end.
+func (r *run) aggregate(ctx context.Context, n *ir.Aggregate, d demand, s sink) error {
+	for _, m := range n.Measures {
+		if err := aggregate.Check(m); err != nil {
+			return err
+		}
+	}
+	held := r.account("an aggregation")
+	defer held.close()
+	below := reading(n.Input, ir.ExprsOf(n)...)
+	if len(n.Sets) == 0 {
+		below.sieves = moved(d.sieves, func(c int) int {
+			if c >= len(n.Keys) {
+				return -1
+			}
+			return columnOf(n.Keys[c])
+		})
+	}
+	groupers := make([]*grouper, r.env.Workers)
+	groupers[0] = newGrouper(n, held)
+	err := r.stream(ctx, n.Input, below, func(l *lane) push {
+		if groupers[l.worker] == nil {
+			groupers[l.worker] = newGrouper(n, held)
+		}
+		g := groupers[l.worker]
+		return func(b *vector.Batch) error { return g.add(l, b) }
+	})
+	if err != nil {
+		return err
+	}
+	all, err := mergeGroupers(ctx, slices.DeleteFunc(groupers, func(g *grouper) bool { return g == nil }))
+	if err != nil {
+		return err
+	}
+	results := make([]*vector.Batch, len(all.sets))
+	for i, set := range all.sets {
+		if results[i], err = set.result(ctx, n); err != nil {
+			return err
+		}
+	}
+	return r.emit(ctx, len(n.Schema()), d, s, results...)
+}
+
+// mergeGroupers merges pairs side by side until one is left.
+func mergeGroupers(ctx context.Context, groupers []*grouper) (*grouper, error) {
+	for len(groupers) > 1 {
+		slices.SortStableFunc(groupers, func(a, b *grouper) int { return b.sets[0].count - a.sets[0].count })
+		half := (len(groupers) + 1) / 2
+		var merges errgroup.Group
+		for i, other := range groupers[half:] {
+			merges.Go(func() error { return guarded(func() error { return groupers[i].merge(ctx, other) }) })
+		}
+		if err := merges.Wait(); err != nil {
+			return nil, err
+		}
+		clear(groupers[half:])
+		groupers = groupers[:half]
+	}
+	return groupers[0], nil
+}
+
+// grouper is one worker's part of an aggregate.
+type grouper struct {
+	program *kernel.Program // the keys, then the inputs of the measures that have no filter
+	inputs  []measureInput
+	sets    []*grouping
+	held    *account
+	bytes   int64
+
+	position vector.Vector
+	groups   []int32
+	columns  []*vector.Vector
+}
+
+// measureInput is where a measure's rows come from.
+type measureInput struct {
+	from, to int // among the grouper's results
+	filter   *kernel.Filter
+	program  *kernel.Program // instead, for the rows that pass the filter
+	ordered  bool
+}
+
+func newGrouper(n *ir.Aggregate, held *account) *grouper {
+	g, exprs := &grouper{held: held}, slices.Clone(n.Keys)
+	for _, m := range n.Measures {
+		in := measureInput{from: len(exprs), ordered: aggregate.Ordered(m)}
+		if m.Filter == nil {
+			exprs = append(exprs, aggregate.Inputs(m)...)
+		} else {
+			in.filter, in.program = kernel.NewFilter(kernel.InRunOrder(ir.Conjuncts(m.Filter))...), kernel.Compile(aggregate.Inputs(m)...)
+		}
+		in.to = len(exprs)
+		g.inputs = append(g.inputs, in)
+	}
+	g.program = kernel.Compile(exprs...)
+	for _, set := range n.Sets {
+		g.sets = append(g.sets, newGrouping(n, set))
+	}
+	if len(n.Sets) == 0 {
+		g.sets = append(g.sets, newGrouping(n, wholeTable(nil, len(n.Keys)).columns))
+	}
+	return g
+}
+
+func (g *grouper) add(l *lane, b *vector.Batch) error {
+	results, err := g.program.Run(b)
+	if err != nil {
+		return err
+	}
+	for _, set := range g.sets {
+		g.columns = g.columns[:0]
+		for _, k := range set.positions {
+			g.columns = append(g.columns, results[k])
+		}
+		set.current = set.assign(g.columns, b.Rows)
+	}
+	for m, in := range g.inputs {
+		rows, inputs := vector.All(b.Rows), results[in.from:in.to]
+		if in.filter != nil {
+			if rows, err = in.filter.Select(b); len(rows) > 0 {
+				inputs, err = in.program.RunRows(b, rows)
+			}
+		}
+		if err != nil {
+			return err
+		}
+		if in.ordered {
+			inputs = append(slices.Clip(inputs), l.positions(&g.position, len(rows)))
+		}
+		g.feed(m, rows, inputs)
+	}
+	return g.count()
+}
+
+func (g *grouper) feed(measure int, rows []int32, inputs []*vector.Vector) {
+	if len(rows) == 0 {
+		return
+	}
+	for _, set := range g.sets {
+		groups := set.current
+		if len(rows) < len(groups) {
+			g.groups = vector.Sized(g.groups, len(rows))
+			vector.Take(g.groups, groups, rows)
+			groups = g.groups
+		}
+		set.measures[measure].Add(groups, inputs)
+	}
+}
+
+func (g *grouper) count() error {
+	var bytes int64
+	for _, set := range g.sets {
+		if set.count > maxRows {
+			return tooManyRows(g.held.purpose)
+		}
+		bytes += set.table.Bytes() + set.keyBytes
+		for _, m := range set.measures {
+			bytes += m.Bytes()
+		}
+	}
+	return g.held.update(&g.bytes, bytes)
+}
+
+func (g *grouper) merge(ctx context.Context, other *grouper) error {
+	for i, set := range g.sets {
+		from := other.sets[i]
+		from.table = nil
+		into := make([]int32, 0, from.count)
+		for at := 0; at < from.count; at += vector.BatchRows {
+			if err := ctx.Err(); err != nil {
+				return err
+			}
+			part := from.keys.Slice(at, min(at+vector.BatchRows, from.count))
+			into = append(into, set.assign(part.Columns, part.Rows)...)
+		}
+		for m, acc := range set.measures {
+			acc.Merge(from.measures[m], into)
+			from.measures[m] = nil
+		}
+	}
+	_ = g.held.update(&other.bytes, 0) // Giving back cannot fail.
+	return g.count()
+}
+
+// grouping is the groups of one grouping set.
+type grouping struct {
+	positions []int // its keys, among the aggregate's
+	table     *keys.Table
+	count     int
+	keys      vector.Batch // of each group's first row
+	keyBytes  int64
+	measures  []aggregate.Accumulator
+
+	current []int32 // the group of each row of the batch in hand
+	fresh   vector.Batch
+}
+
+func newGrouping(n *ir.Aggregate, positions []int) *grouping {
+	var exprs []ir.Expr
+	for _, k := range positions {
+		exprs = append(exprs, n.Keys[k])
+	}
+	// Without keys there is one group, even over no rows.
+	set := &grouping{positions: positions, table: newKeyTable(exprs), count: vector.Bit(len(positions) == 0)}
+	for _, m := range n.Measures {
+		acc := aggregate.New(m)
+		acc.Grow(set.count)
+		set.measures = append(set.measures, acc)
+	}
+	return set
+}
+
+// assign returns the group of each row, making those that are new.
+func (set *grouping) assign(columns []*vector.Vector, n int) []int32 {
+	if len(columns) == 0 {
+		return vector.Zeros(n)
+	}
+	groups, fresh := set.table.Insert(columns, n)
+	if len(fresh) > 0 {
+		set.keyBytes += set.keys.Append(pickRows(&set.fresh, &vector.Batch{Rows: n, Columns: columns}, fresh))
+		set.count += len(fresh)
+		for _, m := range set.measures {
+			m.Grow(set.count)
+		}
+	}
+	return groups
+}
+
+func (set *grouping) result(ctx context.Context, n *ir.Aggregate) (*vector.Batch, error) {
+	out, leftOut := &vector.Batch{Rows: set.count}, int64(0)
+	if set.table = nil; set.count == 0 {
+		return out, nil
+	}
+	for k, e := range n.Keys {
+		if at := slices.Index(set.positions, k); at >= 0 {
+			out.Columns = append(out.Columns, set.keys.Columns[at])
+			continue
+		}
+		nulls := &vector.Vector{}
+		nulls.SetAllNull(vector.KindOfType(e.Type()), set.count)
+		out.Columns, leftOut = append(out.Columns, nulls), leftOut|1<<k
+	}
+	for _, m := range set.measures {
+		result, err := m.Result(ctx)
+		if err != nil {
+			return nil, err
+		}
+		out.Columns = append(out.Columns, result)
+	}
+	if len(n.Sets) > 0 {
+		out.Columns = append(out.Columns, vector.Of(slices.Repeat([]int64{leftOut}, set.count)...))
+	}
+	return out, nil
+}

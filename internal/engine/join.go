@@ -1,0 +1,278 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	"github.com/asapd/asapd/internal/engine/kernel"
+	"github.com/asapd/asapd/internal/engine/keys"
+	"github.com/asapd/asapd/internal/engine/table"
+	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/ir"
+)
+
+// verdict is what a row has found on the other side so far. A greater one overrides a lesser.
+type verdict uint8
+
+const (
+	unmatched verdict = iota
+	uncertain         // only partners for which a mark join's test is NULL
+	matched
+)
+
+// side is one input of a join.
+type side struct {
+	node   ir.Node
+	offset int // of its columns among those that the condition sees
+	width  int
+	left   bool
+}
+
+func (s side) of(columns []bool) []bool { return columns[s.offset:][:s.width] }
+
+func (s side) keys(of []ir.JoinKey) (exprs []ir.Expr) {
+	for _, k := range of {
+		if s.left {
+			exprs = append(exprs, k.Left)
+		} else {
+			exprs = append(exprs, k.Right)
+		}
+	}
+	return exprs
+}
+
+// lookup is one way of finding a row's partners: by some keys, of which there may be none.
+type lookup struct {
+	keys    []ir.JoinKey
+	test    ir.Expr // gives each pair's verdict; without it, that is verdict
+	verdict verdict
+
+	table *keys.Table
+	// The build rows with key k are rows[starts[k]:starts[k+1]]; without starts, just rows[k].
+	starts, rows []int32
+}
+
+// hashJoin holds one side in memory and streams the other past it.
+type hashJoin struct {
+	*ir.Join
+	build, probe side
+	residual     []ir.Expr
+	lookups      []*lookup
+	wanted       []bool // of both sides' columns, those that the consumer reads
+	tested       []bool // and those that the residual or the test reads
+	held         *account
+	rows         *vector.Batch // of the build side
+}
+
+func newHashJoin(n *ir.Join, d demand) *hashJoin {
+	left := side{node: n.Left, width: len(n.Left.Schema()), left: true}
+	right := side{node: n.Right, offset: left.width, width: len(n.Right.Schema())}
+	j := &hashJoin{Join: n, build: right, probe: left, wanted: make([]bool, left.width+right.width)}
+	if n.BuildLeft {
+		j.build, j.probe = left, right
+	}
+	copy(j.wanted, d.columns[:left.width+right.width*vector.Bit(n.Kind.GivesRight())])
+	equalities, rest := n.Keys()
+	j.residual, j.lookups = kernel.InRunOrder(rest), lookupsOf(n, equalities)
+	for _, l := range j.lookups {
+		rest = append(rest, l.test)
+	}
+	j.tested = demand{columns: make([]bool, len(j.wanted))}.and(rest...).columns
+	return j
+}
+
+// lookupsOf hashes the test of x IN (subquery) too. It is true for the pairs that are equal, and can be
+// NULL only for those with a NULL on one side, which are found by two more lookups.
+func lookupsOf(n *ir.Join, equalities []ir.JoinKey) []*lookup {
+	plain := []*lookup{{keys: equalities, test: n.Test, verdict: matched}}
+	if n.Test == nil || n.On != nil && n.Test.Traits().Has(ir.Raises) {
+		return plain
+	}
+	tested, rest := (&ir.Join{Left: n.Left, Right: n.Right, On: n.Test}).Keys()
+	if len(rest) > 0 || slices.ContainsFunc(tested, func(k ir.JoinKey) bool { return k.NullsEqual }) {
+		return plain
+	}
+	lookups := []*lookup{{keys: slices.Concat(equalities, tested), verdict: matched}}
+	for _, s := range []side{{node: n.Left, left: true}, {node: n.Right}} {
+		var nulls []ir.Expr
+		for _, e := range s.keys(tested) {
+			if !ir.NotNull(e, s.node.Schema()) {
+				nulls = append(nulls, ir.Predicate(ir.IsNull, e))
+			}
+		}
+		if len(nulls) == 0 {
+			continue
+		}
+		key := ir.JoinKey{Left: ir.True, Right: ir.Predicate(ir.NullIf, ir.AnyOf(nulls...), ir.False)}
+		if s.left {
+			key.Left, key.Right = key.Right, key.Left
+		}
+		l := &lookup{keys: append(slices.Clip(equalities), key), verdict: uncertain}
+		if len(tested) > 1 {
+			l.test = n.Test
+		}
+		lookups = append(lookups, l)
+	}
+	return lookups
+}
+
+// keeps reports whether a row of that side is in the result even without a partner.
+func (j *hashJoin) keeps(s side) bool {
+	return j.Kind == ir.FullJoin || s.left && j.Kind != ir.InnerJoin && j.Kind != ir.SemiJoin
+}
+
+// judges reports whether the rows of that side need a verdict.
+func (j *hashJoin) judges(s side) bool {
+	return j.Kind == ir.FullJoin || s.left && j.Kind != ir.InnerJoin
+}
+
+func (j *hashJoin) demandOf(s side, above []sieve) demand {
+	d := demand{columns: slices.Clone(s.of(j.wanted))}
+	for c, tested := range s.of(j.tested) {
+		d.columns[c] = d.columns[c] || tested
+	}
+	for _, l := range j.lookups {
+		d = d.and(s.keys(l.keys)...)
+	}
+	// No sieve goes to a side whose missing rows would turn up as NULLs.
+	d.sieves = moved(above, func(c int) int {
+		if c -= s.offset; c >= s.width || !s.left && !j.Kind.GivesRight() || j.keeps(j.other(s)) {
+			return -1
+		}
+		return c
+	})
+	return d
+}
+
+func (j *hashJoin) other(s side) side {
+	if s.left == j.build.left {
+		return j.probe
+	}
+	return j.build
+}
+
+func (r *run) join(ctx context.Context, n *ir.Join, d demand, s sink) error {
+	if n.Kind == ir.MatchJoin {
+		return notOverRows("vector matching")
+	}
+	j := newHashJoin(n, d)
+	j.held = r.account("a join")
+	defer j.held.close()
+	if err := r.buildJoin(ctx, j, j.demandOf(j.build, d.sieves)); err != nil {
+		return err
+	}
+	if j.rows.Rows == 0 && !j.keeps(j.probe) && !j.probe.node.Traits().Has(ir.Raises) {
+		return nil
+	}
+	probed := j.demandOf(j.probe, d.sieves)
+	probed.sieves = append(probed.sieves, j.sieves()...)
+	verdicts := make([][]verdict, r.env.Workers)
+	err := r.stream(ctx, j.probe.node, probed, func(l *lane) push {
+		if verdicts[l.worker] == nil && j.judges(j.build) {
+			verdicts[l.worker] = make([]verdict, j.rows.Rows)
+		}
+		return newProber(j, l, s(l), verdicts[l.worker]).push
+	})
+	if err != nil || !j.judges(j.build) {
+		return err
+	}
+	return r.finishBuild(ctx, j, verdicts, s)
+}
+
+func (r *run) buildJoin(ctx context.Context, j *hashJoin, d demand) error {
+	parts, err := r.gather(j.held, func(s sink) error { return r.extended(ctx, j.build.node, d, nil, s) })
+	if err != nil {
+		return err
+	}
+	j.rows = vector.Concat(j.build.width, parts)
+	for _, l := range j.lookups {
+		if err := j.index(ctx, l); err != nil {
+			return err
+		}
+	}
+	return j.held.add(int64(j.rows.Rows * r.env.Workers))
+}
+
+// index fills a lookup with the build rows, but for those that a NULL key keeps from matching.
+func (j *hashJoin) index(ctx context.Context, l *lookup) error {
+	exprs := j.build.keys(l.keys)
+	program, ids := kernel.Compile(exprs...), make([]int32, 0, j.rows.Rows)
+	l.table = newKeyTable(exprs)
+	var bytes int64
+	var own vector.Batch
+	var rows []int32
+	for from := 0; from < j.rows.Rows; from += vector.BatchRows {
+		part := j.rows.Slice(from, min(from+vector.BatchRows, j.rows.Rows))
+		columns, err := program.Run(part)
+		if err != nil {
+			return err
+		}
+		rows = append(rows[:0], vector.All(part.Rows)...)
+		for k, v := range columns {
+			if v.HasNulls() && !l.keys[k].NullsEqual {
+				rows = slices.DeleteFunc(rows, func(row int32) bool { return v.Nulls[row] })
+			}
+		}
+		found, _ := l.table.Insert(pickRows(&own, &vector.Batch{Rows: part.Rows, Columns: columns}, rows).Columns, len(rows))
+		for range part.Rows {
+			ids = append(ids, keys.Absent)
+		}
+		for i, row := range rows {
+			ids[from+int(row)] = found[i]
+		}
+		if err := j.held.update(&bytes, l.table.Bytes()+12*int64(len(ids))); err != nil {
+			return err
+		}
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+	}
+	if l.starts, l.rows = keys.Buckets(ids, l.table.Len()); len(l.rows) == l.table.Len() {
+		l.starts = nil
+	}
+	return nil
+}
+
+// sieves returns those that the probe side's rows must pass to have a partner, if others are of no use.
+func (j *hashJoin) sieves() (sieves []sieve) {
+	if j.keeps(j.probe) || len(j.lookups) > 1 || j.rows.Rows == 0 || j.OwnTraits().Has(ir.Raises) && j.Kind != ir.SingleJoin {
+		return nil
+	}
+	equalities := j.lookups[0].keys
+	built := j.build.keys(equalities)
+	for k, e := range j.probe.keys(equalities) {
+		from, to := columnOf(built[k]), columnOf(e)
+		if from >= 0 && to >= 0 && !equalities[k].NullsEqual && !e.Traits().Has(ir.Raises) && vector.KindOfType(e.Type()) == vector.Ints {
+			s := newSieve(j.rows.Columns[from])
+			s.column = to
+			sieves = append(sieves, s)
+		}
+	}
+	return sieves
+}
+
+// finishBuild emits what the build rows' verdicts call for, now that every probe row has been seen.
+func (r *run) finishBuild(ctx context.Context, j *hashJoin, found [][]verdict, s sink) error {
+	all := make([]int64, j.rows.Rows)
+	for _, verdicts := range found {
+		for row, v := range verdicts {
+			if j.Kind == ir.SingleJoin && v == matched && verdict(all[row]) == matched {
+				return errSecondPartner
+			}
+			all[row] = max(all[row], int64(v))
+		}
+	}
+	judged := &vector.Batch{Rows: j.rows.Rows, Columns: append(slices.Clip(j.rows.Columns), vector.Of(all...))}
+	d := demand{columns: append(slices.Clone(j.build.of(j.wanted)), true)}
+	return r.scan(ctx, wholeTable(table.FromBatches(judged), len(d.columns)), d, func(l *lane) push {
+		e := newSingles(j, j.build, s(l))
+		var verdicts []verdict
+		return func(b *vector.Batch) error {
+			verdicts = verdicts[:0]
+			for _, v := range vector.Values[int64](b.Columns[j.build.width]) {
+				verdicts = append(verdicts, verdict(v))
+			}
+			return e.emit(b, verdicts)
+		}
+	})
+}

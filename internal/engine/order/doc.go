@@ -1,0 +1,2 @@
+// Package order sorts the rows of some columns, on all cores.
+package order
