@@ -1,0 +1,152 @@
+package files
+
+import (
+	"context"
+	"math"
+
+	"github.com/asapd/asapd/internal/engine/keys"
+	"github.com/asapd/asapd/internal/engine/table"
+	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/ir"
+)
+
+// sampledRows is how many of a table's first rows its statistics are taken from.
+const sampledRows = 16 * vector.BatchRows
+
+// Stats estimates the table's size and columns, from Parquet's metadata and from the first rows.
+// It reads on every call, so keep the result.
+func (t *Table) Stats(ctx context.Context) (ir.Stats, error) {
+	samples := make([]columnSample, len(t.schema))
+	sampled, whole, err := t.sample(ctx, samples)
+	if err != nil {
+		return ir.Stats{}, err
+	}
+	stats := ir.Stats{Rows: float64(sampled)}
+	if !whole {
+		var rows int64
+		for _, m := range t.members {
+			rows += m.rowCount()
+		}
+		stats.Rows = max(stats.Rows, float64(rows))
+	}
+	for c, column := range t.schema {
+		s := samples[c].estimate(float64(sampled), stats.Rows)
+		if nulls, known := t.addMetadata(c, &s); known {
+			s.Nulls = nulls
+		}
+		if k := column.Type.Kind; (k == ir.Int64 || k == ir.Date) && s.Min != nil && !whole {
+			s.Distinct = min(s.Distinct, float64(s.Max.Int)-float64(s.Min.Int)+1)
+		}
+		stats.Columns = append(stats.Columns, s)
+	}
+	return stats, nil
+}
+
+func (t *Table) sample(ctx context.Context, samples []columnSample) (rows int, whole bool, err error) {
+	scan, err := t.Scan(ctx)
+	if err != nil {
+		return 0, false, err
+	}
+	defer scan.Close()
+	for rows < sampledRows && err == nil {
+		var m table.Morsel
+		if m, err = scan.Next(); m == nil {
+			return rows, true, err
+		}
+		for n := 1; n > 0 && rows < sampledRows && err == nil; rows += n {
+			n, err = m.Next()
+			for c := 0; c < len(samples) && n > 0; c++ {
+				// A bad cell must not fail a query that never reads it.
+				if v, err := m.Read(c, vector.All(n)); err == nil {
+					samples[c].add(v, t.schema[c].Type)
+				}
+			}
+		}
+		if m.Close(); err == nil {
+			err = ctx.Err()
+		}
+	}
+	return rows, false, err
+}
+
+type columnSample struct {
+	ir.ColumnStats
+	seen   *keys.Table
+	counts []int32
+	runs   float64 // stretches of equal neighbours
+}
+
+func (s *columnSample) add(v *vector.Vector, t ir.Type) {
+	if s.seen == nil {
+		s.seen = keys.NewTable([]vector.Kind{v.Kind()})
+	}
+	ids, fresh := s.seen.Insert([]*vector.Vector{v}, v.Len())
+	s.counts = vector.Extended(s.counts, s.seen.Len())
+	for i, id := range ids {
+		if v.IsNull(i) {
+			s.Nulls++
+			continue
+		}
+		s.counts[id]++
+		s.runs += float64(vector.Bit(i == 0 || id != ids[i-1]))
+		if s.Width += 8; v.Kind() == vector.Texts {
+			s.Width += float64(len(vector.Values[string](v)[i]) - 8)
+		}
+	}
+	for _, row := range fresh {
+		if value := v.Value(int(row), t); !value.Null {
+			widenBounds(&s.ColumnStats, value)
+		}
+	}
+}
+
+func widenBounds(s *ir.ColumnStats, v ir.Value) {
+	if s.Min == nil || v.Compare(*s.Min) < 0 {
+		s.Min = new(v)
+	}
+	if s.Max == nil || v.Compare(*s.Max) > 0 {
+		s.Max = new(v)
+	}
+}
+
+// estimate scales a sample up. The unseen values are estimated by Chao's formula, from how many were
+// seen once and twice; but where equal values stand together, every part of the table brings new ones.
+func (s *columnSample) estimate(sampled, rows float64) ir.ColumnStats {
+	out, scale := s.ColumnStats, rows/max(sampled, 1)
+	var seen, once, twice float64
+	for _, count := range s.counts {
+		seen, once, twice = seen+float64(vector.Bit(count > 0)), once+float64(vector.Bit(count == 1)), twice+float64(vector.Bit(count == 2))
+	}
+	out.Nulls, out.Width = s.Nulls*scale, s.Width/max(sampled-s.Nulls, 1)
+	const batches = sampledRows / vector.BatchRows
+	if out.Distinct = seen * scale; seen <= 1 {
+		out.Distinct = seen
+	} else if s.runs > seen+batches {
+		out.Distinct = min(out.Distinct, seen+once*(once-1)/(2*(twice+1)))
+	}
+	out.Distinct = math.Round(out.Distinct)
+	return out
+}
+
+// addMetadata widens s by Parquet's statistics, and returns their count of NULLs if all files have them.
+func (t *Table) addMetadata(column int, s *ir.ColumnStats) (nulls float64, known bool) {
+	known = true
+	for _, m := range t.members {
+		f, isParquet := m.reader.(*parquetFile)
+		at := m.positions[column]
+		if !isParquet || at < 0 || m.schema[at].Type != t.schema[column].Type {
+			known = false
+			continue
+		}
+		for group := range f.meta.RowGroups {
+			bounds, n := f.statistics(group, at)
+			if nulls += float64(n); bounds == nil {
+				known = known && n > 0
+				continue
+			}
+			widenBounds(s, bounds.Value(0, m.schema[at].Type))
+			widenBounds(s, bounds.Value(1, m.schema[at].Type))
+		}
+	}
+	return nulls, known
+}
