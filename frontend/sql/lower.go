@@ -7,6 +7,7 @@ import (
 
 	"github.com/asapd/asapd/frontend/sql/internal/logical"
 	"github.com/asapd/asapd/frontend/sql/internal/typing"
+	"github.com/asapd/asapd/internal/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -50,6 +51,9 @@ func Lower(text string, opts Options) (q ir.Query, err error) {
 func lowerTree(tree *pg.SelectStmt, opts Options) ir.Query {
 	b := &binder{opts: opts, uses: map[int]use{}, subqueries: map[int]*subquery{}}
 	r := b.query(tree, &scope{})
+	for _, c := range r.plan.Free() {
+		b.uses[c].at.fail(sqlstate.InternalError, "lowering lost the column %q; please report this query", b.uses[c].name)
+	}
 	return ir.Query{Root: r.plan.Node(), Names: r.names}
 }
 

@@ -139,11 +139,12 @@ func (b *binder) where(plan *logical.Plan, conditions []ir.Expr, g *grouped) *lo
 			first = append(first, c)
 		}
 	}
-	plan = logical.Filter(plan, first...)
+	// A subquery's column stays to the end, since BETWEEN reads one from two conditions.
+	wider := logical.Filter(plan, first...)
 	for _, c := range later {
-		plan = b.whereSubquery(plan, c, g)
+		wider = b.whereSubquery(wider, c, g)
 	}
-	return plan
+	return logical.Keep(wider, plan.Columns)
 }
 
 // whereSubquery makes a condition that is just an EXISTS or IN a semi join, and its negation an anti join.
@@ -154,12 +155,12 @@ func (b *binder) whereSubquery(plan *logical.Plan, condition ir.Expr, g *grouped
 	}
 	mark, ok := inner.(*ir.Ref)
 	if !ok || b.subqueries[mark.Index] == nil || b.subqueries[mark.Index].join.Kind != ir.MarkJoin {
-		return logical.Keep(logical.Filter(b.attachGuarded(plan, condition, nil, g), condition), plan.Columns)
+		return logical.Filter(b.attachGuarded(plan, condition, nil, g), condition)
 	}
 	wider, q := b.take(plan, mark, nil, g)
 	// NOT IN rejects a row whose test is NULL, which an anti join would keep.
 	if kind == ir.SemiJoin || q.join.Test == nil || logical.NotNull(q.join.Test, wider, q.plan) {
 		q.join, condition = logical.Join{Kind: kind, On: []ir.Expr{q.join.Test}}, nil
 	}
-	return logical.Keep(logical.Filter(b.Apply(q.join, wider, q.plan, nil), condition), plan.Columns)
+	return logical.Filter(b.Apply(q.join, wider, q.plan, nil), condition)
 }
