@@ -219,10 +219,10 @@ func (m *Model) cellBytes(s *coverage.State) (bytes float64) {
 
 // The sizes of what the store keeps beside the values.
 const (
-	blockInstants   = 120
-	rowBytes        = 72  // for a series in a block
+	blockInstants   = 128
+	rowBytes        = 88  // for a series in a block
 	labelBytes      = 100 // a raw series' labels; an aggregate's are about half
-	paneBytes       = 88
+	paneBytes       = 96
 	headSeriesBytes = 420 // headers and the newest samples, which are not compressed
 	headSampleBytes = 3
 )

@@ -61,7 +61,20 @@ type Query struct {
 	Accuracy *Accuracy     // overrides the workload's
 	Exact    bool          // a rule, which is exact whatever the accuracy
 
+	// Forms, if there are any, are the ways in which the query reaches the server, in place of Text,
+	// Every, Range and Step: a dashboard's panel at each zoom, and with "All" chosen. The first is
+	// the usual one. In PromQL, a matcher's value is $name for a variable that picks some of the
+	// label's values, and $__all for one that picks all.
+	Forms []Form
+
 	named bool // the user chose Name, so a second use of it is a mistake
+}
+
+// Form is one way in which a query is asked.
+type Form struct {
+	Text               string
+	Every, Range, Step time.Duration
+	Phase              time.Duration // how far past the multiples of Step its instants lie
 }
 
 // Skipped is a file or a query that was found but cannot be planned.

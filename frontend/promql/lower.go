@@ -154,7 +154,7 @@ var errNoMerge = errors.New("whether the upstream fails on series with equal lab
 // opaque leaves an expression to the upstream. One that reads the request's range means
 // something else when it is asked on its own grid, so it takes the whole query along.
 func (l *lowering) opaque(expr parser.Expr, why error) ir.Node {
-	if readsRequest(expr) {
+	if readsRequest(expr) || errors.Is(why, errNoMerge) {
 		l.whole = why.Error()
 	}
 	return ir.Opaque{Text: expr.String(), Reason: why.Error()}.Build()

@@ -1,0 +1,141 @@
+package prom
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"time"
+
+	"github.com/asapd/asapd/frontend/promql"
+	"github.com/asapd/asapd/internal/engine/series"
+	"github.com/asapd/asapd/ir"
+)
+
+// Dialect is everything about an upstream that decides what a query's answer is. States that were
+// built under one dialect are worthless under another.
+type Dialect struct {
+	Semantics series.Semantics
+	Syntax    promql.Options
+	// External holds the names of the upstream's external labels.
+	External []string
+	// WarnsOfSort says that a range query that sorts gets a warning.
+	WarnsOfSort bool
+	// Foreign says why the upstream's evaluation cannot be reproduced here; empty if it can.
+	Foreign string
+}
+
+// Profile is what is known of an upstream.
+type Profile struct {
+	Dialect
+	RemoteRead     bool
+	ScrapeInterval time.Duration
+	Lateness       time.Duration // how late a sample may arrive, by the upstream's intervals
+	Clock          time.Time     // the upstream's, when it was asked; zero if it does not tell
+}
+
+// DefaultProfile is a current Prometheus with its default settings, for when there is none to ask.
+func DefaultProfile() Profile {
+	return Profile{
+		Dialect:    Dialect{Semantics: series.Semantics{Lookback: 5 * time.Minute}, WarnsOfSort: true},
+		RemoteRead: true, ScrapeInterval: 15 * time.Second, Lateness: time.Minute,
+	}
+}
+
+// Probe learns an upstream's semantics from how it answers queries that need no data. Versions
+// cannot be trusted for that: some builds report none, and other systems report Prometheus's.
+func (c *Client) Probe(ctx context.Context) (Profile, error) {
+	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
+	defer cancel()
+	p := prober{ctx: ctx, client: c, profile: DefaultProfile()}
+	if _, err := c.Query(ctx, "1", series.Instant(probeTime)); err != nil {
+		return Profile{}, err
+	}
+	if p.accepts(`vector(1) default 2`, series.Instant(probeTime)) {
+		p.foreign("the upstream evaluates MetricsQL")
+	} else {
+		p.semantics()
+		p.syntax()
+	}
+	p.settings()
+	reader := Reader{Client: c}
+	_, err := reader.Select(ctx, ir.ScanAll(ir.MetricTable("asapd_probe")), probeTime, probeTime)
+	p.profile.RemoteRead = err == nil
+	p.note(err)
+	return p.profile, p.err
+}
+
+const probeTime = 6_000_000
+
+type prober struct {
+	ctx     context.Context //nolint:containedctx // it lives for one call of Probe
+	client  *Client
+	profile Profile
+	err     error // a failure that says nothing about the upstream's semantics
+}
+
+// note keeps an error unless it is a plain refusal.
+func (p *prober) note(err error) {
+	var refusal *Error
+	passing := errors.As(err, &refusal) && (refusal.Status == http.StatusTooManyRequests || refusal.Status > http.StatusNotImplemented)
+	if p.err == nil && (passing || errors.Is(err, ErrUnreachable)) {
+		p.err = err
+	}
+}
+
+func (p *prober) foreign(why string) {
+	if p.profile.Foreign == "" {
+		p.profile.Foreign = why
+	}
+}
+
+func (p *prober) accepts(query string, grid series.Grid) bool {
+	_, err := p.client.Query(p.ctx, query, grid)
+	p.note(err)
+	return err == nil
+}
+
+// gives reports whether a query's value is the older one. Any third answer makes the upstream foreign.
+func (p *prober) gives(query string, current, older float64) bool {
+	r, err := p.client.Query(p.ctx, query, series.Instant(probeTime))
+	p.note(err)
+	is := func(want float64) bool {
+		got := r.Series[0].Values[0]
+		return got == want || math.Abs(got-want) < 1e-9 || math.IsNaN(got) && math.IsNaN(want)
+	}
+	if err != nil || len(r.Series) != 1 || !is(current) && !is(older) {
+		p.foreign("the upstream's answer to " + query + " is like no known Prometheus's")
+		return false
+	}
+	return is(older)
+}
+
+func labelled(vector, name, value string) string {
+	return fmt.Sprintf(`label_replace(%s, %q, %q, "", "")`, vector, name, value)
+}
+
+func (p *prober) semantics() {
+	s := &p.profile.Semantics
+	s.ClosedWindows = p.gives(`count_over_time(vector(1)[1m:1m])`, 1, 2)
+	s.ZeroBeforeCap = p.gives(`increase((vector(time()-5942) >= 8)[150s:10s])`, 55, 58)
+	s.LoneValueIsFlat = p.gives(`stddev(vector(NaN))`, math.NaN(), 0)
+	s.AlwaysBlends = p.gives(`quantile(1, vector(1) or `+labelled("vector(Inf)", "a", "b")+`)`, math.Inf(1), math.NaN())
+	s.TinyBucketsCount = p.gives(`histogram_quantile(1, `+labelled("vector(1)", "le", "1")+` or `+
+		labelled("vector(1+1e-14)", "le", "2")+` or `+labelled("vector(1+1e-14)", "le", "+Inf")+`)`, 1, 2)
+}
+
+func (p *prober) syntax() {
+	s, two := &p.profile.Syntax, series.Grid{Start: probeTime - 60_000, Step: 60_000, Len: 2}
+	s.DotSkipsNewline = p.gives(`count(label_replace(`+labelled("vector(1)", "a", "x\ny")+`, "a", "", "a", "x.y") or vector(1))`, 1, 2)
+	s.ClassicSyntax = !p.accepts(`first_over_time(vector(1m)[60+60:1m]) + on ("a.b") vector(1_0)`, two)
+	// Two series that differ in one label, and never exist at the same instant.
+	apart := func(label string) string {
+		return "(" + labelled("vector(time()) < 6000", label, "x") + " or on (" + label + ") " + labelled("vector(time()) >= 6000", label, "y") + ")"
+	}
+	s.RelabelDoesNotMix = !p.accepts(labelled(apart("a"), "a", ""), two)
+	s.RangesDoNotMerge = !p.accepts("max_over_time("+apart(ir.MetricName)+"[30s:1m]) + -"+apart(ir.MetricName), two)
+	sorted, err := p.client.Query(p.ctx, "sort(vector(1))", two)
+	p.note(err)
+	p.profile.WarnsOfSort = len(sorted.Warnings) > 0
+}

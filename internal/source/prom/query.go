@@ -1,0 +1,150 @@
+package prom
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/asapd/asapd/internal/engine/series"
+	"github.com/asapd/asapd/internal/labelset"
+	"github.com/asapd/asapd/internal/samples"
+)
+
+// Result is the upstream's answer to a query.
+type Result struct {
+	series.Vector
+	Warnings, Infos []string
+	Partial         bool // a part of the upstream did not answer
+}
+
+// Query evaluates PromQL on a grid. A grid of one instant is asked as an instant query, which
+// keeps the order of its series.
+func (c *Client) Query(ctx context.Context, query string, grid series.Grid) (Result, error) {
+	path, params := "/api/v1/query", url.Values{"query": {query}, "time": {Seconds(grid.Start)}}
+	if grid.Len > 1 {
+		path, params = "/api/v1/query_range", url.Values{
+			"query": {query}, "start": {Seconds(grid.Start)}, "end": {Seconds(grid.End())}, "step": {milliseconds(grid.Step)},
+		}
+	}
+	e, err := c.call(ctx, http.MethodPost, path, params)
+	if err != nil {
+		return Result{}, err
+	}
+	v, err := ParseData(e.Data, grid)
+	return Result{Vector: v, Warnings: e.Warnings, Infos: e.Infos, Partial: e.IsPartial}, err
+}
+
+// ParseData reads the "data" of a query's answer, whose points must lie on the grid.
+func ParseData(data []byte, grid series.Grid) (v series.Vector, err error) {
+	v.Grid = grid
+	parsed := gjson.ParseBytes(data)
+	result := parsed.Get("result")
+	switch kind := parsed.Get("resultType").Str; kind {
+	case "scalar":
+		s := series.Series{Labels: labelset.Empty}
+		err = addPoint(&s, result, grid)
+		v.Series = append(v.Series, s)
+	case "vector", "matrix":
+		result.ForEach(func(_, item gjson.Result) bool {
+			var s series.Series
+			if s, err = parseSeries(item, grid); len(s.Values) > 0 {
+				v.Series = append(v.Series, s)
+			}
+			return err == nil
+		})
+	default:
+		err = fmt.Errorf("a result of type %q: %w", kind, samples.ErrUnsupported)
+	}
+	return v, err
+}
+
+func parseSeries(item gjson.Result, grid series.Grid) (s series.Series, err error) {
+	item.ForEach(func(key, field gjson.Result) bool {
+		switch key.Str {
+		case "metric":
+			var labels map[string]string
+			err = json.Unmarshal([]byte(field.Raw), &labels)
+			s.Labels = labelset.FromMap(labels)
+		case "value":
+			err = addPoint(&s, field, grid)
+		case "values":
+			field.ForEach(func(_, point gjson.Result) bool {
+				err = addPoint(&s, point, grid)
+				return err == nil
+			})
+		case "histogram", "histograms":
+			err = fmt.Errorf("a native histogram: %w", samples.ErrUnsupported)
+		}
+		return err == nil
+	})
+	return s, err
+}
+
+func addPoint(s *series.Series, point gjson.Result, grid series.Grid) error {
+	var pair []gjson.Result
+	point.ForEach(func(_, part gjson.Result) bool { pair = append(pair, part); return true })
+	if len(pair) != 2 {
+		return errors.New("the upstream sent a malformed point")
+	}
+	t := int64(math.Round(pair[0].Num * 1000))
+	value, err := strconv.ParseFloat(pair[1].Str, 64)
+	i, j := grid.Between(t, t)
+	if len(s.Values) == 0 {
+		s.From = i
+	}
+	if err != nil || i == j || i < s.From+len(s.Values) {
+		return fmt.Errorf("the upstream sent the point %s, which was not asked for", point.Raw)
+	}
+	for s.From+len(s.Values) < i {
+		s.Values = append(s.Values, series.Absent)
+	}
+	s.Values = append(s.Values, value)
+	return nil
+}
+
+// MaxSeries is the most series of one metric that are listed for statistics.
+const MaxSeries = 200_000
+
+// Series lists the series that a selector has had in [from, to], at most MaxSeries of them.
+func (c *Client) Series(ctx context.Context, selector string, from, to int64) ([]labelset.Set, error) {
+	e, err := c.call(ctx, http.MethodPost, "/api/v1/series", url.Values{
+		"match[]": {selector}, "start": {Seconds(from)}, "end": {Seconds(to)}, "limit": {strconv.Itoa(MaxSeries)},
+	})
+	if err != nil {
+		return nil, err
+	}
+	var all []labelset.Set
+	labels := map[string]string{}
+	gjson.ParseBytes(e.Data).ForEach(func(_, item gjson.Result) bool {
+		clear(labels)
+		item.ForEach(func(name, value gjson.Result) bool { labels[name.Str] = value.Str; return true })
+		all = append(all, labelset.FromMap(labels))
+		return len(all) < MaxSeries
+	})
+	return all, nil
+}
+
+// LabelNames lists the labels that a selector's series have.
+func (c *Client) LabelNames(ctx context.Context, selector string) ([]string, error) {
+	return c.list(ctx, "/api/v1/labels", url.Values{"match[]": {selector}})
+}
+
+// MetricNames lists the upstream's metrics.
+func (c *Client) MetricNames(ctx context.Context) ([]string, error) {
+	return c.list(ctx, "/api/v1/label/__name__/values", nil)
+}
+
+func (c *Client) list(ctx context.Context, path string, params url.Values) (names []string, err error) {
+	e, err := c.call(ctx, http.MethodGet, path, params)
+	if err == nil {
+		err = json.Unmarshal(e.Data, &names)
+	}
+	return names, err
+}

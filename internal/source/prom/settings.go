@@ -1,0 +1,84 @@
+package prom
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/common/model"
+	"github.com/tidwall/gjson"
+	"go.yaml.in/yaml/v3"
+)
+
+// harmless are the PromQL features that change no answer of a query that works without them.
+var harmless = []string{
+	"promql-at-modifier", "promql-negative-offset", "promql-per-step-stats", "promql-experimental-functions",
+	"promql-duration-expr", "promql-extended-range-selectors", "promql-binop-fill-modifiers",
+}
+
+func changesAnswers(feature string) bool {
+	return feature == "use-start-timestamps" || feature == "type-and-unit-labels" ||
+		strings.HasPrefix(feature, "promql-") && !slices.Contains(harmless, feature)
+}
+
+type intervals struct {
+	ScrapeInterval     model.Duration    `yaml:"scrape_interval"`
+	ScrapeTimeout      model.Duration    `yaml:"scrape_timeout"`
+	EvaluationInterval model.Duration    `yaml:"evaluation_interval"`
+	RuleQueryOffset    model.Duration    `yaml:"rule_query_offset"`
+	ExternalLabels     map[string]string `yaml:"external_labels"`
+}
+
+func (p *prober) get(path string, params url.Values) gjson.Result {
+	e, err := p.client.call(p.ctx, http.MethodGet, path, params)
+	p.note(err)
+	return gjson.ParseBytes(e.Data)
+}
+
+// settings reads the upstream's flags, configuration and clock.
+func (p *prober) settings() {
+	flags := p.get("/api/v1/status/flags", nil).Map()
+	lookback, err := model.ParseDuration(flags["query.lookback-delta"].Str)
+	if err != nil {
+		p.foreign("the upstream does not tell its lookback")
+	}
+	p.profile.Semantics.Lookback = cmp.Or(time.Duration(lookback), p.profile.Semantics.Lookback)
+	for feature := range strings.FieldsFuncSeq(flags["enable-feature"].Str, func(r rune) bool { return strings.ContainsRune(",[] ", r) }) {
+		if changesAnswers(feature) {
+			p.foreign("the upstream runs with --enable-feature=" + feature)
+		}
+	}
+	if now := p.get("/api/v1/query", url.Values{"query": {"time()"}}).Get("result.0"); now.Type == gjson.Number {
+		p.profile.Clock = time.UnixMilli(int64(now.Num * 1000))
+	}
+
+	var config struct {
+		Global intervals
+		Jobs   []intervals `yaml:"scrape_configs"`
+	}
+	text := p.get("/api/v1/status/config", nil).Get("yaml")
+	if !text.Exists() || yaml.Unmarshal([]byte(text.Str), &config) != nil {
+		p.foreign("the upstream does not show its configuration")
+	}
+	p.profile.Syntax.SubqueryStep = time.Duration(config.Global.EvaluationInterval)
+	if p.profile.External = slices.Sorted(maps.Keys(config.Global.ExternalLabels)); len(p.profile.External) > maxExternal {
+		p.foreign(fmt.Sprintf("the upstream has more than %d external labels", maxExternal))
+	}
+	var scrapes []time.Duration
+	for _, job := range config.Jobs {
+		interval := time.Duration(cmp.Or(job.ScrapeInterval, config.Global.ScrapeInterval))
+		scrapes = append(scrapes, interval)
+		p.profile.Lateness = max(p.profile.Lateness, 2*interval+time.Duration(cmp.Or(job.ScrapeTimeout, config.Global.ScrapeTimeout)))
+	}
+	if slices.Sort(scrapes); len(scrapes) > 0 && scrapes[0] > 0 {
+		p.profile.ScrapeInterval = scrapes[(len(scrapes)-1)/2]
+	}
+	for _, interval := range p.get("/api/v1/rules", url.Values{"exclude_alerts": {"true"}}).Get("groups.#.interval").Array() {
+		p.profile.Lateness = max(p.profile.Lateness, time.Duration(2*interval.Num*float64(time.Second))+time.Duration(config.Global.RuleQueryOffset))
+	}
+}
