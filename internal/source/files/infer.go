@@ -64,6 +64,7 @@ type evidence struct {
 	commaSeparated   bool
 	semicolons       bool
 
+	first    witness
 	twoWays  witness // reads differently under the two conventions
 	spoiler  witness // made text of what had been something else
 	nullWord witness
@@ -77,10 +78,16 @@ func (e *evidence) add(c cell, path string, line int) {
 	if c.form == jsonValue && (c.text[0] == '{' || c.text[0] == '[') {
 		e.nested = true
 	}
+	text := trim(c.content())
 	if e.isText() {
+		// The odd cell may also be the very first.
+		if e.values == 1 && text != "" {
+			if e.values++; !strings.HasPrefix(c.text, `"`) && looksLikeValue(text) {
+				e.spoiler = e.first
+			}
+		}
 		return
 	}
-	text := trim(c.content())
 	switch {
 	case c.form == jsonValue && c.text[0] == '"':
 		// The writer has said that this is no number.
@@ -100,7 +107,7 @@ func (e *evidence) add(c cell, path string, line int) {
 	if e.addNumber(text) || e.addTime(text) {
 		e.twoWays.keepFirst(path, line, text)
 	}
-	if e.isText() && e.values > 0 {
+	if e.first.keepFirst(path, line, text); e.isText() && e.values > 0 {
 		e.spoiler.keepFirst(path, line, c.text)
 	}
 	e.values++
@@ -169,7 +176,7 @@ func (e *evidence) decide(name string, h habits, notes *notes) reading {
 	case e.values == 0:
 		return text
 	case e.isText():
-		note(e.spoiler, "the column is read as text, because %s is not of the type of the cells above it")
+		note(e.spoiler, "the column is read as text, because %s is not of the type of its other cells")
 		return text
 	case !e.notBool:
 		r.typ = ir.Bool.Type()
