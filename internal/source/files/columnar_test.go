@@ -1,0 +1,141 @@
+package files
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math"
+	"math/big"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/compress"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+
+	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/ir"
+)
+
+func must[T any](v T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return v
+}
+
+func asParquet(record arrow.RecordBatch, options ...parquet.WriterProperty) string {
+	var b bytes.Buffer
+	w := must(pqarrow.NewFileWriter(record.Schema(), &b, parquet.NewWriterProperties(options...), pqarrow.DefaultWriterProps()))
+	must(0, errors.Join(w.Write(record), w.Close()))
+	return b.String()
+}
+
+func asArrow(record arrow.RecordBatch) (file, stream string) {
+	var a, b bytes.Buffer
+	f, s := must(ipc.NewFileWriter(&a, ipc.WithSchema(record.Schema()))), ipc.NewWriter(&b, ipc.WithSchema(record.Schema()))
+	must(0, errors.Join(f.Write(record), f.Close(), s.Write(record), s.Close()))
+	return a.String(), b.String()
+}
+
+func randomRows(r *rand.Rand, n int) (arrow.RecordBatch, [][]ir.Value) {
+	types := []ir.Type{ir.Int64.Type(), ir.Int64.Type(), ir.Text.Type(), ir.Float64.Type(), ir.Date.Type(), ir.TimestampTZ.Type(), ir.DecimalType(30, 3), ir.Bool.Type()}
+	var schema ir.Schema
+	rows := make([][]ir.Value, n)
+	for c, t := range types {
+		schema = append(schema, ir.Column{Name: fmt.Sprint("c", c), Type: t})
+		spread, nullShare := int64(1)<<r.IntN(18), []float64{0, 0, 0.3, 0.999}[r.IntN(4)]
+		for i := range rows {
+			v := ir.Value{Type: t, Int: r.Int64N(spread) - 5}
+			switch {
+			case c == 0:
+				v.Int = int64(i)
+			case r.Float64() < nullShare:
+				v = ir.NullValue(t)
+			case t.Kind == ir.Text:
+				v = ir.TextValue(fmt.Sprint("é", v.Int))
+			case t.Kind == ir.Float64:
+				v = ir.FloatValue(float64(v.Int) / 3)
+			case t.Kind == ir.Decimal:
+				v = ir.DecimalValue(t, new(big.Int).Lsh(big.NewInt(v.Int), 60))
+			case t.Kind == ir.Bool:
+				v.Int &= 1
+			}
+			rows[i] = append(rows[i], v)
+		}
+	}
+	return must(vector.FromRows(schema, rows).ToRecord(vector.ArrowSchema(schema))), rows
+}
+
+func TestParquetReadsWhatArrowWrites(t *testing.T) {
+	for seed := range 24 {
+		r := rand.New(rand.NewPCG(uint64(seed), 1))
+		record, rows := randomRows(r, 12_000)
+		options := []parquet.WriterProperty{
+			parquet.WithDictionaryDefault(seed%4 > 0), parquet.WithDictionaryPageSizeLimit(1 << (8 + r.IntN(12))),
+			parquet.WithDataPageSize(1 << (8 + r.IntN(10))), parquet.WithBatchSize(1 + r.Int64N(1500)), parquet.WithMaxRowGroupLength(2000 + r.Int64N(9000)),
+			parquet.WithDataPageVersion(parquet.DataPageVersion(r.IntN(2))),
+			parquet.WithCompression([]compress.Compression{compress.Codecs.Uncompressed, compress.Codecs.Snappy, compress.Codecs.Zstd}[seed%3]),
+		}
+		if seed%8 == 0 {
+			options = append(options, parquet.WithEncodingFor("c1", parquet.Encodings.DeltaBinaryPacked), parquet.WithEncodingFor("c2", parquet.Encodings.DeltaByteArray))
+		}
+		f := must(Open(t.Context(), write(t, t.TempDir(), "data", asParquet(record, options...))))
+		id, from := f.Columns().Ref(0), r.Int64N(12_000)
+		late := ir.Predicate(ir.Ge, id, ir.NewConst(ir.IntValue(from)))
+		thin := ir.Predicate(ir.IsNotNull, f.Columns().Ref(2))
+		if got := must(query(t.Context(), f)); !slices.EqualFunc(got, rows, slices.Equal) {
+			t.Fatalf("seed %d: the rows differ", seed)
+		}
+		want := slices.DeleteFunc(rows[from:], func(row []ir.Value) bool { return row[2].Null })
+		if got := must(query(t.Context(), f, late, thin)); !slices.EqualFunc(got, want, slices.Equal) {
+			t.Fatalf("seed %d: the filtered rows differ", seed)
+		}
+		stats := must(f.Stats(t.Context()))
+		if c := stats.Columns[0]; stats.Rows != 12_000 || c.Distinct != 12_000 || c.Min.Int != 0 || c.Max.Int != 11_999 || c.Nulls != 0 {
+			t.Fatalf("seed %d: %v rows, and for the id %+v", seed, stats.Rows, c)
+		}
+	}
+}
+
+func TestStatisticsDoNotHideNaN(t *testing.T) {
+	schema := ir.Schema{{Name: "x", Type: ir.Float64.Type()}}
+	batch := vector.Batch{Rows: 2, Columns: []*vector.Vector{vector.Of(1, math.NaN())}}
+	f := must(Open(t.Context(), write(t, t.TempDir(), "data", asParquet(must(batch.ToRecord(vector.ArrowSchema(schema)))))))
+	if rows := must(query(t.Context(), f, ir.Predicate(ir.Gt, schema.Ref(0), ir.NewConst(ir.FloatValue(5))))); len(rows) != 1 {
+		t.Errorf("got %v, want the NaN", rows)
+	}
+}
+
+func TestOtherArrowTypes(t *testing.T) {
+	var fields []arrow.Field
+	for i, t := range []arrow.DataType{
+		arrow.PrimitiveTypes.Int8, arrow.PrimitiveTypes.Uint32, arrow.PrimitiveTypes.Uint64, arrow.PrimitiveTypes.Float32,
+		&arrow.Decimal128Type{Precision: 9, Scale: 2}, arrow.FixedWidthTypes.Timestamp_ms, arrow.FixedWidthTypes.Timestamp_ns,
+		arrow.ListOf(arrow.PrimitiveTypes.Int64), &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int32, ValueType: arrow.BinaryTypes.String},
+	} {
+		fields = append(fields, arrow.Field{Name: string(rune('a' + i)), Type: t, Nullable: true})
+	}
+	record, _, err := array.RecordFromJSON(memory.DefaultAllocator, arrow.NewSchema(fields, nil), strings.NewReader(`[{"a": -1, "b": 4294967295,
+		"c": "18446744073709551615", "d": 0.5, "e": "-1.25", "f": 1500, "g": -1, "h": [1, null], "i": "x"}, {}]`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := "a:bigint b:bigint c:numeric(20,0) d:double e:numeric(9,2) f:timestamptz g:timestamptz h:jsonb i:text | -1 4294967295 18446744073709551615 0.5 -1.25 " +
+		"1970-01-01 00:00:01.5+00 1969-12-31 23:59:59.999999+00 [1, null] x |" + strings.Repeat(" NULL", len(fields))
+	file, stream := asArrow(record)
+	for i, content := range []string{file, stream, asParquet(record), gzipped(asParquet(record)), gzipped(stream)} {
+		if got, remarks := show(t.Context(), write(t, t.TempDir(), "data", content)); got != want {
+			t.Errorf("format %d: %s\n got %s\nwant %s", i, remarks, got, want)
+		}
+		if got, remarks := show(t.Context(), write(t, t.TempDir(), "cut", content[:len(content)*2/3])); got != "" || !strings.Contains(remarks, "cut: ") {
+			t.Errorf("format %d, truncated: got %q, %q", i, got, remarks)
+		}
+	}
+}
