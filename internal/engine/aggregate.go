@@ -8,7 +8,6 @@ import (
 
 	"github.com/asapd/asapd/internal/engine/aggregate"
 	"github.com/asapd/asapd/internal/engine/kernel"
-	"github.com/asapd/asapd/internal/engine/keys"
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/ir"
 )
@@ -58,12 +57,15 @@ func (r *run) aggregate(ctx context.Context, n *ir.Aggregate, d demand, s sink) 
 
 // mergeGroupers merges pairs side by side until one is left.
 func mergeGroupers(ctx context.Context, groupers []*grouper) (*grouper, error) {
+	workers := len(groupers)
 	for len(groupers) > 1 {
 		slices.SortStableFunc(groupers, func(a, b *grouper) int { return b.sets[0].count - a.sets[0].count })
 		half := (len(groupers) + 1) / 2
 		var merges errgroup.Group
 		for i, other := range groupers[half:] {
-			merges.Go(func() error { return guarded(func() error { return groupers[i].merge(ctx, other) }) })
+			merges.Go(func() error {
+				return guarded(func() error { return groupers[i].merge(ctx, other, half == 1, workers) })
+			})
 		}
 		if err := merges.Wait(); err != nil {
 			return nil, err
@@ -112,7 +114,7 @@ func newGrouper(n *ir.Aggregate, held *account) *grouper {
 		g.sets = append(g.sets, newGrouping(n, set))
 	}
 	if len(n.Sets) == 0 {
-		g.sets = append(g.sets, newGrouping(n, wholeTable(nil, len(n.Keys)).columns))
+		g.sets = append(g.sets, newGrouping(n, firstColumns(len(n.Keys))))
 	}
 	return g
 }
@@ -176,17 +178,19 @@ func (g *grouper) count() error {
 	return g.held.update(&g.bytes, bytes)
 }
 
-func (g *grouper) merge(ctx context.Context, other *grouper) error {
+func (g *grouper) merge(ctx context.Context, other *grouper, last bool, workers int) error {
 	for i, set := range g.sets {
 		from := other.sets[i]
 		from.table = nil
-		into := make([]int32, 0, from.count)
-		for at := 0; at < from.count; at += vector.BatchRows {
-			if err := ctx.Err(); err != nil {
-				return err
-			}
-			part := from.keys.Slice(at, min(at+vector.BatchRows, from.count))
-			into = append(into, set.assign(part.Columns, part.Rows)...)
+		into := make([]int32, from.count)
+		var err error
+		if last && len(set.positions) > 0 {
+			err = set.absorb(ctx, from, into, workers)
+		} else {
+			err = from.eachBatch(ctx, 0, 1, func(at int, b *vector.Batch) { copy(into[at:], set.assign(b.Columns, b.Rows)) })
+		}
+		if err != nil {
+			return err
 		}
 		for m, acc := range set.measures {
 			acc.Merge(from.measures[m], into)
@@ -195,75 +199,4 @@ func (g *grouper) merge(ctx context.Context, other *grouper) error {
 	}
 	_ = g.held.update(&other.bytes, 0) // Giving back cannot fail.
 	return g.count()
-}
-
-// grouping is the groups of one grouping set.
-type grouping struct {
-	positions []int // its keys, among the aggregate's
-	table     *keys.Table
-	count     int
-	keys      vector.Batch // of each group's first row
-	keyBytes  int64
-	measures  []aggregate.Accumulator
-
-	current []int32 // the group of each row of the batch in hand
-	fresh   vector.Batch
-}
-
-func newGrouping(n *ir.Aggregate, positions []int) *grouping {
-	var exprs []ir.Expr
-	for _, k := range positions {
-		exprs = append(exprs, n.Keys[k])
-	}
-	// Without keys there is one group, even over no rows.
-	set := &grouping{positions: positions, table: newKeyTable(exprs), count: vector.Bit(len(positions) == 0)}
-	for _, m := range n.Measures {
-		acc := aggregate.New(m)
-		acc.Grow(set.count)
-		set.measures = append(set.measures, acc)
-	}
-	return set
-}
-
-// assign returns the group of each row, making those that are new.
-func (set *grouping) assign(columns []*vector.Vector, n int) []int32 {
-	if len(columns) == 0 {
-		return vector.Zeros(n)
-	}
-	groups, fresh := set.table.Insert(columns, n)
-	if len(fresh) > 0 {
-		set.keyBytes += set.keys.Append(pickRows(&set.fresh, &vector.Batch{Rows: n, Columns: columns}, fresh))
-		set.count += len(fresh)
-		for _, m := range set.measures {
-			m.Grow(set.count)
-		}
-	}
-	return groups
-}
-
-func (set *grouping) result(ctx context.Context, n *ir.Aggregate) (*vector.Batch, error) {
-	out, leftOut := &vector.Batch{Rows: set.count}, int64(0)
-	if set.table = nil; set.count == 0 {
-		return out, nil
-	}
-	for k, e := range n.Keys {
-		if at := slices.Index(set.positions, k); at >= 0 {
-			out.Columns = append(out.Columns, set.keys.Columns[at])
-			continue
-		}
-		nulls := &vector.Vector{}
-		nulls.SetAllNull(vector.KindOfType(e.Type()), set.count)
-		out.Columns, leftOut = append(out.Columns, nulls), leftOut|1<<k
-	}
-	for _, m := range set.measures {
-		result, err := m.Result(ctx)
-		if err != nil {
-			return nil, err
-		}
-		out.Columns = append(out.Columns, result)
-	}
-	if len(n.Sets) > 0 {
-		out.Columns = append(out.Columns, vector.Of(slices.Repeat([]int64{leftOut}, set.count)...))
-	}
-	return out, nil
 }

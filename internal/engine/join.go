@@ -214,6 +214,10 @@ func (j *hashJoin) index(ctx context.Context, l *lookup) error {
 			}
 		}
 		found, _ := l.table.Insert(pickRows(&own, &vector.Batch{Rows: part.Rows, Columns: columns}, rows).Columns, len(rows))
+		// A key that starts out unique, or nearly, tends to stay so.
+		if from == 8*vector.BatchRows && l.table.Len() > from/2 {
+			l.table.Reserve(int(int64(j.rows.Rows) * int64(l.table.Len()) / int64(from+part.Rows)))
+		}
 		for range part.Rows {
 			ids = append(ids, keys.Absent)
 		}

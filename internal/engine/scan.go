@@ -21,11 +21,15 @@ type source struct {
 }
 
 func wholeTable(t table.Table, width int) *source {
-	src := &source{table: t, width: width}
-	for c := range width {
-		src.columns = append(src.columns, c)
+	return &source{table: t, width: width, columns: firstColumns(width)}
+}
+
+func firstColumns(n int) []int {
+	columns := make([]int, n)
+	for c := range columns {
+		columns[c] = c
 	}
-	return src
+	return columns
 }
 
 func (r *run) leaf(n ir.Node) (*source, error) {

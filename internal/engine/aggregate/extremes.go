@@ -70,7 +70,7 @@ func numberExtreme[T int64 | float64](greatest bool, compare func(a, b T) int) F
 		for i, x := range vector.Values[T](args[0])[:len(groups)] {
 			switch s := &states[groups[i]]; {
 			case s.seen && (greatest && x < s.value || !greatest && x > s.value):
-			case !s.seen || x == s.value || compare(x, s.value) > 0 == greatest:
+			case !s.seen || x <= s.value || x > s.value || compare(x, s.value) > 0 == greatest: // Only NaN needs the call.
 				*s = extreme[T]{x, true}
 			}
 		}

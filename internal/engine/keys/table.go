@@ -37,6 +37,9 @@ func NewTable(kinds []vector.Kind) *Table {
 // Len returns the number of distinct rows.
 func (t *Table) Len() int { return t.words.count }
 
+// Reserve makes room for that many rows in all, which saves growing step by step.
+func (t *Table) Reserve(rows int) { t.words.reserve(max(rows-t.Len(), 0)) }
+
 // Bytes returns the memory that the table holds.
 func (t *Table) Bytes() int64 {
 	bytes := 8 * int64(len(t.words.slots))

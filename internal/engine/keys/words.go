@@ -75,6 +75,7 @@ func (t *wordTable) reserve(more int) {
 		return
 	}
 	old, slots := t.slots, make([]uint64, stride<<(64-shift))
+	clear(slots) // A fresh page that is read before it is written faults twice.
 	for ; len(old) > 0; old = old[stride:] {
 		if old[0] == 0 {
 			continue

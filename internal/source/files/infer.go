@@ -169,7 +169,7 @@ func (e *evidence) decide(name string, h habits, notes *notes) reading {
 		}
 	}
 	var r reading
-	ok := true
+	var ok bool
 	switch {
 	case e.nested:
 		return reading{typ: ir.JSON.Type()}

@@ -19,6 +19,7 @@ import (
 
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/internal/pgtext"
 	"github.com/asapd/asapd/internal/source/files/pages"
 	"github.com/asapd/asapd/ir"
 )
@@ -54,8 +55,11 @@ func openParquet(in *input) (*parquetFile, error) {
 		leaf := -1
 		if field.IsLeaf() {
 			column := f.meta.Schema.Column(field.ColIndex)
-			if _, isInterval := column.LogicalType().(schema.IntervalLogicalType); isInterval {
+			switch column.LogicalType().(type) { // The Arrow library takes these for bytes.
+			case schema.IntervalLogicalType:
 				f.schema[i].Type = ir.Interval.Type()
+			case schema.JSONLogicalType:
+				f.schema[i].Type = ir.JSON.Type()
 			}
 			if pages.Supports(column, f.schema[i].Type) {
 				leaf = field.ColIndex
@@ -82,6 +86,12 @@ func (f *parquetFile) scan() (table.Scan, error) {
 	s := &parquetScan{parquetFile: f, handle: handle}
 	s.users.Store(1)
 	return s, err
+}
+
+// reader returns one with a position of its own, since workers cannot share one.
+func (s *parquetScan) reader(properties *parquet.ReaderProperties) (*file.Reader, error) {
+	section := io.NewSectionReader(s.handle, 0, s.meta.GetSourceFileSize())
+	return file.NewParquetReader(section, file.WithMetadata(s.meta), file.WithReadProps(properties))
 }
 
 func (s *parquetScan) Close() {
@@ -143,11 +153,11 @@ func (g *rowGroup) Read(column int, rows []int32) (v *vector.Vector, err error) 
 func (g *rowGroup) open(column int) (columnReader, error) {
 	f := g.scan
 	if leaf := f.leaves[column]; leaf >= 0 {
-		chunk, err := f.meta.RowGroup(g.number).ColumnChunk(leaf)
+		whole, err := f.reader(pages.Properties())
 		if err != nil {
 			return nil, err
 		}
-		if r, err := pages.Open(f.handle, f.meta.Schema.Column(leaf), chunk, f.schema[column].Type); r != nil || err != nil {
+		if r, err := pages.Open(whole.RowGroup(g.number), leaf, f.schema[column].Type); r != nil || err != nil {
 			return r, err
 		}
 	}
@@ -161,6 +171,7 @@ func (g *rowGroup) open(column int) (columnReader, error) {
 type generalReader struct {
 	column *pqarrow.ColumnReader
 	at     int
+	json   bool // it may come as bytes
 	picked vector.Vector
 }
 
@@ -168,12 +179,7 @@ func (g *rowGroup) openGeneral(column int) (columnReader, error) {
 	heap := memory.NewGoAllocator() // Vectors point into the buffers.
 	properties := parquet.NewReaderProperties(heap)
 	properties.BufferedStreamEnabled = true
-	// A section reader has a position of its own, so workers do not share one.
-	info, err := g.scan.handle.Stat()
-	if err != nil {
-		return nil, err
-	}
-	r, err := file.NewParquetReader(io.NewSectionReader(g.scan.handle, 0, info.Size()), file.WithMetadata(g.scan.meta), file.WithReadProps(properties))
+	r, err := g.scan.reader(properties)
 	if err != nil {
 		return nil, err
 	}
@@ -186,7 +192,7 @@ func (g *rowGroup) openGeneral(column int) (columnReader, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &generalReader{column: readers[0]}, nil
+	return &generalReader{column: readers[0], json: g.scan.schema[column].Type.Kind == ir.JSON}, nil
 }
 
 func appendLeaves(leaves []int, field pqarrow.SchemaField) []int {
@@ -214,6 +220,9 @@ func (r *generalReader) Read(from, n int, rows []int32) (*vector.Vector, error) 
 	all := &vector.Vector{}
 	for _, a := range chunks.Chunks() {
 		part, err := fromArrow(a)
+		if r.json && typeOf(a.DataType()).Kind != ir.JSON {
+			part, err = each(a, func(i int) (string, error) { return pgtext.NormalJSON(plainText(a, i)) })
+		}
 		if err != nil {
 			return nil, err
 		}

@@ -164,6 +164,9 @@ func intCodec(column *schema.Column, t ir.Type) codec {
 	}
 	switch logical := column.LogicalType().(type) {
 	case schema.TimestampLogicalType:
+		if !t.Kind.IsTimestamp() {
+			return nil
+		}
 		switch logical.TimeUnit() {
 		case schema.TimeUnitMillis:
 			return fixed(8, fromMillis)

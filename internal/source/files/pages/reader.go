@@ -5,13 +5,10 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
-	"github.com/apache/arrow-go/v18/parquet/metadata"
-	"github.com/apache/arrow-go/v18/parquet/schema"
 
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/ir"
@@ -25,26 +22,28 @@ type Reader interface {
 	Close()
 }
 
+// Properties returns those to open a file with, so that it is read a page at a time into reused buffers.
+func Properties() *parquet.ReaderProperties {
+	properties := parquet.NewReaderProperties(&buffers)
+	properties.BufferedStreamEnabled, properties.BufferSize = true, 4096
+	return properties
+}
+
 // Open returns a reader for a chunk of a supported column, or nil if it has another encoding.
-func Open(source io.ReaderAt, column *schema.Column, chunk *metadata.ColumnChunkMetaData, t ir.Type) (Reader, error) {
+func Open(group *file.RowGroupReader, leaf int, t ir.Type) (Reader, error) {
+	chunk, err := group.MetaData().ColumnChunk(leaf)
+	if err != nil {
+		return nil, err
+	}
 	known := []parquet.Encoding{parquet.Encodings.Plain, parquet.Encodings.PlainDict, parquet.Encodings.RLEDict, parquet.Encodings.RLE, parquet.Encodings.BitPacked}
 	if slices.ContainsFunc(chunk.Encodings(), func(e parquet.Encoding) bool { return !slices.Contains(known, e) }) {
 		return nil, nil
 	}
-	start := chunk.DataPageOffset()
-	if chunk.HasDictionaryPage() && chunk.DictionaryPageOffset() > 0 {
-		start = min(start, chunk.DictionaryPageOffset())
-	}
-	properties := parquet.NewReaderProperties(&buffers)
-	properties.BufferedStreamEnabled, properties.BufferSize = true, 4096
-	stream, err := properties.GetStream(source, start, chunk.TotalCompressedSize())
+	pages, err := group.GetColumnPageReader(leaf)
 	if err != nil {
 		return nil, err
 	}
-	pages, err := file.NewPageReader(stream, chunk.NumValues(), chunk.Compression(), &buffers, nil)
-	if err != nil {
-		return nil, err
-	}
+	column := group.MetaData().Schema.Column(leaf)
 	return codecFor(column, t).reader(pageSource{pages: pages, optional: column.MaxDefinitionLevel() > 0}), nil
 }
 
