@@ -91,6 +91,13 @@ func shareOfAccuracy(root ir.Node, accuracy ir.Guarantee) ir.Guarantee {
 	return accuracy // one of its estimates alone may still do
 }
 
+// CanEstimate reports whether a plan has a measure that a sketch could answer at an accuracy.
+func CanEstimate(root ir.Node, accuracy ir.Guarantee) bool {
+	share := shareOfAccuracy(root, accuracy)
+	g := ir.GuaranteeOf(ir.Transform(root, func(n ir.Node) ir.Node { return sketched(n, share) }))
+	return g.Kind != ir.Exact && g.Meets(accuracy)
+}
+
 // sketched returns an aggregate with an estimate for each measure that has one at that accuracy.
 func sketched(n ir.Node, accuracy ir.Guarantee) ir.Node {
 	a, ok := n.(*ir.Aggregate)

@@ -2,6 +2,7 @@ package pass2
 
 import (
 	"slices"
+	"time"
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/ir"
@@ -94,7 +95,9 @@ func (p *proposer) proposeRaw(n *ir.Sample, g coverage.Grid) {
 }
 
 func (p *proposer) proposeSteps(def ir.Node, g coverage.Grid, observed []string, origin string) {
-	if coverage.Storable(def) {
+	long := false // what is computed from panes does not meet its raw series, so cannot observe them
+	coverage.EachSample(def, func(n *ir.Sample, _, _ time.Duration) { long = long || n.Range > coverage.LongWindow })
+	if coverage.Storable(def) && (observed == nil || !long) {
 		p.propose(&coverage.State{Kind: coverage.Steps, Def: def, Step: g.Step, Phase: g.Phase, Retention: g.Range, Observed: observed, Origin: origin})
 	}
 }

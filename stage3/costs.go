@@ -165,7 +165,8 @@ func (m *Model) overPanes(n *ir.Sample, panes *coverage.State, g coverage.Grid) 
 	return m.Rows(n) * (3*c.Row + (float64(n.Range/panes.Step)+m.samples(panes.Step)*(1+points(g)/2))*c.Sample)
 }
 
-func (m *Model) rawSeries(root ir.Node) (series float64) {
+// RawSeries returns how many series or rows a plan's scans choose, and at least 1.
+func (m *Model) RawSeries(root ir.Node) (series float64) {
 	ir.Walk(root, func(n ir.Node) {
 		if _, ok := n.(*ir.Scan); ok {
 			series += m.Rows(n)
@@ -183,7 +184,7 @@ func (m *Model) cover(n ir.Node, cover coverage.Cover, g coverage.Grid) float64 
 	} else if ok && s.Kind == coverage.Panes {
 		return stored*c.Row + m.overPanes(sample, s, g)
 	}
-	read := min(stored, max(m.Rows(n), stored*m.rawSeries(n)/m.rawSeries(s.Def)))
+	read := min(stored, max(m.Rows(n), stored*m.RawSeries(n)/m.RawSeries(s.Def)))
 	operators := 0.0
 	ir.Walk(cover.Plan, func(ir.Node) { operators++ })
 	cell := m.cellBytes(s) / 8

@@ -118,8 +118,14 @@ func (c *Client) call(ctx context.Context, method, path string, params url.Value
 	return e, nil
 }
 
-// Seconds spells a time or a duration in milliseconds as the API takes it.
-func Seconds(ms int64) string { return strconv.FormatFloat(float64(ms)/1000, 'f', -1, 64) }
+// Seconds spells a time in milliseconds as the API takes it. A fraction is spelled as a date,
+// which no parser has to round.
+func Seconds(ms int64) string {
+	if ms%1000 == 0 {
+		return strconv.FormatInt(ms/1000, 10)
+	}
+	return time.UnixMilli(ms).UTC().Format(time.RFC3339Nano)
+}
 
 func milliseconds(ms int64) string { return strconv.FormatInt(ms, 10) + "ms" }
 

@@ -1,0 +1,254 @@
+package planner
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/prometheus/common/model"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/pass2"
+	"github.com/asapd/asapd/stage3"
+	"github.com/asapd/asapd/workload"
+)
+
+// ask is one form of one query, lowered.
+type ask struct {
+	query int // in the plan
+	usual bool
+	stage3.Query
+}
+
+// job is one planning of a workload.
+type job struct {
+	*Setting
+	workload *workload.Workload
+	plan     *Plan
+	asks     []ask
+	splitter *coverage.Splitter
+	model    *stage3.Model
+	records  map[ir.ID]State // by definition; without its text if it has none
+}
+
+// Plan chooses the states for a workload. A query that is not valid is listed as skipped.
+func (s *Setting) Plan(ctx context.Context, w *workload.Workload) (*Plan, error) {
+	j, err := s.start(ctx, w)
+	if err != nil {
+		return nil, err
+	}
+	choice := j.choose(j.queries())
+	if err := j.record(choice); err != nil {
+		return nil, err
+	}
+	j.plan.AtOnePercent = j.atOnePercent()
+	return j.plan, nil
+}
+
+// Candidates returns the states that Pass 2 proposes for a workload.
+func (s *Setting) Candidates(ctx context.Context, w *workload.Workload) ([]State, error) {
+	j, err := s.start(ctx, w)
+	if err != nil {
+		return nil, err
+	}
+	all := []State{}
+	for _, spec := range j.propose(j.queries()) {
+		state := j.sized(spec)
+		if err := j.bind(&state); err != nil {
+			return nil, err
+		}
+		all = append(all, state)
+	}
+	return all, nil
+}
+
+// Curve returns the workload's total cost at each of several budgets.
+func (s *Setting) Curve(ctx context.Context, w *workload.Workload, budgets []int64) ([]float64, error) {
+	j, err := s.start(ctx, w)
+	if err != nil {
+		return nil, err
+	}
+	return stage3.Curve(j.splitter, j.model, j.queries(), j.propose(j.queries()), budgets), nil
+}
+
+func (s *Setting) start(ctx context.Context, w *workload.Workload) (*job, error) {
+	j := &job{Setting: s, workload: w, splitter: coverage.NewSplitter(), records: map[ir.ID]State{}, plan: &Plan{
+		Version: FormatVersion, Budget: Memory(w), Queries: []Query{}, States: []State{}, Skipped: []Skip{},
+		Accuracy: boundOf(Accuracy(orDefault(w.Accuracy, workload.Accuracy{}), w.Confidence)),
+	}}
+	for _, skipped := range w.Skipped {
+		j.plan.Skipped = append(j.plan.Skipped, Skip(skipped))
+	}
+	lowered := map[string][]ir.Node{}
+	for _, q := range w.Queries {
+		if err := j.admit(q, lowered); err != nil {
+			j.plan.Skipped = append(j.plan.Skipped, Skip{q.File, q.Name, q.Text, err.Error()})
+		}
+	}
+	// Series that churn make a state over a long range wider, but its sparse blocks hardly larger.
+	past, roots := 5*time.Minute, make([]ir.Node, len(j.asks))
+	for i, a := range j.asks {
+		past, roots[i] = max(past, min(a.Grid.Range, 6*time.Hour)), a.Plans[0]
+	}
+	census, err := s.newCensus(ctx, roots, past)
+	if err != nil {
+		return nil, err
+	}
+	if s.Series == nil && slices.ContainsFunc(roots, isPromQL) {
+		j.plan.Notes = append(j.plan.Notes, fmt.Sprintf(
+			"There is no upstream to ask, so each metric is taken to have %d series and each label %d values.", ir.DefaultSeries, ir.DefaultLabelValues))
+	}
+	timing := TimingOf(w, s.Profile)
+	j.model = &stage3.Model{
+		Costs: cmp.Or(s.Costs, stage3.DefaultCosts), Rows: census.rows, ScrapeInterval: s.Profile.ScrapeInterval,
+		Lookback: s.Profile.Semantics.Lookback, Cycle: timing.Cycle(), Unsealed: timing.Unsealed(),
+	}
+	return j, nil
+}
+
+func isPromQL(root ir.Node) bool { return root.Traits().Has(ir.OnGrid) }
+
+// admit lowers each form of a query. Only its usual form has to be valid.
+func (j *job) admit(q workload.Query, lowered map[string][]ir.Node) error {
+	accuracy := Accuracy(j.workload.AccuracyOf(q), j.workload.Confidence)
+	for i, form := range formsOf(q) {
+		key := fmt.Sprint(q.Language, len(q.Forms) > 0, form.Text)
+		if lowered[key] == nil {
+			l, err := j.Lower(q, form.Text)
+			if err != nil && i == 0 {
+				return err
+			} else if err != nil {
+				continue
+			}
+			lowered[key] = j.plansFor(l.Root)
+		}
+		plans, grid := lowered[key], gridOf(form)
+		if !isPromQL(plans[0]) {
+			grid = coverage.Grid{}
+		} else if j.workload.Retention != nil && !grid.Instant {
+			grid.Range = min(grid.Range, *j.workload.Retention)
+		}
+		if i == 0 {
+			j.plan.Queries = append(j.plan.Queries, entry(q, form, grid, accuracy, plans[0]))
+		}
+		j.asks = append(j.asks, ask{len(j.plan.Queries) - 1, i == 0, stage3.Query{
+			Plans: plans, Grid: grid, Accuracy: accuracy, Frequency: 1 / cmp.Or(form.Every, workload.DefaultEvery).Seconds(),
+		}})
+	}
+	return nil
+}
+
+// plansFor returns the equal plans among which Stage 3 chooses, the lowered one first.
+func (s *Setting) plansFor(lowered ir.Node) []ir.Node { return []ir.Node{lowered} }
+
+func entry(q workload.Query, form workload.Form, grid coverage.Grid, accuracy ir.Guarantee, root ir.Node) Query {
+	e := Query{
+		Name: q.Name, Language: string(q.Language), Text: q.Text, File: q.File, Line: q.Line, Group: q.Group, States: []string{},
+		Every: model.Duration(form.Every), Range: model.Duration(form.Range), Step: model.Duration(grid.Step), Accuracy: boundOf(accuracy),
+	}
+	if form.Text != q.Text {
+		e.Asked = form.Text
+	}
+	ir.Walk(root, func(n ir.Node) {
+		if o, ok := n.(*ir.Opaque); ok {
+			e.Opaque = append(e.Opaque, o.Reason)
+		}
+	})
+	return e
+}
+
+func (j *job) queries() []stage3.Query {
+	all := make([]stage3.Query, len(j.asks))
+	for i, a := range j.asks {
+		all[i] = a.Query
+	}
+	return all
+}
+
+// whyNoPromQLStates says why nothing can be computed from this upstream's samples, if so.
+func (s *Setting) whyNoPromQLStates() string {
+	if !s.Profile.RemoteRead {
+		return cmp.Or(s.Profile.Foreign, "the upstream has no remote read")
+	}
+	return s.Profile.Foreign
+}
+
+// propose runs Pass 2, and keeps the candidates whose definitions can be written down.
+func (j *job) propose(queries []stage3.Query) []*coverage.State {
+	shared := make([]pass2.Query, len(queries))
+	for i, q := range queries {
+		shared[i] = pass2.Query{Plans: q.Plans, Grid: q.Grid, Accuracy: q.Accuracy}
+	}
+	all := slices.DeleteFunc(pass2.Propose(j.splitter, shared, j.model.Lookback), func(s *coverage.State) bool {
+		return s.Kind != coverage.Table && j.whyNoPromQLStates() != "" || j.described(s).Definition == ""
+	})
+	for _, s := range all {
+		if s.Kind == coverage.Steps && j.workload.Retention != nil {
+			s.Retention = max(s.Retention, *j.workload.Retention)
+		}
+	}
+	return all
+}
+
+func (j *job) choose(queries []stage3.Query) stage3.Choice {
+	return stage3.Choose(j.splitter, j.model, queries, j.propose(queries), j.plan.Budget)
+}
+
+// described returns a state's record. Spelling a definition is checked by lowering it again, so
+// that is done once for all the states that have it.
+func (j *job) described(spec *coverage.State) State {
+	state, ok := j.records[spec.Def.ID()]
+	if !ok {
+		var err error
+		if state, err = j.describe(spec); err != nil {
+			state.Definition = ""
+		}
+		j.records[spec.Def.ID()] = state
+	}
+	state.Kind, state.Family, state.Observed, state.Rule = spec.Kind, familyOf(spec), spec.Observed, spec.Origin
+	state.Step, state.Phase = model.Duration(spec.Step), model.Duration(spec.Phase)
+	state.Retention, state.Delay = model.Duration(spec.Retention), model.Duration(spec.Delay)
+	return state
+}
+
+func (j *job) sized(spec *coverage.State) State {
+	state := j.described(spec)
+	state.Bytes, state.Rows, state.Upkeep = int64(j.model.Bytes(spec)), int64(math.Ceil(j.model.Rows(spec.Def))), j.model.Upkeep(spec)
+	if state.RawSeries = int64(j.model.RawSeries(spec.Def)); spec.Kind == coverage.Head {
+		state.Upkeep += j.model.Feed(spec)
+	}
+	return state
+}
+
+// atOnePercent plans the exact queries that have an estimate both ways.
+func (j *job) atOnePercent() *Gain {
+	loose := Accuracy(workload.Accuracy{Kind: workload.Relative, Epsilon: 0.01}, j.workload.Confidence)
+	var exact, approximate []stage3.Query
+	gain := &Gain{}
+	for _, a := range j.asks {
+		if a.Accuracy.Kind == ir.Exact && pass2.CanEstimate(a.Plans[0], loose) {
+			exact = append(exact, a.Query)
+			a.Accuracy = loose
+			if approximate = append(approximate, a.Query); a.usual {
+				gain.Queries++
+			}
+		}
+	}
+	if len(exact) == 0 {
+		return nil
+	}
+	measure := func(queries []stage3.Query) (cost float64, bytes int64) {
+		choice := j.choose(queries)
+		for _, s := range choice.States {
+			bytes += int64(j.model.Bytes(s))
+		}
+		return choice.Total, bytes
+	}
+	gain.ExactCost, gain.ExactBytes = measure(exact)
+	gain.Cost, gain.Bytes = measure(approximate)
+	return gain
+}

@@ -1,0 +1,174 @@
+package planner
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/asapd/asapd/frontend/promql"
+	"github.com/asapd/asapd/internal/engine/series"
+	"github.com/asapd/asapd/internal/labelset"
+	"github.com/asapd/asapd/internal/samples"
+	"github.com/asapd/asapd/ir"
+)
+
+// census counts the series of PromQL subplans by running them on the upstream's real label sets,
+// with one made-up sample each. Conditions on values are taken to keep everything.
+type census struct {
+	metrics   map[string][]samples.Series // by name; a selector without one is filed under its text
+	evaluator *series.Evaluator
+	estimator *ir.Estimator
+	outlines  map[ir.ID]ir.Node
+	counts    map[ir.ID]float64
+}
+
+func selectorOf(scan *ir.Scan) string {
+	if scan.Table.Name != "" {
+		scan = ir.ScanAll(scan.Table)
+	}
+	return promql.Selector(scan)
+}
+
+// newCensus lists the series of every metric that the plans read, over the time that they reach back.
+func (s *Setting) newCensus(ctx context.Context, roots []ir.Node, past time.Duration) (*census, error) {
+	c := &census{estimator: ir.NewEstimator(), outlines: map[ir.ID]ir.Node{}, counts: map[ir.ID]float64{}}
+	if s.Series == nil {
+		return c, nil
+	}
+	c.metrics = map[string][]samples.Series{}
+	c.evaluator = series.NewEvaluator(series.Env{Semantics: series.Semantics{Lookback: time.Minute}, Raw: c})
+	var selectors []string
+	for _, root := range roots {
+		ir.Walk(root, func(n ir.Node) {
+			if scan, ok := n.(*ir.Scan); ok && scan.Table.Metric {
+				selectors = append(selectors, selectorOf(scan))
+			}
+		})
+	}
+	slices.Sort(selectors)
+	var mu sync.Mutex
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(4)
+	one := samples.Points{T: []int64{0}, V: []float64{1}}
+	for _, selector := range slices.Compact(selectors) {
+		group.Go(func() error {
+			sets, err := s.Series(ctx, selector, past)
+			if err != nil {
+				return fmt.Errorf("listing the series of %s: %w", selector, err)
+			}
+			all := make([]samples.Series, len(sets))
+			for i, set := range sets {
+				all[i] = samples.Series{Labels: set, Tail: one}
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			c.metrics[selector] = all
+			return nil
+		})
+	}
+	return c, group.Wait()
+}
+
+// Select implements [samples.Source].
+func (c *census) Select(_ context.Context, scan *ir.Scan, _, _ int64) ([]samples.Series, error) {
+	all, ok := c.metrics[selectorOf(scan)]
+	if !ok {
+		return nil, fmt.Errorf("the series of %s were not listed", promql.Selector(scan))
+	}
+	return all, nil
+}
+
+// rows implements stage3.Model.Rows.
+func (c *census) rows(n ir.Node) float64 {
+	scan, isScan := n.(*ir.Scan)
+	if c.metrics == nil || !n.Traits().Has(ir.OnGrid) && !(isScan && scan.Table.Metric) {
+		return c.estimator.Rows(n)
+	}
+	count, ok := c.counts[n.ID()]
+	if !ok {
+		if isScan {
+			n = ir.Sample{Input: n, Fn: ir.Latest}.Build()
+		}
+		count = c.estimator.Rows(n)
+		if r, _ := c.evaluator.Relation(context.Background(), c.outline(n), series.Instant(0)); r != nil {
+			count = float64(len(r.Rows))
+		}
+		if c.counts[n.ID()] = count; isScan {
+			c.counts[scan.ID()] = count
+		}
+	}
+	return count
+}
+
+// outline returns a plan with the same series as n at any time, which reads no values and cannot fail.
+func (c *census) outline(n ir.Node) ir.Node {
+	out, ok := c.outlines[n.ID()]
+	if !ok {
+		out = c.strip(ir.MapInputs(n, c.outline))
+		c.outlines[n.ID()] = out
+	}
+	return out
+}
+
+func (c *census) strip(n ir.Node) ir.Node {
+	switch n := n.(type) {
+	case *ir.Scan:
+		return n.MapExprs(func(e ir.Expr) ir.Expr { return c.bindVariables(n, e) })
+	case *ir.Sample:
+		input := n.Input
+		if n.Step == 0 {
+			input = ir.Sample{Input: input, Fn: ir.Latest}.Build()
+		}
+		return ir.Select(input, n.Labels(), ir.TimeColumn, ir.ValueColumn)
+	case *ir.Filter:
+		return ir.Where(n.Input, slices.DeleteFunc(ir.Conjuncts(n.Predicate), func(e ir.Expr) bool {
+			return len(e.Columns()) == 0 || slices.ContainsFunc(e.Columns(), func(i int) bool { return n.Input.Schema()[i].Type.Kind == ir.Float64 })
+		})...)
+	case *ir.Unique, *ir.Sort, *ir.Limit: // over a range, any series may reach the top
+		return n.Inputs()[0]
+	case *ir.Opaque:
+		return ir.Instants{}.Build()
+	case *ir.Aggregate:
+		counted := *n
+		counted.Measures = make([]ir.Measure, len(n.Measures))
+		for i := range counted.Measures {
+			counted.Measures[i] = ir.Measure{Fn: ir.PromGroup, Type: ir.Float64.Type(), Args: []ir.Expr{ir.NewConst(ir.FloatValue(1))}}
+		}
+		return counted.Build()
+	case *ir.Join:
+		if n.Kind == ir.MatchJoin {
+			plain := *n
+			plain.Kind = ir.InnerJoin
+			return plain.Build()
+		}
+	}
+	return n
+}
+
+// bindVariables gives each of a scan's variables the value that one real series has.
+func (c *census) bindVariables(scan *ir.Scan, where ir.Expr) ir.Expr {
+	if !where.Traits().Has(ir.Parametric) {
+		return where
+	}
+	fixed := slices.DeleteFunc(ir.Conjuncts(where), func(e ir.Expr) bool { return e.Traits().Has(ir.Parametric) })
+	example := labelset.Empty
+	if keep, err := series.Keeper(ir.AllOf(fixed...)); err == nil {
+		all := c.metrics[selectorOf(scan)]
+		if i := slices.IndexFunc(all, func(s samples.Series) bool { return keep(s.Labels) }); i >= 0 {
+			example = all[i].Labels
+		}
+	}
+	for _, e := range ir.Conjuncts(where) {
+		if match := ir.CallOf(e, ir.Matches); match != nil {
+			if p, ok := match.Args[1].(*ir.Param); ok && p.Name != ir.AllValues {
+				value := example.Get(ir.LabelNames(ir.CallOf(match.Args[0], ir.LabelOf))[0])
+				fixed = append(fixed, ir.Predicate(ir.Eq, match.Args[0], ir.NewConst(ir.TextValue(value))))
+			}
+		}
+	}
+	return ir.AllOf(fixed...)
+}

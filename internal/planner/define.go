@@ -1,0 +1,151 @@
+package planner
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/prometheus/common/model"
+	"github.com/zeebo/xxh3"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/frontend/promql"
+	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/workload"
+)
+
+// topAggregate returns the aggregate that a definition ends in, or nil.
+func topAggregate(def ir.Node) *ir.Aggregate {
+	if p, ok := def.(*ir.Project); ok && !slices.ContainsFunc(p.Exprs[min(1, len(p.Exprs)):], func(e ir.Expr) bool { _, plain := e.(*ir.Ref); return !plain }) {
+		def = p.Input
+	}
+	a, _ := def.(*ir.Aggregate)
+	return a
+}
+
+var median = ir.NewConst(ir.FloatValue(0.5))
+
+// spell returns a definition as text. PromQL has no summaries, so one is written as the median
+// that it could give, with its sketch beside it.
+func (s *Setting) spell(state *coverage.State) (language workload.Language, text string, sketch *Sketch, err error) {
+	def := state.Def
+	if scan, ok := def.(*ir.Scan); ok && scan.Table.Metric {
+		def = ir.Sample{Input: scan, Fn: ir.Latest}.Build()
+	}
+	if a := topAggregate(def); a != nil && len(a.Measures) == 1 && a.Measures[0].Fn == ir.Summarize {
+		m := a.Measures[0]
+		sketch = (*Sketch)(&m.Sketch)
+		def = ir.VectorAggregate(a.Input, a.Keys, ir.Measure{Fn: ir.PromQuantile, Type: ir.Float64.Type(), Args: []ir.Expr{m.Args[0], median}})
+	}
+	text, err = promql.Spell(def, s.Profile.Syntax)
+	return workload.PromQL, text, sketch, err
+}
+
+// definition lowers a state's text again.
+func (s *Setting) definition(state *State) (ir.Node, error) {
+	lowered, err := s.Lower(workload.Query{Language: workload.Language(state.Language)}, state.Definition)
+	if err != nil {
+		return nil, err
+	}
+	def := lowered.Root
+	switch state.Kind {
+	case coverage.Head, coverage.Panes:
+		if sample, ok := def.(*ir.Sample); ok && sample.Fn == ir.Latest && (state.Step > 0) == (state.Kind == coverage.Panes) {
+			return sample.Input, nil
+		}
+	case coverage.Steps:
+		a := topAggregate(def)
+		if !coverage.Storable(def) || state.Step < model.Duration(time.Millisecond) {
+			break
+		}
+		if state.Sketch == nil {
+			return def, nil
+		}
+		if a != nil {
+			if parts, ok := a.Measures[0].Summarized(ir.Sketch(*state.Sketch)); ok {
+				return ir.VectorAggregate(a.Input, a.Keys, parts.Measures[0]), nil
+			}
+		}
+	case coverage.Table:
+	}
+	return nil, errors.New("it does not suit its kind and step")
+}
+
+// describe returns the part of a state's record that follows from its definition.
+func (s *Setting) describe(spec *coverage.State) (State, error) {
+	language, text, sketch, err := s.spell(spec)
+	return State{Language: string(language), Definition: text, Sketch: sketch, Keys: keysOf(spec.Def), Selection: selectionOf(spec.Def)}, err
+}
+
+// bind gives a state its id and its definition in the IR, both from its text alone.
+func (s *Setting) bind(state *State) error {
+	def, err := s.definition(state)
+	if err != nil {
+		return fmt.Errorf("the state %q: %w", state.Definition, err)
+	}
+	identity := fmt.Sprintf("%q %q %q %q %v %d %d %d %q", s.Upstream, s.Tenant, state.Kind, state.Definition, state.Sketch, state.Step, state.Phase, state.Delay, state.Observed)
+	state.ID = fmt.Sprintf("s%012x", xxh3.HashString(identity)>>16)
+	state.Spec = &coverage.State{
+		ID: state.ID, Kind: state.Kind, Def: def, Observed: state.Observed, Origin: state.Rule,
+		Step: time.Duration(state.Step), Phase: time.Duration(state.Phase), Retention: time.Duration(state.Retention), Delay: time.Duration(state.Delay),
+	}
+	return nil
+}
+
+func familyOf(s *coverage.State) string {
+	a := topAggregate(s.Def)
+	switch {
+	case s.Kind == coverage.Head:
+		return "samples"
+	case s.Kind == coverage.Panes:
+		return "runs"
+	case a == nil:
+		return "result"
+	}
+	var names []string
+	for _, m := range a.Measures {
+		name := strings.TrimPrefix(m.Fn.Name, "prom_")
+		if m.Sketch.Family != "" {
+			name = string(m.Sketch.Family)
+		}
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+	}
+	return strings.Join(names, "+")
+}
+
+// keysOf names what tells a state's rows apart. "*" stands for whatever labels the series have.
+func keysOf(def ir.Node) []string {
+	if a := topAggregate(def); a != nil && !def.Traits().Has(ir.OnGrid) {
+		return ir.NewPrinter().Names(a)[:len(a.Keys)]
+	}
+	keys := ir.PossibleLabels(def, func(string) []string { return []string{"*"} })
+	if slices.Contains(keys, "*") {
+		return []string{"*"}
+	}
+	return append([]string{}, keys...)
+}
+
+func selectionOf(def ir.Node) string {
+	var all []string
+	ir.Walk(def, func(n ir.Node) {
+		scan, ok := n.(*ir.Scan)
+		if !ok || scan.Where == nil {
+			return
+		}
+		var text string
+		if scan.Table.Metric {
+			text = promql.Selector(scan)
+			text = text[strings.Index(text, "{"):]
+		} else {
+			text = ir.FormatExpr(scan.Where, ir.NewPrinter().Names(ir.ScanAll(scan.Table)))
+		}
+		if !slices.Contains(all, text) {
+			all = append(all, text)
+		}
+	})
+	return strings.Join(all, ", ")
+}

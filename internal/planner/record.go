@@ -1,0 +1,101 @@
+package planner
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/stage3"
+)
+
+// record writes Stage 3's choice into the plan. Each query's source is found by routing it, as a
+// request would be, so the plan cannot promise what serving does not do.
+func (j *job) record(choice stage3.Choice) error {
+	p := j.plan
+	for _, spec := range choice.States {
+		state := j.sized(spec)
+		if err := j.bind(&state); err != nil {
+			return err
+		}
+		p.States, p.Bytes = append(p.States, state), p.Bytes+state.Bytes
+	}
+	p.Cost = Cost{Total: choice.Total, Baseline: choice.Baseline, LowerBound: choice.LowerBound}
+	if choice.Total > 0 {
+		p.Cost.Gap = 1 - choice.LowerBound/choice.Total
+	}
+	j.connect(p)
+	for _, a := range j.asks {
+		p.router.require(a.Plans[0], a.Accuracy)
+	}
+	for i, a := range j.asks {
+		q, outcome := &p.Queries[a.query], choice.Queries[i]
+		route := p.router.route(j.splitter, a.Plans, a.Grid, a.Accuracy, nil)
+		for _, s := range route.States {
+			if s.Saves += a.Frequency * (outcome.Baseline - outcome.Cost) / float64(len(route.States)); !slices.Contains(s.Consumers, q.Name) {
+				s.Consumers = append(s.Consumers, q.Name)
+			}
+		}
+		if a.usual {
+			j.recordQuery(q, a, route, outcome)
+		}
+	}
+	if len(p.States) == 0 && slices.ContainsFunc(choice.Queries, func(o stage3.Outcome) bool {
+		return slices.ContainsFunc(o.Candidates, func(v stage3.Verdict) bool { return v.OverBudget })
+	}) {
+		p.Notes = append(p.Notes, "No state that would pay fits the budget of "+stage3.FormatBytes(float64(p.Budget))+", so every query is forwarded.")
+	}
+	return nil
+}
+
+func (j *job) recordQuery(q *Query, a ask, route *Route, outcome stage3.Outcome) {
+	q.Source, q.Guarantee = route.Source, route.Guarantee.String()
+	q.Seconds, q.BaselineSeconds, q.SpeedUp = outcome.Cost, outcome.Baseline, outcome.Baseline/outcome.Cost
+	for _, s := range route.States {
+		q.States = append(q.States, s.ID)
+	}
+	for _, v := range outcome.Candidates {
+		record := j.described(v.State)
+		var guarantee ir.Guarantee
+		if top := topAggregate(v.State.Def); top != nil {
+			for _, m := range top.Measures {
+				guarantee = guarantee.Weaker(m.Sketch.Guarantee())
+			}
+		}
+		q.Candidates = append(q.Candidates, Candidate{
+			Definition: record.Definition, Kind: string(record.Kind), Family: record.Family, Rule: record.Rule, Guarantee: guarantee.String(),
+			Chosen: v.Chosen, Seconds: v.Cost, Upkeep: v.Upkeep, Bytes: int64(v.Bytes), Reason: v.Reason,
+		})
+	}
+	if route.Source != FromState {
+		q.Reason = j.whyNot(q, a, outcome)
+	}
+}
+
+func (j *job) whyNot(q *Query, a ask, outcome stage3.Outcome) string {
+	useful := slices.DeleteFunc(slices.Clone(outcome.Candidates), func(v stage3.Verdict) bool { return v.Chosen || v.Cost >= outcome.Cost })
+	switch {
+	case isPromQL(a.Plans[0]) && j.whyNoPromQLStates() != "":
+		return j.whyNoPromQLStates()
+	case len(q.Opaque) > 0:
+		return q.Opaque[0]
+	case len(useful) > 0:
+		best := slices.MinFunc(useful, func(a, b stage3.Verdict) int {
+			if a.OverBudget != b.OverBudget {
+				return map[bool]int{true: -1, false: 1}[a.OverBudget]
+			}
+			return cmp.Compare(a.Upkeep+a.Cost/time.Duration(q.Every).Seconds(), b.Upkeep+b.Cost/time.Duration(q.Every).Seconds())
+		})
+		return "the best state for it was not built: " + best.Reason
+	case len(outcome.Candidates) > 0:
+		return "no state would answer it sooner"
+	case !isPromQL(a.Plans[0]):
+		return "it has no aggregate that a state could hold"
+	case j.model.RawSeries(a.Plans[0]) <= 1:
+		return "it reads hardly any series, so a state would save nothing"
+	case slices.ContainsFunc(a.Plans, func(n ir.Node) bool { return !coverage.Storable(n) && !n.Traits().Has(ir.Parametric) }):
+		return "its values depend on the range that is asked for, or on the order of series"
+	}
+	return "it aggregates nothing, so a state would only copy the raw samples"
+}

@@ -1,0 +1,253 @@
+package planner
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/frontend/promql"
+	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/stage3"
+)
+
+// Router rewrites queries to read a plan's states. It needs no statistics and is safe for concurrent use.
+type Router struct {
+	setting    *Setting
+	plan       *Plan
+	index      *coverage.Index
+	positions  map[string]int
+	heads      map[string][]*State // by metric
+	accuracies map[ir.ID]ir.Guarantee
+	retentions []time.Duration // the step states', sorted
+	grids      []coverage.Grid // the step states' steps and phases
+}
+
+func newRouter(s *Setting, p *Plan, splitter *coverage.Splitter) *Router {
+	r := &Router{setting: s, plan: p, positions: map[string]int{}, heads: map[string][]*State{}, accuracies: map[ir.ID]ir.Guarantee{}}
+	specs := make([]*coverage.State, len(p.States))
+	for i, state := range p.States {
+		if scan, ok := state.Spec.Def.(*ir.Scan); ok && state.Kind == coverage.Head {
+			r.heads[scan.Table.Name] = append(r.heads[scan.Table.Name], &p.States[i])
+		}
+		if specs[i], r.positions[state.ID] = state.Spec, i; state.Kind == coverage.Steps {
+			r.retentions = append(r.retentions, state.Spec.Retention)
+			if g := (coverage.Grid{Step: state.Spec.Step, Phase: state.Spec.Phase}); !slices.Contains(r.grids, g) {
+				r.grids = append(r.grids, g)
+			}
+		}
+	}
+	slices.Sort(r.retentions)
+	r.retentions, r.index = slices.Compact(r.retentions), coverage.NewIndex(splitter, specs, s.Profile.Semantics.Lookback)
+	return r
+}
+
+// State returns the plan's state with an id, or nil.
+func (r *Router) State(id string) *State {
+	if i, ok := r.positions[id]; ok {
+		return &r.plan.States[i]
+	}
+	return nil
+}
+
+// Heads returns the plan's heads of a metric.
+func (r *Router) Heads(metric string) []*State { return r.heads[metric] }
+
+// require records a query's accuracy. Of several for the same query, the strictest holds.
+func (r *Router) require(root ir.Node, accuracy ir.Guarantee) {
+	if known, ok := r.accuracies[root.ID()]; ok && !accuracy.Meets(known) {
+		if !known.Meets(accuracy) { // a bound on rank and one on value: only exact meets both
+			known = ir.Guarantee{}
+		}
+		accuracy = known
+	}
+	r.accuracies[root.ID()] = accuracy
+}
+
+// Grid describes a request's instants so that requests that are routed alike are described alike.
+// A step of 0 is an instant query; age is how long ago the first instant is.
+func (r *Router) Grid(start time.Time, step, age time.Duration) coverage.Grid {
+	since := time.Duration(start.UnixMilli()) * time.Millisecond
+	if step > 0 {
+		g := coverage.Grid{Step: step, Phase: (since%step + step) % step}
+		if i, _ := slices.BinarySearch(r.retentions, age-step-time.Minute); i < len(r.retentions) {
+			g.Range = r.retentions[i]
+		}
+		return g
+	}
+	if slices.ContainsFunc(r.grids, func(g coverage.Grid) bool { return since >= 0 && (since-g.Phase)%g.Step == 0 }) {
+		return coverage.Grid{Instant: true, Phase: since}
+	}
+	return coverage.Grid{Instant: true, Phase: -1}
+}
+
+// Route is how a query is answered.
+type Route struct {
+	Source    string
+	Plan      ir.Node // nil if the source is the upstream
+	States    []*State
+	Guarantee ir.Guarantee
+	Reason    string // why not wholly from states
+}
+
+// Usable tells the router whether a state may answer now, given what a cover assumes of it.
+type Usable func(state *State, assumes []coverage.Assumption) bool
+
+// Route finds the states that answer a lowered query. With exact, no estimate is used whatever the
+// query's accuracy.
+func (r *Router) Route(root ir.Node, g coverage.Grid, exact bool, usable Usable) *Route {
+	accuracy, ok := r.accuracies[root.ID()]
+	if !ok {
+		accuracy = r.plan.Accuracy.Guarantee()
+	}
+	if exact {
+		accuracy = ir.Guarantee{}
+	}
+	splitter, plans := coverage.NewSplitter(), r.setting.plansFor(root)
+	route := r.route(splitter, plans, g, accuracy, usable)
+	if route.Source != FromState && g.Range > 0 { // a shorter state still answers the newer part
+		g.Range = 0
+		if shorter := r.route(splitter, plans, g, accuracy, usable); len(shorter.States) > len(route.States) || shorter.Source == FromState {
+			return shorter
+		}
+	}
+	return route
+}
+
+func (r *Router) route(splitter *coverage.Splitter, plans []ir.Node, g coverage.Grid, accuracy ir.Guarantee, usable Usable) (best *Route) {
+	for _, root := range plans {
+		rt := r.newRouting(splitter, root, accuracy, func(_ ir.Node, c coverage.Cover) bool {
+			return usable == nil || usable(r.State(c.State.ID), c.Assumes)
+		})
+		route := r.finish(root, rt.route(root, g))
+		if !route.Guarantee.Meets(accuracy) { // each estimate would do alone, but not all together
+			route = r.route(splitter, []ir.Node{root}, g, ir.Guarantee{}, usable)
+		}
+		if best == nil || route.Source == FromState && best.Source != FromState || len(best.States) == 0 && len(route.States) > 0 {
+			best = route
+		}
+	}
+	return best
+}
+
+func (r *Router) finish(root ir.Node, found routed) *Route {
+	route := &Route{Source: FromState, Plan: found.plan}
+	switch {
+	case len(found.covers) == 0 && !isPromQL(root):
+		return &Route{Source: FromScan, Plan: root, Reason: "no state covers it"}
+	case len(found.covers) == 0 || found.plan == nil:
+		reason := cmp.Or(r.setting.whyNoPromQLStates(), "no state covers it on this grid")
+		if o, ok := root.(*ir.Opaque); ok {
+			reason = o.Reason
+		}
+		return &Route{Source: FromUpstream, Reason: reason}
+	case found.outside > 0:
+		route.Source, route.Reason = FromBoth, "no state covers a part of it"
+	}
+	for _, c := range found.covers {
+		if s := r.State(c.State.ID); !slices.Contains(route.States, s) {
+			route.States = append(route.States, s)
+		}
+	}
+	route.Guarantee = ir.GuaranteeOf(found.plan)
+	return route
+}
+
+// routed is a subplan rewritten to read states.
+type routed struct {
+	plan    ir.Node // nil if it needs raw samples that no state has
+	covers  []coverage.Cover
+	outside int // parts that are asked of the upstream, or scanned
+}
+
+type place struct {
+	node ir.ID
+	grid coverage.Grid
+}
+
+// routing is the routing of one plan.
+type routing struct {
+	*Router
+	splitter *coverage.Splitter
+	root     ir.Node
+	accuracy ir.Guarantee
+	accept   func(ir.Node, coverage.Cover) bool
+	readsRaw bool // raw samples are at hand, as they are when a state is fed
+	done     map[place]routed
+}
+
+func (r *Router) newRouting(splitter *coverage.Splitter, root ir.Node, accuracy ir.Guarantee, accept func(ir.Node, coverage.Cover) bool) *routing {
+	return &routing{Router: r, splitter: splitter, root: root, accuracy: accuracy, accept: accept, done: map[place]routed{}}
+}
+
+// route covers a subplan as high up as it can, since that leaves the least to compute.
+func (rt *routing) route(n ir.Node, g coverage.Grid) routed {
+	out, ok := rt.done[place{n.ID(), g}]
+	if ok {
+		return out
+	}
+	defer func() { rt.done[place{n.ID(), g}] = out }()
+	covers := slices.DeleteFunc(rt.index.Covers(rt.splitter, n, g), func(c coverage.Cover) bool {
+		return !rt.accept(n, c) || !stage3.Acceptable(rt.root, n, c, rt.accuracy)
+	})
+	if len(covers) > 0 {
+		best := slices.MinFunc(covers, rt.compare)
+		out = routed{plan: best.Plan, covers: []coverage.Cover{best}}
+		return out
+	}
+	if other := coverage.Alternative(n); other != nil {
+		if parts := rt.compute(other, g); parts.plan != nil && parts.outside == 0 && len(parts.covers) == 2 && !sameCovers(parts, rt.route(n.Inputs()[0], g)) {
+			out = parts
+			return out
+		}
+	}
+	if out = rt.compute(n, g); !rt.readsRaw && n.ID() != rt.root.ID() && stage3.Forwardable(n) && (out.plan == nil || len(out.covers) == 0 && out.outside > 0) {
+		if text, err := promql.Spell(n, rt.setting.Profile.Syntax); err == nil {
+			out = routed{plan: ir.Opaque{Text: text, Reason: "no state covers it"}.Build(), outside: 1}
+		}
+	}
+	return out
+}
+
+func sameCovers(a, b routed) bool {
+	return slices.EqualFunc(a.covers, b.covers, func(x, y coverage.Cover) bool { return x.State == y.State })
+}
+
+// compute routes a node's inputs, and runs the node itself here.
+func (rt *routing) compute(n ir.Node, g coverage.Grid) routed {
+	switch n := n.(type) {
+	case *ir.Scan:
+		if n.Table.Metric && !rt.readsRaw && isPromQL(rt.root) {
+			return routed{}
+		}
+		return routed{plan: n, outside: 1}
+	case *ir.Opaque:
+		return routed{plan: n, outside: 1}
+	}
+	var out routed
+	inputs := make([]ir.Node, len(n.Inputs()))
+	for i, in := range n.Inputs() {
+		part := rt.route(in, g.Below(n, i))
+		if part.plan == nil {
+			return routed{}
+		}
+		inputs[i], out.outside = part.plan, min(1, out.outside+part.outside)
+		for _, c := range part.covers {
+			if !slices.ContainsFunc(out.covers, func(known coverage.Cover) bool { return known.State == c.State }) {
+				out.covers = append(out.covers, c)
+			}
+		}
+	}
+	out.plan = n.WithInputs(inputs...)
+	return out
+}
+
+// compare puts the cover that has the least to read first.
+func (rt *routing) compare(a, b coverage.Cover) int {
+	rank := map[coverage.Kind]int{coverage.Panes: 1, coverage.Head: 2}
+	x, y := rt.State(a.State.ID), rt.State(b.State.ID)
+	perInstant := func(s *State) float64 {
+		return float64(s.Bytes) / float64(2+s.Spec.Retention/max(s.Spec.Step, time.Second))
+	}
+	return cmp.Or(cmp.Compare(rank[x.Kind], rank[y.Kind]), cmp.Compare(x.Rows, y.Rows), cmp.Compare(perInstant(x), perInstant(y)), cmp.Compare(x.ID, y.ID))
+}

@@ -1,0 +1,74 @@
+package planner
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"github.com/asapd/asapd/internal/labelset"
+	"github.com/asapd/asapd/internal/source/prom"
+	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/stage3"
+	"github.com/asapd/asapd/workload"
+)
+
+// What holds where neither a flag nor the workload says.
+const (
+	DefaultMemory     = 1 << 30
+	DefaultStaleness  = 15 * time.Second
+	DefaultConfidence = 0.99
+)
+
+// Setting is what a workload is planned for.
+type Setting struct {
+	Upstream, Tenant string // part of each state's id
+	Profile          prom.Profile
+	// Series lists a selector's series over the recent past. Without it, sizes are assumed.
+	Series  func(ctx context.Context, selector string, past time.Duration) ([]labelset.Set, error)
+	Catalog ir.Catalog // may be nil if no query is SQL
+	Costs   stage3.Costs
+}
+
+func orDefault[T int64 | float64 | time.Duration | workload.Accuracy](given *T, byDefault T) T {
+	if given == nil {
+		return byDefault
+	}
+	return *given
+}
+
+// Memory returns a workload's budget.
+func Memory(w *workload.Workload) int64 { return orDefault(w.Memory, DefaultMemory) }
+
+// Timing is how states follow the upstream.
+type Timing struct {
+	Staleness time.Duration // how old the newest points may be
+	Lateness  time.Duration // how late a sample may arrive
+}
+
+// TimingOf returns a workload's timing in front of an upstream.
+func TimingOf(w *workload.Workload, p prom.Profile) Timing {
+	return Timing{orDefault(w.Staleness, DefaultStaleness), orDefault(w.Lateness, p.Lateness)}
+}
+
+// Cycle returns how often states are fed. What is left of the staleness is for the feeding itself.
+func (t Timing) Cycle() time.Duration {
+	return min(max(cmp.Or(t.Staleness, DefaultStaleness)*3/5, 250*time.Millisecond), time.Minute)
+}
+
+// Unsealed returns the stretch of time that each cycle reads and computes.
+func (t Timing) Unsealed() time.Duration { return t.Cycle() + t.Lateness + t.Staleness }
+
+// Accuracy returns an accuracy as the weakest guarantee that meets it.
+func Accuracy(a workload.Accuracy, confidence *float64) ir.Guarantee {
+	delta := 1 - orDefault(confidence, DefaultConfidence)
+	switch a.Kind {
+	case workload.Relative:
+		return ir.Guarantee{Kind: ir.RelativeError, Epsilon: a.Epsilon, Delta: delta}
+	case workload.Rank:
+		return ir.Guarantee{Kind: ir.RankError, Epsilon: a.Epsilon, Delta: delta}
+	case workload.BestEffort:
+		return ir.Guarantee{Kind: ir.NoGuarantee}
+	case workload.Exact:
+	}
+	return ir.Guarantee{}
+}

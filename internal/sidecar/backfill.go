@@ -1,0 +1,193 @@
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/internal/engine/series"
+	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/source/prom"
+	"github.com/asapd/asapd/internal/store"
+	"github.com/asapd/asapd/ir"
+)
+
+// retry is what is remembered of a state whose backfill has failed.
+type retry struct {
+	shrunk int       // how often its pieces were halved
+	before int64     // for now, only instants before this are tried
+	until  time.Time // when all of them are tried again
+	rounds int
+}
+
+// progress is the state of a backfill.
+type progress struct {
+	began, logged time.Time
+	rested        time.Time // when the next piece may start
+}
+
+// piece is some missing instants of one state.
+type piece struct {
+	state *planner.State
+	grid  series.Grid
+}
+
+// missing returns a state's newest run of missing instants in [from, to] that ought to be sealed.
+func (s *Sidecar) missing(v *view, state *planner.State, from, to int64) series.Grid {
+	cells := v.cells[state.ID]
+	if cells == nil {
+		return series.Grid{}
+	}
+	if r := s.retries[state.ID]; s.Now().Before(r.until) {
+		to = min(to, r.before-1)
+	}
+	grid := cells.Grid(max(from, v.oldest(state)), min(to, v.sealedFor(state)))
+	statuses := cells.Statuses(grid)
+	j := len(statuses)
+	for j > 0 && statuses[j-1] != store.Missing {
+		j--
+	}
+	i := j
+	for i > 0 && statuses[i-1] == store.Missing {
+		i--
+	}
+	return grid.Slice(i, j)
+}
+
+// pieceSamples is about how many raw samples one piece of backfill reads. It bounds the memory of
+// a piece, and how long a feed cycle may have to wait for one.
+const pieceSamples = 2_500_000
+
+// span returns how much time one piece of a state covers.
+func (s *Sidecar) span(v *view, state *planner.State) int64 {
+	perSeries := max(1, pieceSamples/max(state.RawSeries, 1)) >> s.retries[state.ID].shrunk
+	return perSeries * min(v.setting.Profile.ScrapeInterval, state.Spec.Step).Milliseconds()
+}
+
+func metricsOf(s *planner.State) (names []string) {
+	ir.Walk(s.Spec.Def, func(n ir.Node) {
+		if scan, ok := n.(*ir.Scan); ok {
+			names = append(names, scan.Table.Name)
+		}
+	})
+	return names
+}
+
+// nextPieces picks the newest times that any state lacks, since those are asked for most, and adds
+// the states that can use the same read. Panes go first, as other states wait for them.
+func (s *Sidecar) nextPieces(v *view) (pieces []piece) {
+	var lead piece
+	for i := range v.plan.States {
+		p := piece{state: &v.plan.States[i]}
+		if p.grid = s.missing(v, p.state, 0, v.horizon()); p.grid.Len > 0 &&
+			(lead.state == nil || p.state.Kind == lead.state.Kind && p.grid.End() > lead.grid.End()) {
+			lead = p
+		}
+	}
+	if lead.state == nil {
+		return nil
+	}
+	to, metrics := lead.grid.End(), metricsOf(lead.state)
+	from := max(lead.grid.Start, to-s.span(v, lead.state))
+	for i := range v.plan.States {
+		p := piece{state: &v.plan.States[i]}
+		if p.state.Kind == lead.state.Kind && slices.ContainsFunc(metricsOf(p.state), func(m string) bool { return slices.Contains(metrics, m) }) {
+			if p.grid = s.missing(v, p.state, max(from, to-s.span(v, p.state)), to); p.grid.Len > 0 {
+				pieces = append(pieces, p)
+			}
+		}
+	}
+	return pieces
+}
+
+// backfill fills one piece of what is missing: the past of a new state, or a gap.
+func (s *Sidecar) backfill(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, feedTimeout)
+	defer cancel()
+	began, f := s.Now(), s.newFeeding()
+	pieces := s.nextPieces(f.view)
+	if len(pieces) == 0 {
+		s.report(f.view, true)
+		s.next.backfill = s.next.cycle.Add(time.Nanosecond)
+		return nil
+	}
+	for _, p := range pieces {
+		f.eachRead(p.state, p.grid, func(n *ir.Sample, scan *ir.Scan, from, to int64) {
+			if n.Range <= coverage.LongWindow || !n.Fn.Mergeable {
+				f.raw.expect(scan, from, to)
+			}
+		})
+	}
+	for _, p := range pieces {
+		err := f.fill(ctx, p.state, p.grid)
+		if isOutage(err) {
+			return err
+		}
+		if err != nil {
+			f.forget()
+			s.putOff(f.view, p, err)
+		}
+	}
+	s.view.Store(f.view)
+	s.report(f.view, false)
+	// Resting for a part of the time that a piece took leaves the upstream room for its users.
+	s.progress.rested = s.Now().Add(s.Now().Sub(began) / 4)
+	s.next.backfill = s.progress.rested
+	return nil
+}
+
+// putOff makes a piece that was too large smaller, and otherwise leaves a gap there for a while.
+// The upstream answers for a gap, with its own error if the query fails there.
+func (s *Sidecar) putOff(v *view, p piece, err error) {
+	r := s.retries[p.state.ID]
+	if (errors.Is(err, series.ErrTooLarge) || errors.Is(err, prom.ErrTooLarge)) && p.grid.Len > 1 {
+		r.shrunk++
+	} else {
+		const first, longest = 30 * time.Second, 30 * time.Minute
+		if r.before = p.grid.Start; !s.Now().Before(r.until) {
+			r.until = s.Now().Add(min(first<<min(r.rounds, 10), longest))
+			r.rounds++
+		}
+		s.note(v, p.state, err)
+	}
+	s.retries[p.state.ID] = r
+}
+
+// filled returns how many of the instants that ought to be sealed are, and how many those are.
+func (v *view) filled(s *planner.State) (have, want int) {
+	cells := v.cells[s.ID]
+	if cells == nil || v.asOf.IsZero() {
+		return 0, 0
+	}
+	statuses := cells.Statuses(cells.Grid(v.oldest(s), v.sealedFor(s)))
+	for _, status := range statuses {
+		if status != store.Missing {
+			have++
+		}
+	}
+	return have, len(statuses)
+}
+
+func (s *Sidecar) report(v *view, done bool) {
+	const every = 2 * time.Second
+	p, now := &s.progress, s.Now()
+	if done && p.began.IsZero() || !done && now.Sub(p.logged) < every {
+		return
+	}
+	have, want := 0, 0
+	for i := range v.plan.States {
+		h, w := v.filled(&v.plan.States[i])
+		have, want = have+h, want+w
+	}
+	if p.logged = now; done {
+		s.Log.Info("backfilled", "took", now.Sub(p.began).Round(time.Millisecond), "bytes", v.bytes(), "instants_missing", want-have)
+		p.began = time.Time{}
+		return
+	}
+	if p.began.IsZero() {
+		p.began = now
+	}
+	s.Log.Info("backfilling", "percent", 100*have/max(want, 1))
+}

@@ -1,0 +1,231 @@
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/internal/engine/series"
+	"github.com/asapd/asapd/internal/labelset"
+	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/source/prom"
+	"github.com/asapd/asapd/internal/store"
+	"github.com/asapd/asapd/ir"
+)
+
+// isOutage reports whether an error is the upstream's as a whole, rather than one state's.
+func isOutage(err error) bool {
+	var refusal *prom.Error
+	if errors.As(err, &refusal) {
+		return refusal.Status > http.StatusNotImplemented || refusal.Status == http.StatusTooManyRequests || refusal.Status == http.StatusUnauthorized
+	}
+	return errors.Is(err, prom.ErrUnreachable) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
+}
+
+// feedTimeout bounds one piece of work, so that a stalled upstream is an outage.
+const feedTimeout = 2 * time.Minute
+
+// feeding is one piece of work on a view that is not yet published.
+type feeding struct {
+	*view
+	raw       *raw
+	evaluator *series.Evaluator
+}
+
+func (s *Sidecar) newFeeding() *feeding {
+	v := s.view.Load().clone()
+	f := &feeding{view: v, raw: s.newRaw(v, true)}
+	f.forget()
+	return f
+}
+
+// forget frees the intermediate results so far.
+func (f *feeding) forget() {
+	const leastCells = 16 << 20
+	f.evaluator = series.NewEvaluator(series.Env{
+		Semantics: f.setting.Profile.Semantics, Raw: f.raw, States: f.view, MaxCells: max(f.plan.Budget/16, leastCells),
+	})
+}
+
+// lookahead returns how far past an instant the newest sample that it reads may lie.
+func lookahead(s *planner.State) (ahead time.Duration) {
+	coverage.EachSample(s.Spec.Def, func(n *ir.Sample, newest, _ time.Duration) { ahead = max(ahead, -newest-n.Offset) })
+	return ahead
+}
+
+// sealedFor returns a state's newest instant that is final.
+func (v *view) sealedFor(s *planner.State) int64 { return v.sealedUpTo() - lookahead(s).Milliseconds() }
+
+// errWaiting says that a state is computed from another, which does not have those times yet.
+var errWaiting = errors.New("it waits for the panes that it is computed from")
+
+// fill computes a state for some of its instants. It is the one way in which contents come to be.
+func (f *feeding) fill(ctx context.Context, s *planner.State, grid series.Grid) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("internal error: %v", p)
+		}
+	}()
+	if scan, ok := s.Spec.Def.(*ir.Scan); ok {
+		panes, err := f.evaluator.Summarize(ctx, scan, grid)
+		if err == nil {
+			f.cells[s.ID] = f.cells[s.ID].PutPanes(panes)
+		}
+		return err
+	}
+	i := slices.IndexFunc(s.Feeds, func(feed ir.Node) bool {
+		return !slices.Contains(f.statuses(feed, grid, series.Request{}, true), store.Missing)
+	})
+	if i < 0 {
+		return errWaiting
+	}
+	vector, err := f.evaluator.Vector(ctx, s.Feeds[i], grid)
+	if err != nil && i < len(s.Feeds)-1 && !isOutage(err) { // the definition itself may still work
+		vector, err = f.evaluator.Vector(ctx, s.Feeds[len(s.Feeds)-1], grid)
+	}
+	if err == nil && len(s.Observed) > 0 {
+		err = f.observe(ctx, s, grid)
+	}
+	if err == nil {
+		f.cells[s.ID] = f.cells[s.ID].Put(vector, f.sealedFor(s))
+	}
+	return err
+}
+
+// eachRead visits the raw samples that some instants of a step state are computed from.
+func (v *view) eachRead(s *planner.State, grid series.Grid, visit func(n *ir.Sample, scan *ir.Scan, from, to int64)) {
+	coverage.EachSample(s.Spec.Def, func(n *ir.Sample, newest, oldest time.Duration) {
+		if scan, ok := n.Input.(*ir.Scan); ok {
+			visit(n, scan, grid.Start-(oldest+n.Offset).Milliseconds()-v.setting.Profile.Semantics.Reach(n), grid.End()-(newest+n.Offset).Milliseconds())
+		}
+	})
+}
+
+// observe records the values that the state's observed labels have among the series that it read.
+func (f *feeding) observe(ctx context.Context, s *planner.State, grid series.Grid) (err error) {
+	seen := map[store.Observation]bool{}
+	var values []store.Observation
+	f.eachRead(s, grid, func(_ *ir.Sample, scan *ir.Scan, from, to int64) {
+		if err != nil {
+			return
+		}
+		var all []labelset.Set
+		all, err = f.seriesRead(ctx, scan, from, to)
+		for _, labels := range all {
+			for _, label := range s.Observed {
+				if o := (store.Observation{Metric: scan.Table.Name, Label: label, Value: labels.Get(label)}); !seen[o] {
+					seen[o], values = true, append(values, o)
+				}
+			}
+		}
+	})
+	if err == nil {
+		before := f.cells[s.ID]
+		if f.cells[s.ID] = before.Observe(values, grid.End(), f.oldest(s)); f.cells[s.ID].ObservedVersion() != before.ObservedVersion() {
+			f.routes = &routes{} // a matcher that accepted every value may no longer
+		}
+	}
+	return err
+}
+
+// seriesRead returns the labels of at least the series that a scan has over some times.
+func (f *feeding) seriesRead(ctx context.Context, scan *ir.Scan, from, to int64) (all []labelset.Set, err error) {
+	keep, err := series.Keeper(scan.Where)
+	if err != nil {
+		return nil, err
+	}
+	raw, err := f.raw.Select(ctx, scan, from, to)
+	for i := range raw {
+		if keep(raw[i].Labels) {
+			all = append(all, raw[i].Labels)
+		}
+	}
+	return all, err
+}
+
+// note records how feeding a state went, and logs a change.
+func (s *Sidecar) note(v *view, state *planner.State, err error) {
+	switch {
+	case err == nil && !s.Now().Before(s.retries[state.ID].until):
+		delete(v.faults, state.ID)
+	case err == nil || errors.Is(err, errWaiting):
+	case v.faults[state.ID] == "":
+		s.Log.Warn("a state cannot be fed; its queries go upstream", "state", state.ID, "definition", state.Definition, "error", err)
+		fallthrough
+	default:
+		v.faults[state.ID] = err.Error()
+	}
+}
+
+// cycle reads what is new upstream, and computes every instant that is not yet sealed.
+func (s *Sidecar) cycle(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, feedTimeout)
+	defer cancel()
+	f := s.newFeeding()
+	sealedBefore := f.sealedUpTo()
+	f.asOf = s.Now()
+	for i := range f.plan.States {
+		state := &f.plan.States[i]
+		var err error
+		if state.Kind == coverage.Head {
+			err = f.advance(ctx, state)
+		} else if cells := f.cells[state.ID]; cells != nil {
+			f.cells[state.ID] = cells.WithoutProvisional().Since(f.oldest(state))
+			// After a stall the instants in between are left to the backfill.
+			from := max(sealedBefore, f.sealedUpTo()-f.timing.Unsealed().Milliseconds()) - lookahead(state).Milliseconds() + 1
+			to := f.horizon()
+			if state.Kind == coverage.Panes || f.timing.Staleness == 0 {
+				to = f.sealedFor(state)
+			}
+			grid := cells.Grid(from, to)
+			if grid.Len == 0 {
+				continue
+			}
+			if err = f.fill(ctx, state, grid); errors.Is(err, series.ErrTooLarge) {
+				f.forget() // the others' results may have used the room up
+				err = f.fill(ctx, state, grid)
+			}
+		}
+		if isOutage(err) {
+			return err
+		}
+		s.note(f.view, state, err)
+	}
+	s.view.Store(f.view)
+	s.failures, s.next.cycle = 0, later(f.asOf.Add(f.timing.Cycle()), s.Now().Add(s.Now().Sub(f.asOf)))
+	s.next.backfill = later(s.progress.rested, f.asOf)
+	return nil
+}
+
+// advance brings a head up to date.
+func (f *feeding) advance(ctx context.Context, s *planner.State) error {
+	const readAhead = 5 * time.Minute // for a head that trails the present
+	scan, _ := s.Spec.Def.(*ir.Scan)
+	delay, sealed := s.Spec.Delay.Milliseconds(), f.sealedUpTo()
+	from, to := sealed-delay-(s.Spec.Retention+f.timing.Unsealed()).Milliseconds(), f.horizon()-delay
+	h := f.heads[s.ID]
+	if h == nil || h.Sealed < from || h.From > from+f.timing.Unsealed().Milliseconds() {
+		h = store.NewHead(from)
+	}
+	if h.Sealed >= to {
+		return nil
+	}
+	if delay > 0 {
+		to += readAhead.Milliseconds()
+	}
+	delete(f.heads, s.ID) // if this fails, its unsealed samples must not pass for this cycle's
+	fresh, err := f.raw.reader.Select(ctx, scan, h.Sealed+1, to)
+	if err == nil {
+		h, err = h.Advance(fresh, from, min(sealed, to), to)
+	}
+	if err != nil {
+		f.raw.reads = append(f.raw.reads, &read{scan: scan, from: from, to: to, done: true, err: err})
+		return err
+	}
+	f.heads[s.ID] = h
+	return nil
+}

@@ -1,0 +1,79 @@
+package sidecar
+
+import (
+	"time"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/store"
+)
+
+// Status is how the sidecar is doing.
+type Status struct {
+	Backfilled bool          `json:"backfilled"` // every state that can be fed has all of its past
+	Bytes      int64         `json:"bytes"`
+	States     []StateStatus `json:"states"`
+
+	Budget   int64     `json:"budget"`
+	Upstream string    `json:"upstream"`
+	AsOf     time.Time `json:"as_of,omitzero"`
+	Trouble  string    `json:"trouble,omitempty"`
+}
+
+// StateStatus is what one state holds.
+type StateStatus struct {
+	ID       string    `json:"id"`
+	Bytes    int64     `json:"bytes"`
+	Series   int       `json:"series"`
+	Filled   float64   `json:"filled"` // the share of its past that it has
+	Fault    string    `json:"fault,omitempty"`
+	Timeline []Stretch `json:"timeline"`
+}
+
+// Stretch is a time over which a state is sealed, provisional or missing.
+type Stretch struct {
+	From   time.Time `json:"from"`
+	To     time.Time `json:"to"`
+	Status string    `json:"status"`
+}
+
+func stretchOf(s store.Span) Stretch {
+	name := [...]string{store.Missing: "missing", store.Provisional: "provisional", store.Sealed: "sealed"}[s.Status]
+	return Stretch{time.UnixMilli(s.From).UTC(), time.UnixMilli(s.To).UTC(), name}
+}
+
+// Plan returns the plan in force, or nil before there is one.
+func (s *Sidecar) Plan() *planner.Plan { return s.view.Load().plan }
+
+// Status returns the status as of the last piece of work.
+func (s *Sidecar) Status() Status {
+	v := s.view.Load()
+	status := Status{Upstream: s.Upstream.Address(), AsOf: v.asOf.UTC(), Trouble: v.trouble, States: []StateStatus{}}
+	if v.plan == nil || v.asOf.IsZero() {
+		return status
+	}
+	status.Backfilled, status.Budget = true, v.plan.Budget
+	for i := range v.plan.States {
+		state := &v.plan.States[i]
+		if state.Kind == coverage.Table {
+			continue
+		}
+		one := StateStatus{ID: state.ID, Fault: v.faults[state.ID], Timeline: []Stretch{}}
+		if h := v.heads[state.ID]; h != nil {
+			one.Bytes, one.Series, one.Filled = h.Bytes, len(h.Series), 1
+			one.Timeline = append(one.Timeline, stretchOf(store.Span{From: h.From, To: h.Sealed, Status: store.Sealed}))
+			if h.To > h.Sealed {
+				one.Timeline = append(one.Timeline, stretchOf(store.Span{From: h.Sealed, To: h.To, Status: store.Provisional}))
+			}
+		} else if c := v.cells[state.ID]; c != nil {
+			have, want := v.filled(state)
+			one.Bytes, one.Series, one.Filled = c.Bytes(), c.Series(), float64(have+1)/float64(want+1)
+			for _, span := range c.Timeline(c.Grid(v.oldest(state), v.horizon())) {
+				one.Timeline = append(one.Timeline, stretchOf(span))
+			}
+		}
+		status.Backfilled = status.Backfilled && (one.Filled == 1 || one.Fault != "")
+		status.States, status.Bytes = append(status.States, one), status.Bytes+one.Bytes
+	}
+	return status
+}
