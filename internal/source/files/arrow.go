@@ -23,7 +23,13 @@ type arrowFile struct {
 }
 
 func openArrow(in *input) (*arrowFile, error) {
-	f := &arrowFile{input: in}
+	f, check := &arrowFile{input: in}, checkFileSchema
+	if in.format == formatArrowStream {
+		check = checkStreamSchema
+	}
+	if err := check(in); err != nil {
+		return nil, err
+	}
 	s, err := f.records()
 	if err != nil {
 		return nil, err

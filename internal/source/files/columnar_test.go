@@ -139,3 +139,19 @@ func TestOtherArrowTypes(t *testing.T) {
 		}
 	}
 }
+
+func TestDamagedFilesFailByName(t *testing.T) {
+	r, dir := rand.New(rand.NewPCG(5, 1)), t.TempDir()
+	record, _ := randomRows(r, 40)
+	file, stream := asArrow(record)
+	for _, content := range []string{asParquet(record), file, stream, "a;b\n\"x\";1,5\ny;2\n", `{"a":"x","b":[1]}` + "\n" + `{"a":null}`} {
+		for range 200 {
+			damaged := []byte(content)
+			damaged[r.IntN(len(damaged))] ^= 1 << r.IntN(8)
+			rows, remarks := show(t.Context(), write(t, dir, "damaged", string(damaged)))
+			if rows == "" && !strings.HasPrefix(remarks, dir) {
+				t.Fatalf("the error does not name the file: %s", remarks)
+			}
+		}
+	}
+}
