@@ -225,5 +225,5 @@ func init() {
 			return 0
 		}
 		return Raises
-	}}, names{"to_char"}, gives(Text, TimestampTZ, Text), gives(Text, Timestamp, Text), gives(Text, Decimal, Text), gives(Text, Float64, Text))
+	}}, names{"to_char"}, gives(Text, TimestampTZ, Text), gives(Text, Timestamp, Text), gives(Text, Interval, Text), gives(Text, Decimal, Text), gives(Text, Float64, Text))
 }

@@ -158,14 +158,7 @@ func (b *binder) caseExpr(c *pg.CaseExpr, s *scope) ir.Expr {
 	if results = append(results, typing.Null); c.Defresult != nil {
 		results[len(conditions)] = b.expr(c.Defresult, s)
 	}
-	var args []ir.Expr
-	for i, e := range position(c.Location).exprs(typing.Common("CASE", results...)) {
-		if i < len(conditions) {
-			args = append(args, conditions[i])
-		}
-		args = append(args, e)
-	}
-	return ir.NewCall(ir.Case, args[1].Type(), args...)
+	return position(c.Location).expr(typing.Case(conditions, results))
 }
 
 func extremeName(e *pg.MinMaxExpr) string {

@@ -2,6 +2,7 @@ package pgtext
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -150,6 +151,26 @@ func (tpl Template) Format(ts int64) string {
 		}
 	}
 	return b.String()
+}
+
+// FormatInterval writes an interval that is not negative. Its hours do not wrap at a day.
+func (tpl Template) FormatInterval(v pgtime.Interval) (string, error) {
+	if v.Months < 0 || v.Days < 0 || v.Micros < 0 {
+		return "", sqlstate.FeatureNotSupported.Errorf("to_char of a negative interval is not supported")
+	}
+	counts := map[string]int64{"YYYY": int64(v.Months / 12), "MM": int64(v.Months % 12), "DD": int64(v.Days), "HH24": v.Micros / pgtime.Hour}
+	parts := slices.Clone(tpl)
+	for i, p := range tpl {
+		if p.field == nil || slices.Contains([]string{"HH", "HH12", "MI", "SS", "MS", "US"}, p.field.name) {
+			continue
+		}
+		n, ok := counts[p.field.name]
+		if !ok {
+			return "", sqlstate.FeatureNotSupported.Errorf("the field %s is not supported for an interval", p.text)
+		}
+		parts[i].field = new(numberField(p.field.name, p.field.width, func(time.Time) int { return int(n) }))
+	}
+	return parts.Format(v.Micros), nil
 }
 
 func likeCase(model, word string) string {

@@ -73,13 +73,20 @@ func openFiles(t *testing.T, pattern string) *Database {
 	return db
 }
 
-func TestSharedCases(t *testing.T) {
-	const folder = "../../../shared/cases/"
-	if _, err := os.Stat(folder); err != nil {
+const sharedFolder = "../../../shared/cases/"
+
+func sharedCases(t *testing.T) []sqlCase {
+	t.Helper()
+	if _, err := os.Stat(sharedFolder); err != nil {
 		t.Skipf("the shared cases are not beside the checkout: %v", err)
 	}
-	db := openFiles(t, folder+"*.csv")
-	for _, c := range readCases(t, folder+"sql.txt") {
+	return readCases(t, sharedFolder+"sql.txt")
+}
+
+func TestSharedCases(t *testing.T) {
+	cases := sharedCases(t)
+	db := openFiles(t, sharedFolder+"*.csv")
+	for _, c := range cases {
 		t.Run(c.name, func(t *testing.T) {
 			want := c.expectation(t)
 			want.blankNulls = true

@@ -6,13 +6,24 @@ import (
 	"testing"
 
 	"github.com/asapd/asapd/frontend/sql"
+	"github.com/asapd/asapd/frontend/sql/substrait"
 	"github.com/asapd/asapd/internal/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
 
 // plansFor returns, by the name of its mode, each plan that must give the query's answer.
 func plansFor(q ir.Query, db *Database) (map[string]ir.Node, error) {
-	return map[string]ir.Node{"as lowered": q.Root}, nil
+	plans := map[string]ir.Node{"as lowered": q.Root}
+	data, err := substrait.Write(q)
+	if err != nil {
+		return plans, err
+	}
+	back, err := substrait.Read(data, db)
+	if err != nil {
+		return plans, err
+	}
+	plans["through Substrait"] = back.Root
+	return plans, nil
 }
 
 // expectation is what a reference said about a query.

@@ -35,7 +35,7 @@ func init() {
 	}
 	registerSQL("timezone", byArgument(1, kinds{ir.Timestamp: inZone(pgtime.FromLocal)}, inZone(pgtime.ToLocal)))
 	registerSQL("to_timestamp", byArgument(0, kinds{ir.Float64: Fixed(Unary(pgtime.FromEpoch))}, buildParseTime))
-	registerSQL("to_char", byArgument(0, kinds{ir.Decimal: buildFormatNumber, ir.Float64: buildFormatNumber}, buildFormatTime))
+	registerSQL("to_char", byArgument(0, kinds{ir.Interval: buildFormatInterval, ir.Decimal: buildFormatNumber, ir.Float64: buildFormatNumber}, buildFormatTime))
 }
 
 func subtracting[T vector.Element](add func(T, vector.Interval) (T, error)) Func {
@@ -161,6 +161,15 @@ func buildFormatTime(*ir.Call) (Func, error) {
 	return Rows(func(args []*vector.Vector, i int) (string, bool, error) {
 		template, _ := compile(At[string](args[1], i))
 		return template.Format(At[int64](args[0], i)), len(template) > 0, nil
+	}), nil
+}
+
+func buildFormatInterval(*ir.Call) (Func, error) {
+	compile := templateCompiler()
+	return Rows(func(args []*vector.Vector, i int) (string, bool, error) {
+		template, _ := compile(At[string](args[1], i))
+		text, err := template.FormatInterval(At[vector.Interval](args[0], i))
+		return text, len(template) > 0, err
 	}), nil
 }
 

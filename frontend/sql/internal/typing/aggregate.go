@@ -1,6 +1,8 @@
 package typing
 
 import (
+	"strconv"
+
 	"github.com/asapd/asapd/internal/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
@@ -113,14 +115,43 @@ func percentile(m *ir.Measure) (bool, error) {
 	if ok, err := takes(t, t, double)(m); !ok {
 		return false, err
 	}
+	m.Args[1] = foldedFraction(m.Args[1], maxFractionDepth)
 	fraction, constant := ir.ConstOf(m.Args[1])
 	switch {
 	case !constant:
-		return false, sqlstate.FeatureNotSupported.Errorf("a fraction that is not a plain number is not supported in %s", m.Fn.Name)
+		return false, sqlstate.FeatureNotSupported.Errorf("a fraction that is not a constant is not supported in %s", m.Fn.Name)
 	case fraction.Float >= 0 && fraction.Float <= 1:
 		return true, Sortable(t)
 	}
 	return false, sqlstate.NumericValueOutOfRange.Errorf("percentile value %v is not between 0 and 1", fraction)
+}
+
+const maxFractionDepth = 6
+
+// foldedFraction computes such a fraction as 95 / 100.0, which is how a dashboard's variable arrives,
+// since the IR wants a constant. It returns e if that is more than arithmetic on literals.
+func foldedFraction(e ir.Expr, depth int) ir.Expr {
+	c, ok := e.(*ir.Call)
+	if !ok || depth == 0 || c.Type().Kind != ir.Float64 && c.Type().Kind != ir.Decimal {
+		return e
+	}
+	var x [2]float64
+	for i, a := range c.Args[:min(len(c.Args), len(x))] {
+		v, constant := ir.ConstOf(convert(foldedFraction(a, depth-1), double))
+		if !constant || v.Null {
+			return e
+		}
+		x[i] = v.Float
+	}
+	results := map[*ir.Function]float64{ir.Add: x[0] + x[1], ir.Sub: x[0] - x[1], ir.Mul: x[0] * x[1], ir.Div: x[0] / x[1], ir.Cast: x[0]}
+	result, ok := results[c.Fn]
+	if !ok {
+		return e
+	}
+	if c.Type().Kind == ir.Decimal {
+		result, _ = strconv.ParseFloat(strconv.FormatFloat(result, 'f', int(c.Type().Scale), 64), 64)
+	}
+	return ir.NewConst(ir.FloatValue(result))
 }
 
 func median(m *ir.Measure) (bool, error) {

@@ -46,6 +46,7 @@ func init() {
 		"concat":    {1, many, func(a []ir.Expr) (ir.Expr, error) { return concatWS(append([]ir.Expr{Text("")}, a...)) }},
 		"concat_ws": {2, many, concatWS},
 		"substring": {2, 3, substring},
+		"overlay":   {3, 4, overlay},
 
 		"jsonb_extract_path":      {2, many, func(a []ir.Expr) (ir.Expr, error) { return jsonPath(a[0], a[1:], false) }},
 		"jsonb_extract_path_text": {2, many, func(a []ir.Expr) (ir.Expr, error) { return jsonPath(a[0], a[1:], true) }},
@@ -200,6 +201,19 @@ func ofCommonType(fn *ir.Function) func([]ir.Expr) (ir.Expr, error) {
 	}
 }
 
+// Case chooses the result of the first true condition, or else the last result, which has none.
+func Case(conditions, results []ir.Expr) (ir.Expr, error) {
+	results, err := Common("CASE", results...)
+	if err != nil {
+		return nil, err
+	}
+	var args []ir.Expr
+	for i, condition := range conditions {
+		args = append(args, condition, results[i])
+	}
+	return ir.NewCall(ir.Case, results[0].Type(), append(args, results[len(conditions)])...), nil
+}
+
 func nullIf(args []ir.Expr) (ir.Expr, error) {
 	same, err := Comparable("NULLIF", args...)
 	if err != nil {
@@ -280,4 +294,27 @@ func substring(args []ir.Expr) (ir.Expr, error) {
 		return Call("regexp_group", args...)
 	}
 	return Call("substr", args...)
+}
+
+func overlay(args []ir.Expr) (ir.Expr, error) {
+	s, part, start := Resolve(args[0]), Resolve(args[1]), args[2]
+	count, err := Call("length", part)
+	if err != nil {
+		return nil, noSuchFunction("overlay", args)
+	}
+	before, err := chain(start, step{"-", Int(1)})
+	if err == nil {
+		before, err = Call("substr", s, Int(1), before)
+	}
+	if err != nil {
+		return nil, err
+	}
+	after, err := chain(start, step{"+", append(args[3:], count)[0]})
+	if err == nil {
+		after, err = Call("substr", s, after)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return chain(before, step{"||", part}, step{"||", after})
 }

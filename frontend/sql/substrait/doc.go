@@ -1,0 +1,9 @@
+// Package substrait reads Substrait plans into the IR, and writes the IR as Substrait.
+//
+// It works on the protobuf messages, since real producers leave out what stricter readers require:
+// DataFusion names no extension and gives no output type. Functions are therefore resolved by name
+// and typed as the SQL frontend types them. A plan reaches only the tables of the catalog.
+//
+// What the standard extensions lack is written under the URN extension:asapd:functions, with the IR's
+// own names and meaning. A node with several consumers is written once, and referred to.
+package substrait
