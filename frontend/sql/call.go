@@ -116,6 +116,7 @@ func (b *binder) aggregateCall(name string, call *pg.FuncCall, s *scope) ir.Expr
 	if i < 0 {
 		i, k.measures, k.measured = len(k.measures), append(k.measures, m), append(k.measured, b.Column(m.Type))
 	}
+	at.limit(len(k.measures), maxColumns, "aggregates")
 	return b.noteUse(k.measured[i], use{name, at, k})
 }
 

@@ -55,6 +55,12 @@ func (p position) unsupported(what string) {
 	p.fail(sqlstate.FeatureNotSupported, "%s is not supported", what)
 }
 
+func (p position) limit(n, most int, what string) {
+	if n > most {
+		p.fail(sqlstate.ProgramLimitExceeded, "there are more %s than the limit of %d", what, most)
+	}
+}
+
 func (p position) check(err error) {
 	if err != nil {
 		panic(&Error{Code: string(sqlstate.Of(err, sqlstate.InvalidParameterValue)), Message: err.Error(), at: p, cause: err})

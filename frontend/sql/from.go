@@ -20,7 +20,7 @@ type item struct {
 // fromWhere lowers FROM and WHERE, and puts the names that they provide in s.
 func (b *binder) fromWhere(stmt *pg.SelectStmt, s *scope) *logical.Plan {
 	if len(stmt.FromClause) > maxFromItems {
-		positionOf(stmt.FromClause[maxFromItems]).fail(sqlstate.ProgramLimitExceeded, "FROM can have at most %d items", maxFromItems)
+		positionOf(stmt.FromClause[maxFromItems]).limit(len(stmt.FromClause), maxFromItems, "items in FROM")
 	}
 	var plans []*logical.Plan
 	for _, n := range stmt.FromClause {

@@ -64,9 +64,7 @@ func (b *binder) groupBy(input *logical.Plan, stmt *pg.SelectStmt, targets []col
 	a := logical.Aggregate{Keys: keys.exprs, Measures: k.measures, Columns: slices.Concat(b.ColumnsFor(input, keys.exprs), k.measured)}
 	leftOut := typing.Int(0)
 	if len(sets) > 1 {
-		if len(a.Keys) > maxSetKeys {
-			positionOf(stmt.GroupClause[0]).fail(sqlstate.ProgramLimitExceeded, "grouping sets can have at most %d keys", maxSetKeys)
-		}
+		positionOf(stmt.GroupClause[0]).limit(len(a.Keys), maxSetKeys, "keys in grouping sets")
 		bits := b.Column(ir.Int64.Type())
 		a.Sets, a.Columns, leftOut = sets, append(a.Columns, bits), bits
 	}
@@ -182,6 +180,7 @@ func (k *keyBinder) key(n *pg.Node) int {
 	}
 	if !hasExpr(k.exprs, e) {
 		k.exprs = append(k.exprs, e)
+		positionOf(n).limit(len(k.exprs), maxColumns, "keys in GROUP BY")
 	}
 	return slices.IndexFunc(k.exprs, func(key ir.Expr) bool { return key.ID() == e.ID() })
 }

@@ -99,7 +99,19 @@ func TestLimits(t *testing.T) {
 	if _, err := sql.Lower("SELECT 1"+strings.Repeat(" ", 1<<20), sql.Options{}); err == nil || !strings.Contains(err.Error(), "longer than") {
 		t.Errorf("got %v, want a refusal", err)
 	}
-	// Lists are long, not deep.
+	for _, list := range [][3]string{
+		{"SELECT 1", ", %d", ""}, {"SELECT coalesce(1", ", sum(%d)", ")"}, {"SELECT coalesce(1", ", (SELECT %d)", ")"}, {"SELECT coalesce(1", ", lag(%d) OVER ()", ")"},
+		{"SELECT 1 GROUP BY 1", ", 1 + %d", ""}, {"SELECT 1 ORDER BY 1", ", 1 + %d", ""}, {"SELECT FROM (SELECT) x", ", (SELECT) x%d", ""},
+	} {
+		text := list[0]
+		for i := range 1700 {
+			text += fmt.Sprintf(list[1], i)
+		}
+		if _, err := sql.Lower(text+list[2], sql.Options{}); err == nil || !strings.Contains(err.Error(), "than the limit of") {
+			t.Errorf("%q: got %v, want a refusal", list, err)
+		}
+	}
+	// Other lists may be long, since they are not deep.
 	lower(t, "SELECT 1 FROM r WHERE a IN (0"+strings.Repeat(", -1", 5000)+")"+strings.Repeat(" OR a + 1 = b", 5000), sql.Options{})
 }
 

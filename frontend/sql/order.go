@@ -20,6 +20,9 @@ func (b *binder) innerOrder(items []*pg.Node, s *scope) []ir.SortKey {
 }
 
 func sortKeys(items []*pg.Node, bind func(*pg.Node) ir.Expr) []ir.SortKey {
+	if len(items) > maxColumns {
+		positionOf(items[maxColumns]).limit(len(items), maxColumns, "keys in ORDER BY")
+	}
 	var keys []ir.SortKey
 	for _, n := range items {
 		by := n.GetSortBy()

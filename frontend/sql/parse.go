@@ -16,6 +16,7 @@ const (
 	maxDepth        = 1000
 	maxColumns      = 1664
 	maxFromItems    = 256
+	maxSubqueries   = 512
 	maxGroupingSets = 4096
 	maxSetKeys      = 31
 )

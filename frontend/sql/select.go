@@ -21,6 +21,7 @@ type block struct {
 	measured     []*ir.Ref // the column of each measure
 	groupings    []groupingCall
 	windows      []logical.Window
+	windowCalls  int
 	namedWindows map[string]*pg.WindowDef
 }
 
@@ -107,9 +108,7 @@ func (b *binder) targets(list []*pg.Node, s *scope) (targets []column, untyped m
 			}
 			targets = append(targets, column{name, typing.Resolve(e)})
 		}
-		if len(targets) > maxColumns {
-			position(t.Location).fail(sqlstate.ProgramLimitExceeded, "target lists can have at most %d entries", maxColumns)
-		}
+		position(t.Location).limit(len(targets), maxColumns, "columns")
 	}
 	return targets, untyped
 }
@@ -175,6 +174,7 @@ func (b *binder) distinctOn(stmt *pg.SelectStmt, targets []column, order []ir.So
 			return nil
 		}
 		on = append(on, b.targetOrExpr("DISTINCT ON", n, targets, s))
+		positionOf(n).limit(len(on), maxColumns, "keys in DISTINCT ON")
 	}
 	sorted := logical.OrderExprs(order)
 	if other := slices.IndexFunc(sorted, func(e ir.Expr) bool { return !hasExpr(on, e) }); other >= 0 {

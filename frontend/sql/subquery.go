@@ -18,6 +18,8 @@ type subquery struct {
 
 func (b *binder) subLink(link *pg.SubLink, s *scope) ir.Expr {
 	at := position(link.Location)
+	b.sublinks++
+	at.limit(b.sublinks, maxSubqueries, "subqueries in expressions")
 	var operands []ir.Expr
 	if link.Testexpr != nil {
 		operands = b.rowItems(link.Testexpr, s)

@@ -96,6 +96,8 @@ func (b *binder) windowCall(name string, call *pg.FuncCall, s *scope) ir.Expr {
 		}
 		c.Frame = b.frame(def, w.Order, s)
 	})
+	k.windowCalls++
+	at.limit(k.windowCalls, maxColumns, "window functions")
 	return b.noteUse(b.addWindowCall(k, w, c), use{name, at, k})
 }
 

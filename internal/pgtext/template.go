@@ -196,8 +196,9 @@ func (tpl Template) Parse(s string) (int64, error) {
 	rest := s
 	for i, p := range tpl {
 		if p.field == nil {
+			beforeZone := i+1 < len(tpl) && strings.EqualFold(tpl[i+1].text, "TZH")
 			for _, r := range p.text {
-				if rest != "" && (isAlphanumeric(r) || !isAlphanumeric(rune(rest[0]))) && !(i+1 < len(tpl) && strings.EqualFold(tpl[i+1].text, "TZH") && rest[0] == '-') {
+				if isSign := beforeZone && strings.HasPrefix(rest, "-"); rest != "" && !isSign && (isAlphanumeric(r) || !isAlphanumeric(rune(rest[0]))) {
 					rest = rest[1:]
 				}
 			}
