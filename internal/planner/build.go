@@ -49,8 +49,8 @@ func (s *Setting) Plan(ctx context.Context, w *workload.Workload) (*Plan, error)
 	return j.plan, nil
 }
 
-// Candidates returns the states that Pass 2 proposes for a workload.
-func (s *Setting) Candidates(ctx context.Context, w *workload.Workload) ([]State, error) {
+// candidates returns the states that Pass 2 proposes for a workload.
+func (s *Setting) candidates(ctx context.Context, w *workload.Workload) ([]State, error) {
 	j, err := s.start(ctx, w)
 	if err != nil {
 		return nil, err
@@ -141,9 +141,6 @@ func (j *job) admit(q workload.Query, lowered map[string][]ir.Node) error {
 	}
 	return nil
 }
-
-// plansFor returns the equal plans among which Stage 3 chooses, the lowered one first.
-func (s *Setting) plansFor(lowered ir.Node) []ir.Node { return []ir.Node{lowered} }
 
 func entry(q workload.Query, form workload.Form, grid coverage.Grid, accuracy ir.Guarantee, root ir.Node) Query {
 	e := Query{

@@ -9,6 +9,7 @@ import (
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/frontend/promql"
 	"github.com/asapd/asapd/frontend/sql"
+	"github.com/asapd/asapd/frontend/sql/substrait"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
 )
@@ -35,6 +36,8 @@ func (s *Setting) Lower(q workload.Query, text string) (Lowered, error) {
 		}})
 		return Lowered{Query: lowered}, err
 	case workload.Substrait:
+		lowered, err := substrait.Read(q.Plan, s.Catalog)
+		return Lowered{Query: lowered}, err
 	}
 	return Lowered{}, fmt.Errorf("%s is no query language", q.Language)
 }

@@ -27,6 +27,8 @@ type Setting struct {
 	Series  func(ctx context.Context, selector string, past time.Duration) ([]labelset.Set, error)
 	Catalog ir.Catalog // may be nil if no query is SQL
 	Costs   stage3.Costs
+
+	disabled []string // rules of Pass 1
 }
 
 func orDefault[T int64 | float64 | time.Duration | workload.Accuracy](given *T, byDefault T) T {

@@ -14,6 +14,7 @@ import (
 	"github.com/asapd/asapd/frontend/promql"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/promjson"
 	"github.com/asapd/asapd/internal/store"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/summaries"
@@ -40,6 +41,14 @@ type Answer struct {
 	Scalar          bool
 	Warnings, Infos []string
 }
+
+// AppendJSON appends the answer to a request as Prometheus's API has it.
+func (a *Answer) AppendJSON(out []byte, r Request) []byte {
+	return promjson.Append(out, promjson.ShapeOf(r.Instant, a.Scalar), a.Vector, a.Warnings, a.Infos)
+}
+
+// Forwarded tells the sidecar how long the upstream took over a request.
+func (s *Sidecar) Forwarded(Request, time.Duration) {}
 
 func forward(reason string) Answer { return Answer{Source: planner.FromUpstream, Reason: reason} }
 

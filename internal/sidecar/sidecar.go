@@ -69,6 +69,32 @@ func (s *Sidecar) Run(ctx context.Context) error {
 	return nil
 }
 
+// CatchUp steps the sidecar until nothing is due.
+func (s *Sidecar) CatchUp(ctx context.Context) error {
+	for ctx.Err() == nil {
+		if idle, err := s.Step(ctx); idle > 0 || err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// Backfill steps the sidecar, without resting, until its states have their past.
+func (s *Sidecar) Backfill(ctx context.Context) error {
+	for {
+		if err := s.CatchUp(ctx); err != nil {
+			return err
+		}
+		status := s.Status()
+		if status.Trouble != "" {
+			return errors.New(status.Trouble)
+		}
+		if s.next.backfill, s.progress.rested = (time.Time{}), (time.Time{}); status.Backfilled {
+			return s.CatchUp(ctx)
+		}
+	}
+}
+
 // errConfig marks a fault that trying again cannot mend.
 type errConfig struct{ error }
 

@@ -1,0 +1,37 @@
+package main
+
+import (
+	"fmt"
+	"net"
+
+	"github.com/asapd/asapd/internal/demo"
+	"github.com/asapd/asapd/internal/sidecar"
+)
+
+type demoCommand struct {
+	Listen string `default:"127.0.0.1:9095" placeholder:"ADDR" help:"Where to keep serving (default ${default})."`
+	Once   bool   `help:"Exit after the comparison."`
+}
+
+func (*demoCommand) Help() string { return "Example:\n\n    asapd demo --once" }
+
+func (c *demoCommand) Run(p *process) (err error) {
+	var listener net.Listener
+	if !c.Once {
+		if listener, err = new(net.ListenConfig).Listen(p.ctx, "tcp", c.Listen); err != nil {
+			return fmt.Errorf("%w; choose another address with --listen", err)
+		}
+		defer listener.Close()
+	}
+	d, log := demo.New(), p.logger("text")
+	s := newService(sidecar.Config{Workload: d.Workload, Log: log}, d.Identity, false)
+	if err := s.sidecar.Backfill(p.ctx); err != nil {
+		return err
+	}
+	if err := d.Compare(p.ctx, p.stdout, s.api, s.sidecar.CatchUp); err != nil || c.Once {
+		return err
+	}
+	fmt.Fprintf(p.stdout, "\nServing as a Prometheus on http://%s until Ctrl-C. The plan is at http://%[1]s/asap/.\n", listener.Addr())
+	go d.Scrape(p.ctx)
+	return s.serve(p.ctx, listener, "")
+}

@@ -1,0 +1,81 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"slices"
+
+	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/report"
+	"github.com/asapd/asapd/workload"
+)
+
+type explainCommand struct {
+	Workload    []string `arg:"" optional:"" help:"Workload files or folders."`
+	PromQL      []string `name:"promql" placeholder:"Q" sep:"none" help:"A PromQL query. Repeatable."`
+	SQL         []string `placeholder:"Q" sep:"none" help:"A SQL query. Repeatable."`
+	Substrait   []string `placeholder:"FILE" sep:"none" help:"A Substrait plan. Repeatable."`
+	Format      string   `enum:"text,json,dot" default:"text" help:"text, json, or dot for Graphviz."`
+	Stage       string   `enum:"lowered,normalized,pass1,pass2,stage3," default:"" help:"Only this stage: lowered, normalized, pass1, pass2 or stage3."`
+	DisableRule []string `placeholder:"NAME" help:"Switch a rule of Pass 1 off. Repeatable."`
+	inputs
+}
+
+func (*explainCommand) Help() string {
+	return "Example:\n\n    asapd explain --promql 'sum by (job) (rate(http_requests_total{job=\"api\"}[5m]))' --stage pass1"
+}
+
+// given returns the queries that flags name.
+func given(promql, sql, substrait []string) (all []workload.Query, err error) {
+	languages := []workload.Language{workload.PromQL, workload.SQL, workload.Substrait}
+	for i, texts := range [][]string{promql, sql, substrait} {
+		for _, text := range texts {
+			q := workload.Query{Name: fmt.Sprint("q", len(all)+1), Language: languages[i], Text: text, Every: workload.DefaultEvery, Range: workload.DefaultRange}
+			if q.Language == workload.Substrait {
+				if q.Plan, err = os.ReadFile(text); err != nil {
+					return nil, err
+				}
+			}
+			all = append(all, q)
+		}
+	}
+	return all, nil
+}
+
+func (c *explainCommand) Run(p *process) error {
+	if len(slices.Concat(c.Workload, c.PromQL, c.SQL, c.Substrait)) == 0 {
+		return usage("explain needs a workload, --promql, --sql or --substrait")
+	}
+	w, err := c.workload(c.Workload)
+	if err != nil {
+		return err
+	}
+	queries, err := given(c.PromQL, c.SQL, c.Substrait)
+	if err != nil {
+		return err
+	}
+	w.Queries = append(w.Queries, queries...)
+	setting, _, err := c.connect(p, w)
+	if err != nil {
+		return err
+	}
+	if err := setting.Disable(c.DisableRule); err != nil {
+		return usageError{err}
+	}
+	explanation, err := setting.Explain(p.ctx, w, planner.Stage(c.Stage))
+	if err != nil {
+		return err
+	}
+	if err := skippedAsError(explanation.Skipped); err != nil {
+		return err
+	}
+	switch {
+	case c.Format == "json" && c.Stage == string(planner.Stage3):
+		return writeJSON(p.stdout, explanation.Plan)
+	case c.Format == "json":
+		return writeJSON(p.stdout, explanation)
+	case c.Format == "dot":
+		return report.Dot(p.stdout, explanation)
+	}
+	return report.Explanation(p.stdout, explanation)
+}

@@ -1,0 +1,145 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/asapd/asapd/internal/access"
+	"github.com/asapd/asapd/internal/database"
+	"github.com/asapd/asapd/internal/labelset"
+	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/report"
+	"github.com/asapd/asapd/internal/source/prom"
+	"github.com/asapd/asapd/stage3"
+	"github.com/asapd/asapd/workload"
+)
+
+// inputs are the flags that most commands share. Each overrides the workload file.
+type inputs struct {
+	Upstream       string   `placeholder:"URL" help:"The Prometheus to read from."`
+	UpstreamConfig string   `placeholder:"FILE" help:"TLS and credentials for the upstream, as Prometheus's http_config."`
+	Tenant         string   `placeholder:"ID" help:"The upstream's tenant (X-Scope-OrgID)."`
+	Table          []string `placeholder:"NAME=PATH" sep:"none" help:"A table for SQL: a file, folder or glob of Parquet, CSV, NDJSON or Arrow. Repeatable."`
+	Memory         string   `placeholder:"1GiB" help:"The budget for all states; for query, the limit on what it holds."`
+	Retention      string   `placeholder:"6h" help:"How far back states reach. By default, as far as their queries do."`
+	Accuracy       string   `placeholder:"1%" help:"exact (the default), N%, 'rank N%' or best-effort."`
+	Confidence     string   `placeholder:"0.99" help:"How sure an approximate bound must be."`
+	Staleness      string   `placeholder:"15s" help:"How old the newest points may be; 0 asks the upstream for them."`
+	Lateness       string   `placeholder:"1m" help:"How late a sample may arrive. By default, from the upstream's intervals."`
+	Costs          string   `placeholder:"FILE" help:"Cost constants written by asapd calibrate."`
+}
+
+// disk opens paths as the user wrote them, absolute or with "..", which os.DirFS refuses.
+type disk struct{}
+
+func (disk) Open(name string) (fs.File, error)     { return os.Open(filepath.FromSlash(name)) }
+func (disk) Stat(name string) (fs.FileInfo, error) { return os.Stat(filepath.FromSlash(name)) }
+
+func override[T int64 | float64 | time.Duration | workload.Accuracy](setting **T, flag, text string, parse func(string) (T, error)) error {
+	if text == "" {
+		return nil
+	}
+	value, err := parse(text)
+	if err != nil {
+		return usageError{fmt.Errorf("--%s: %w", flag, err)}
+	}
+	*setting = &value
+	return nil
+}
+
+// workload reads the files and applies the flags.
+func (in *inputs) workload(paths []string) (*workload.Workload, error) {
+	slashed := make([]string, len(paths))
+	for i, p := range paths {
+		slashed[i] = filepath.ToSlash(p)
+	}
+	w, err := workload.Load(disk{}, slashed...)
+	if err != nil {
+		return nil, err
+	}
+	for _, flag := range in.Table {
+		name, path, ok := strings.Cut(flag, "=")
+		if !ok || name == "" || path == "" {
+			return nil, usageError{fmt.Errorf("--table %s: write NAME=PATH", flag)}
+		}
+		if i := slices.IndexFunc(w.Tables, func(t workload.Table) bool { return t.Name == name }); i >= 0 {
+			w.Tables[i].Path = path
+		} else {
+			w.Tables = append(w.Tables, workload.Table{Name: name, Path: path})
+		}
+	}
+	w.Upstream = cmp.Or(in.Upstream, w.Upstream)
+	return w, cmp.Or(
+		override(&w.Memory, "memory", in.Memory, workload.ParseSize),
+		override(&w.Retention, "retention", in.Retention, workload.ParseDuration),
+		override(&w.Accuracy, "accuracy", in.Accuracy, workload.ParseAccuracy),
+		override(&w.Confidence, "confidence", in.Confidence, workload.ParseConfidence),
+		override(&w.Staleness, "staleness", in.Staleness, workload.ParseDuration),
+		override(&w.Lateness, "lateness", in.Lateness, workload.ParseDuration),
+	)
+}
+
+// identity returns how to reach the workload's upstream, or nil if it has none.
+func (in *inputs) identity(w *workload.Workload) (id *access.Identity, err error) {
+	if w.Upstream != "" {
+		address, err := prom.ParseURL(w.Upstream)
+		if err != nil {
+			return nil, usageError{err}
+		}
+		return access.New(address, in.UpstreamConfig, in.Tenant)
+	}
+	return id, err
+}
+
+func (in *inputs) costs() (stage3.Costs, error) {
+	costs := stage3.DefaultCosts
+	if in.Costs == "" {
+		return costs, nil
+	}
+	data, err := os.ReadFile(in.Costs)
+	if err == nil {
+		err = json.Unmarshal(data, &costs)
+	}
+	if err != nil {
+		return costs, fmt.Errorf("--costs %s: %w", in.Costs, err)
+	}
+	return costs, nil
+}
+
+func (p *process) note(table, note string) {
+	fmt.Fprintf(p.stderr, "asapd: table %s: %s\n", table, report.Plain(note))
+}
+
+// connect probes the workload's upstream, if it has one, and opens its tables.
+func (in *inputs) connect(p *process, w *workload.Workload) (*planner.Setting, *database.Database, error) {
+	id, err := in.identity(w)
+	if err != nil {
+		return nil, nil, err
+	}
+	setting := &planner.Setting{Profile: prom.DefaultProfile()}
+	if setting.Costs, err = in.costs(); err != nil {
+		return nil, nil, err
+	}
+	var client *prom.Client
+	if id != nil {
+		client = prom.NewClient(id.URL, id.Own)
+		if setting.Profile, err = client.Probe(p.ctx); err != nil {
+			return nil, nil, fmt.Errorf("%s: %w", client.Address(), err)
+		}
+		setting.Upstream, setting.Tenant = client.Address(), id.Tenant
+		setting.Series = func(ctx context.Context, selector string, past time.Duration) ([]labelset.Set, error) {
+			return client.Series(ctx, selector, time.Now().Add(-past).UnixMilli(), time.Now().UnixMilli())
+		}
+	}
+	db := database.New(p.ctx, database.Config{Tables: w.Tables, Upstream: client, Profile: setting.Profile, Note: p.note})
+	setting.Catalog = db
+	return setting, db, nil
+}

@@ -1,0 +1,135 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/asapd/asapd/internal/database"
+	"github.com/asapd/asapd/internal/engine"
+	"github.com/asapd/asapd/internal/engine/series"
+	"github.com/asapd/asapd/internal/engine/table"
+	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/promapi"
+	"github.com/asapd/asapd/internal/report"
+	"github.com/asapd/asapd/internal/sidecar"
+	"github.com/asapd/asapd/internal/source/prom"
+	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/workload"
+)
+
+type queryCommand struct {
+	SQL         []string `placeholder:"Q" sep:"none" help:"A SQL query, with PostgreSQL's meaning."`
+	PromQL      []string `name:"promql" placeholder:"Q" sep:"none" help:"A PromQL query."`
+	Substrait   []string `placeholder:"FILE" sep:"none" help:"A Substrait plan, binary or JSON."`
+	Format      string   `enum:"table,csv,json" default:"table" help:"table, csv or json."`
+	Start       string   `placeholder:"T" help:"The start of a PromQL range: RFC 3339, or seconds since 1970."`
+	End         string   `placeholder:"T" help:"Its end, or alone the time of an instant query. By default, now."`
+	Step        string   `placeholder:"D" help:"Its step."`
+	NoOptimize  bool     `help:"Run the plan as it was lowered."`
+	DisableRule []string `placeholder:"NAME" help:"Switch a rule of Pass 1 off. Repeatable."`
+	Candidate   string   `placeholder:"ID" help:"Run this candidate of explain --stage pass1."`
+	inputs
+}
+
+func (*queryCommand) Help() string {
+	return "Example:\n\n    asapd query --table requests=requests.parquet --sql 'SELECT route, count(*) FROM requests GROUP BY 1'"
+}
+
+func (c *queryCommand) Run(p *process) error {
+	if len(slices.Concat(c.SQL, c.PromQL, c.Substrait)) != 1 {
+		return usage("query needs exactly one of --sql, --promql and --substrait")
+	}
+	if c.NoOptimize && c.Candidate != "" {
+		return usage("--candidate is made by the optimizer, so it cannot go with --no-optimize")
+	}
+	request, err := c.request()
+	if err != nil {
+		return usageError{err}
+	}
+	queries, err := given(c.PromQL, c.SQL, c.Substrait)
+	if err != nil {
+		return err
+	}
+	w, err := c.workload(nil)
+	if err != nil {
+		return err
+	}
+	setting, db, err := c.connect(p, w)
+	if err != nil {
+		return err
+	}
+	if w.Memory != nil {
+		db.Memory = *w.Memory
+	}
+	if err := setting.Disable(c.DisableRule); err != nil {
+		return usageError{err}
+	}
+	q := queries[0]
+	lowered, err := setting.Lower(q, q.Text)
+	if err != nil {
+		return err
+	}
+	plan := lowered.Root
+	if !c.NoOptimize {
+		if plan, err = setting.Choose(plan, planner.Accuracy(w.AccuracyOf(q), w.Confidence), c.Candidate); err != nil {
+			return err
+		}
+	}
+	if g := ir.GuaranteeOf(plan); g.Kind != ir.Exact {
+		fmt.Fprintf(p.stderr, "asapd: this answer is approximate (%s)\n", g)
+	}
+	rows := report.NewRows(p.stdout, c.Format, lowered.Names, plan.Schema())
+	if q.Language == workload.PromQL {
+		err = runPromQL(p, db, plan, request, rows)
+	} else {
+		err = db.Run(p.ctx, plan, rows.Write)
+	}
+	if err != nil {
+		return err
+	}
+	return rows.Close()
+}
+
+func (c *queryCommand) request() (sidecar.Request, error) {
+	instant := c.Start == "" && c.Step == ""
+	if len(c.PromQL) == 0 && (!instant || c.End != "") {
+		return sidecar.Request{}, errors.New("--start, --end and --step are for --promql")
+	}
+	if !instant && (c.Start == "" || c.Step == "") {
+		return sidecar.Request{}, errors.New("a range needs both --start and --step")
+	}
+	end := cmp.Or(c.End, prom.Seconds(time.Now().UnixMilli()))
+	return promapi.ParseRequest(url.Values{"query": c.PromQL, "time": {end}, "start": {c.Start}, "end": {end}, "step": {c.Step}}, instant, time.Now())
+}
+
+// runPromQL evaluates a query here. Where that cannot be done, the upstream's answer or error stands.
+func runPromQL(p *process, db *database.Database, plan ir.Node, r sidecar.Request, rows *report.Rows) error {
+	var result series.Vector
+	relation, err := db.Series(p.ctx, plan, r.Grid, r.End)
+	switch {
+	case relation != nil:
+		if result = relation.Vector(); err != nil {
+			fmt.Fprintf(p.stderr, "asapd: %v\n", err)
+		}
+	case db.Upstream == nil || p.ctx.Err() != nil:
+		return err
+	default:
+		fmt.Fprintf(p.stderr, "asapd: asking the upstream instead: %s\n", report.Plain(err.Error()))
+		answer, err := db.Upstream.Query(p.ctx, r.Query, r.Grid)
+		if result = answer.Vector; err != nil {
+			return err
+		}
+	}
+	if !r.Instant {
+		result.SortByLabels()
+	}
+	unfolded := func(context.Context, ir.Node) (table.Table, error) {
+		return database.Unfold(result.Relation(), ir.VectorSchema), nil
+	}
+	return engine.RunBatches(p.ctx, plan, engine.Env{Delegate: unfolded}, rows.Write)
+}

@@ -1,0 +1,179 @@
+// Package access decides who a caller is to the upstream, and whether states may answer them.
+//
+// States hold what the upstream showed to one identity. With web authentication on, every caller
+// has passed it and acts as that identity. With it off, states answer only callers who present the
+// same credentials, and everyone else is forwarded with their own, never with ours.
+package access
+
+import (
+	"cmp"
+	"crypto/subtle"
+	"encoding/base64"
+	"fmt"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/common/config"
+)
+
+// TenantHeader names the tenant in Mimir, Cortex and Loki.
+const TenantHeader = "X-Scope-Orgid"
+
+// Identity is how asapd presents itself to the upstream.
+type Identity struct {
+	URL    *url.URL // without credentials
+	Tenant string
+	// Own sends requests as this identity. Bare has the same TLS roots and proxy, and no credentials.
+	Own, Bare http.RoundTripper
+	// WebAuth says that callers have already been authenticated.
+	WebAuth bool
+
+	config config.HTTPClientConfig
+}
+
+// Anonymous returns the identity without credentials that uses a given transport.
+func Anonymous(upstream *url.URL, transport http.RoundTripper) *Identity {
+	return &Identity{URL: upstream, Own: transport, Bare: transport}
+}
+
+// New returns the identity that an upstream's URL, a file in Prometheus's HTTP client format (if
+// any) and a tenant (if any) describe together.
+func New(upstream *url.URL, configFile, tenant string) (*Identity, error) {
+	id := &Identity{URL: new(*upstream), Tenant: tenant, config: config.DefaultHTTPClientConfig}
+	if configFile != "" {
+		loaded, _, err := config.LoadHTTPConfigFile(configFile)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %s", configFile, withoutValues(err))
+		}
+		id.config = *loaded
+	}
+	if user := upstream.User; user != nil {
+		password, _ := user.Password()
+		id.URL.User, id.config.BasicAuth = nil, &config.BasicAuth{Username: user.Username(), Password: config.Secret(password)}
+	}
+	if err := id.config.Validate(); err != nil {
+		return nil, fmt.Errorf("the upstream's credentials: %w", err)
+	}
+	if id.config.HTTPHeaders != nil {
+		for name, h := range id.config.HTTPHeaders.Headers {
+			if http.CanonicalHeaderKey(name) == TenantHeader {
+				id.Tenant = cmp.Or(tenant, strings.Join(values(h), "|"))
+				delete(id.config.HTTPHeaders.Headers, name)
+			}
+		}
+	}
+	own, err := config.NewRoundTripperFromConfig(id.config, "asapd")
+	if err != nil {
+		return nil, fmt.Errorf("the upstream's client configuration: %w", err)
+	}
+	tls := id.config.TLSConfig
+	tls.Cert, tls.CertFile, tls.Key, tls.KeyFile = "", "", "", ""
+	id.Own = withTenant{own, id.Tenant}
+	id.Bare, err = config.NewRoundTripperFromConfig(config.HTTPClientConfig{TLSConfig: tls, ProxyConfig: id.config.ProxyConfig, EnableHTTP2: id.config.EnableHTTP2}, "asapd")
+	return id, err
+}
+
+// withoutValues drops what a YAML error quotes from the file, which may be a secret.
+func withoutValues(err error) string {
+	parts := strings.Split(err.Error(), "`")
+	for i := 1; i < len(parts); i += 2 {
+		parts[i] = "…"
+	}
+	return strings.Join(parts, "")
+}
+
+type withTenant struct {
+	next   http.RoundTripper
+	tenant string
+}
+
+func (t withTenant) RoundTrip(r *http.Request) (*http.Response, error) {
+	if t.tenant != "" && len(r.Header[TenantHeader]) == 0 {
+		r = r.Clone(r.Context())
+		r.Header.Set(TenantHeader, t.tenant)
+	}
+	return t.next.RoundTrip(r)
+}
+
+// secret returns a value that is given in place or in a file. Files are read each time, as the
+// client does, so that both follow a rotation. One that cannot be read matches nothing.
+func secret(inline, file string) string {
+	if file == "" {
+		return inline
+	}
+	content, err := os.ReadFile(file)
+	if err != nil {
+		return "\x00unreadable"
+	}
+	return strings.TrimSpace(string(content))
+}
+
+func values(h config.Header) []string {
+	all := slices.Clone(h.Values)
+	for _, s := range h.Secrets {
+		all = append(all, string(s))
+	}
+	for _, file := range h.Files {
+		all = append(all, secret("", file))
+	}
+	return all
+}
+
+func (id *Identity) authorization() []string {
+	switch basic, token := id.config.BasicAuth, id.config.Authorization; {
+	case basic != nil:
+		pair := secret(basic.Username, basic.UsernameFile) + ":" + secret(string(basic.Password), basic.PasswordFile)
+		return []string{"Basic " + base64.StdEncoding.EncodeToString([]byte(pair))}
+	case token != nil:
+		return []string{token.Type + " " + secret(string(token.Credentials), token.CredentialsFile)}
+	}
+	return nil
+}
+
+func same(a, b []string) bool {
+	return subtle.ConstantTimeCompare([]byte(strings.Join(a, "\n")), []byte(strings.Join(b, "\n"))) == 1
+}
+
+// Refusal says why states may not answer a request, or is empty if they may.
+func (id *Identity) Refusal(r *http.Request) string {
+	if id.Tenant != "" && len(r.Header[TenantHeader]) == 0 && !id.WebAuth {
+		return "the states belong to a tenant, and the request names none"
+	}
+	return id.CredentialRefusal(r)
+}
+
+// CredentialRefusal is [Identity.Refusal] for a request that need not name a tenant, as a browser's cannot.
+func (id *Identity) CredentialRefusal(r *http.Request) string {
+	if tenants := r.Header[TenantHeader]; len(tenants) > 0 && !same(tenants, []string{id.Tenant}) {
+		return "the states belong to another tenant"
+	}
+	if id.WebAuth {
+		return ""
+	}
+	if tls := id.config.TLSConfig; id.config.OAuth2 != nil || tls.Cert != "" || tls.CertFile != "" {
+		return "the states were built with credentials that a caller cannot present; turn web authentication on"
+	}
+	presented := same(r.Header["Authorization"], id.authorization())
+	if id.config.HTTPHeaders != nil {
+		for name, h := range id.config.HTTPHeaders.Headers {
+			presented = same(r.Header.Values(name), values(h)) && presented
+		}
+	}
+	if !presented {
+		return "the states were built with other credentials"
+	}
+	return ""
+}
+
+// RoundTrip sends a caller's request on to the upstream.
+func (id *Identity) RoundTrip(r *http.Request) (*http.Response, error) {
+	if !id.WebAuth {
+		return id.Bare.RoundTrip(r)
+	}
+	r = r.Clone(r.Context())
+	r.Header.Del("Authorization") // it was meant for us
+	return id.Own.RoundTrip(r)
+}

@@ -1,0 +1,94 @@
+package planner
+
+import (
+	"context"
+
+	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/workload"
+)
+
+// Stage names a stage of planning. The empty one stands for all.
+type Stage string
+
+// The stages, in order.
+const (
+	StageLowered    Stage = "lowered"
+	StageNormalized Stage = "normalized"
+	StagePass1      Stage = "pass1"
+	StagePass2      Stage = "pass2"
+	Stage3          Stage = "stage3"
+)
+
+func (s Stage) shows(other Stage) bool { return s == "" || s == other }
+
+// Explanation is what the stages make of a workload.
+type Explanation struct {
+	Queries []Explained `json:"queries"`
+	Skipped []Skip      `json:"skipped,omitempty"`
+	States  []State     `json:"states,omitzero"` // Pass 2's candidates
+	Plan    *Plan       `json:"plan,omitempty"`
+}
+
+// Explained is one query at each stage.
+type Explained struct {
+	Name       string    `json:"name"`
+	Text       string    `json:"text"`
+	Lowered    Tree      `json:"lowered,omitzero"`
+	Normalized Tree      `json:"normalized,omitzero"`
+	Applied    []string  `json:"applied,omitempty"` // the rules that normalization applied
+	Candidates []Rewrite `json:"candidates,omitzero"`
+	Declined   []Refusal `json:"declined,omitzero"`
+	Cut        string    `json:"cut,omitempty"` // the bound that ended the search, if one did
+}
+
+// Tree is a plan, which JSON shows as text.
+type Tree struct{ Root ir.Node }
+
+// MarshalText implements [encoding.TextMarshaler].
+func (t Tree) MarshalText() ([]byte, error) { return []byte(ir.Format(t.Root)), nil }
+
+// Rewrite is one of Pass 1's candidates.
+type Rewrite struct {
+	ID        string   `json:"id"`
+	Rules     []string `json:"rules"`
+	Guarantee string   `json:"guarantee"`
+	Plan      Tree     `json:"plan"`
+}
+
+// Refusal is a rule that did not apply, and why.
+type Refusal struct {
+	Rule   string `json:"rule"`
+	Reason string `json:"reason"`
+}
+
+// Explain runs a workload through the stages, and returns the results of one or of all.
+func (s *Setting) Explain(ctx context.Context, w *workload.Workload, stage Stage) (x *Explanation, err error) {
+	x = &Explanation{Queries: []Explained{}}
+	for _, skipped := range w.Skipped {
+		x.Skipped = append(x.Skipped, Skip(skipped))
+	}
+	for _, q := range w.Queries {
+		lowered, err := s.Lower(q, formsOf(q)[0].Text)
+		if err != nil {
+			x.Skipped = append(x.Skipped, Skip{q.File, q.Name, q.Text, err.Error()})
+			continue
+		}
+		e := Explained{Name: q.Name, Text: q.Text}
+		if stage.shows(StageLowered) {
+			e.Lowered = Tree{lowered.Root}
+		}
+		if stage.shows(StageNormalized) || stage.shows(StagePass1) {
+			s.explainPass1(&e, lowered.Root, Accuracy(w.AccuracyOf(q), w.Confidence), stage)
+		}
+		x.Queries = append(x.Queries, e)
+	}
+	if stage.shows(StagePass2) {
+		if x.States, err = s.candidates(ctx, w); err != nil {
+			return nil, err
+		}
+	}
+	if stage.shows(Stage3) {
+		x.Plan, err = s.Plan(ctx, w)
+	}
+	return x, err
+}

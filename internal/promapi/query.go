@@ -1,0 +1,85 @@
+package promapi
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/sidecar"
+)
+
+// Describe sets the headers that say where an answer came from, and what it promises.
+func Describe(h http.Header, a sidecar.Answer) {
+	h["X-Asap-Source"], h["X-Asap-Guarantee"] = []string{a.Source}, []string{a.Guarantee.String()}
+	if !a.AsOf.IsZero() {
+		h["X-Asap-As-Of"] = []string{a.AsOf.UTC().Format("2006-01-02T15:04:05.000Z")}
+	}
+	if a.Reason != "" { // it may quote a query, so it is cut and escaped to stay one short line of ASCII
+		const longest = 400
+		quoted := strconv.QuoteToASCII(a.Reason[:min(len(a.Reason), longest)])
+		h["X-Asap-Reason"] = []string{strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)}
+	}
+}
+
+func (s *Server) query(w http.ResponseWriter, r *http.Request, instant bool) {
+	if r.Method != http.MethodGet && r.Method != http.MethodPost {
+		s.pass(w, r)
+		return
+	}
+	began := time.Now()
+	form, err := readForm(r)
+	if errors.Is(err, errTooLarge) {
+		s.metrics.refused.WithLabelValues("body").Inc()
+		Fail(w, http.StatusRequestEntityTooLarge, "bad_data", "the request's body is over asapd's limit of 10 MiB")
+		return
+	}
+	if len(form.Get("query")) > MaxQueryLength {
+		s.metrics.refused.WithLabelValues("query").Inc()
+		Fail(w, http.StatusBadRequest, "bad_data", "the query is over asapd's limit of 1 MiB")
+		return
+	}
+	var request sidecar.Request
+	if err == nil {
+		request, err = s.admit(r, form, instant)
+	}
+	answer := sidecar.Answer{Source: planner.FromUpstream}
+	if err != nil {
+		answer.Reason = err.Error()
+	} else {
+		ctx := r.Context()
+		if timeout, err := ParseDuration(form.Get("timeout")); err == nil {
+			var cancel context.CancelFunc
+			ctx, cancel = context.WithTimeout(ctx, timeout)
+			defer cancel()
+		}
+		answer = s.Sidecar.Answer(ctx, request)
+	}
+	Describe(w.Header(), answer)
+	if answer.Source != planner.FromUpstream {
+		writeAnswer(w, r, request, answer)
+	} else if s.proxy.ServeHTTP(w, r); err == nil {
+		s.Sidecar.Forwarded(request, time.Since(began))
+	}
+	s.metrics.answers.WithLabelValues(answer.Source).Observe(time.Since(began).Seconds())
+}
+
+// admit returns the request for the sidecar, or why the upstream has to answer.
+func (s *Server) admit(r *http.Request, form url.Values, instant bool) (sidecar.Request, error) {
+	if why := s.Identity.Refusal(r); why != "" {
+		return sidecar.Request{}, errors.New(why)
+	}
+	for name := range r.Header {
+		if strings.HasPrefix(name, "X-Prometheus-") {
+			return sidecar.Request{}, errors.New("the header " + name + " may change the answer")
+		}
+	}
+	if _, err := ParseDuration(form.Get("timeout")); err != nil && form.Get("timeout") != "" {
+		return sidecar.Request{}, err
+	}
+	return ParseRequest(form, instant, s.Sidecar.Now())
+}

@@ -1,0 +1,133 @@
+// Package promjson writes query results as Prometheus's HTTP API does.
+package promjson
+
+import (
+	"encoding/json"
+	"math"
+	"strconv"
+
+	"github.com/asapd/asapd/internal/engine/series"
+)
+
+// AppendTime appends a time in milliseconds as seconds.
+func AppendTime(out []byte, t int64) []byte {
+	if t < 0 {
+		out, t = append(out, '-'), -t
+	}
+	out = strconv.AppendInt(out, t/1000, 10)
+	if ms := t % 1000; ms != 0 {
+		out = append(out, '.', byte('0'+ms/100), byte('0'+ms/10%10), byte('0'+ms%10))
+	}
+	return out
+}
+
+// AppendValue appends the shortest text that reads back as a value, with an exponent only if it
+// is tiny or huge.
+func AppendValue(out []byte, v float64) []byte {
+	const exactInts = 1 << 53
+	switch size := math.Abs(v); {
+	case size >= 1 && size < exactInts && v == math.Trunc(v):
+		return strconv.AppendInt(out, int64(v), 10)
+	case size != 0 && (size < 1e-6 || size >= 1e21):
+		return strconv.AppendFloat(out, v, 'e', -1, 64)
+	}
+	return strconv.AppendFloat(out, v, 'f', -1, 64)
+}
+
+// Stamps are the beginnings of the points of a grid's instants, written once for all series.
+type Stamps struct {
+	text []byte
+	ends []int32
+}
+
+// NewStamps returns the stamps of a grid.
+func NewStamps(g series.Grid) Stamps {
+	const usual = len(`[1700000000,"`)
+	s := Stamps{make([]byte, 0, usual*g.Len), make([]int32, g.Len+1)}
+	for i := range g.Len {
+		s.text = append(AppendTime(append(s.text, '['), g.At(i)), ',', '"')
+		s.ends[i+1] = int32(len(s.text))
+	}
+	return s
+}
+
+// AppendPoint appends the point at a position of the grid, and a comma.
+func (s Stamps) AppendPoint(out []byte, i int, v float64) []byte {
+	return append(AppendValue(append(out, s.text[s.ends[i]:s.ends[i+1]]...), v), '"', ']', ',')
+}
+
+// AppendPoints appends all of a series' points, each with a comma.
+func (s Stamps) AppendPoints(out []byte, one series.Series) []byte {
+	for i, v := range one.Values {
+		if !series.IsAbsent(v) {
+			out = s.AppendPoint(out, one.From+i, v)
+		}
+	}
+	return out
+}
+
+// Shape is the type of a result.
+type Shape string
+
+// The shapes.
+const (
+	Matrix Shape = "matrix"
+	Vector Shape = "vector"
+	Scalar Shape = "scalar"
+)
+
+// Open appends an answer up to its first series.
+func Open(out []byte, shape Shape) []byte {
+	return append(append(append(out, `{"status":"success","data":{"resultType":"`...), shape...), `","result":`...)
+}
+
+// EndList closes a list whose items each end in a comma.
+func EndList(out []byte) []byte {
+	if out[len(out)-1] == ',' {
+		out = out[:len(out)-1]
+	}
+	return append(out, ']')
+}
+
+// Close appends an answer from its last series on.
+func Close(out []byte, warnings, infos []string) []byte {
+	out = append(out, '}')
+	for i, notes := range [][]string{warnings, infos} {
+		if len(notes) > 0 {
+			list, _ := json.Marshal(notes) // strings always encode
+			out = append(append(out, []string{`,"warnings":`, `,"infos":`}[i]...), list...)
+		}
+	}
+	return append(out, '}')
+}
+
+// Append appends a whole answer.
+func Append(out []byte, shape Shape, v series.Vector, warnings, infos []string) []byte {
+	stamps := NewStamps(v.Grid)
+	if out = Open(out, shape); shape == Scalar {
+		out = stamps.AppendPoints(out, v.Series[0])
+		return Close(out[:len(out)-1], warnings, infos)
+	}
+	out = append(out, '[')
+	for _, s := range v.Series {
+		if out = append(append(out, `{"metric":`...), s.Labels...); shape == Matrix {
+			out = EndList(stamps.AppendPoints(append(out, `,"values":[`...), s))
+		} else {
+			out = stamps.AppendPoints(append(out, `,"value":`...), s)
+			out = out[:len(out)-1]
+		}
+		out = append(out, '}', ',')
+	}
+	return Close(EndList(out), warnings, infos)
+}
+
+// ShapeOf returns the shape of a query's result.
+func ShapeOf(instant, scalar bool) Shape {
+	switch {
+	case !instant:
+		return Matrix
+	case scalar:
+		return Scalar
+	}
+	return Vector
+}

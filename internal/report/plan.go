@@ -1,0 +1,123 @@
+// Package report prints plans and results for a terminal.
+package report
+
+import (
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"text/tabwriter"
+	"time"
+	"unicode"
+
+	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/stage3"
+)
+
+// Plain returns a user's text on one line, with nothing in it that a terminal would obey.
+func Plain(text string) string {
+	var out strings.Builder
+	for _, r := range strings.Join(strings.Fields(text), " ") {
+		if unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) {
+			out.WriteString(strings.Trim(strconv.QuoteRuneToASCII(r), "'"))
+		} else {
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
+func bytes(n int64) string { return stage3.FormatBytes(float64(n)) }
+
+// Duration returns seconds with three digits.
+func Duration(seconds float64) string {
+	unit := time.Duration(1)
+	d := time.Duration(seconds * 1e9)
+	for d/unit >= 1000 {
+		unit *= 10
+	}
+	return d.Round(unit).String()
+}
+
+// Times returns a speed-up.
+func Times(ratio float64) string {
+	if ratio < 10 {
+		return fmt.Sprintf("%.1f×", ratio)
+	}
+	return fmt.Sprintf("%.0f×", ratio)
+}
+
+func cores(share float64) string { return fmt.Sprintf("%.3g%% of a core", 100*share) }
+
+// Plan prints what a plan gains, then its queries, its states, and what it skipped. With
+// candidates, it also says why each candidate of each query won or lost.
+func Plan(out io.Writer, p *planner.Plan, candidates bool) error {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	bySource := map[string]int{}
+	for _, q := range p.Queries {
+		bySource[q.Source]++
+	}
+	fmt.Fprintf(w, "%d of %d queries are answered from states, and %d in part.\n", bySource[planner.FromState], len(p.Queries), bySource[planner.FromBoth])
+	fmt.Fprintf(w, "%d states take %s of the budget of %s.\n", len(p.States), bytes(p.Bytes), bytes(p.Budget))
+	fmt.Fprintf(w, "The workload costs %s, and %s without states. No choice of candidates is more than %.1f%% cheaper.\n",
+		cores(p.Cost.Total), cores(p.Cost.Baseline), 100*p.Cost.Gap)
+	if g := p.AtOnePercent; g != nil && g.Cost < 0.99*g.ExactCost {
+		fmt.Fprintf(w, "At 1%% accuracy, %d queries would cost %s instead of %s, with %s of states instead of %s.\n",
+			g.Queries, cores(g.Cost), cores(g.ExactCost), bytes(g.Bytes), bytes(g.ExactBytes))
+	} else if p.Accuracy.Kind == "exact" {
+		fmt.Fprintln(w, "An accuracy of 1% would buy nothing.")
+	}
+	for _, note := range p.Notes {
+		fmt.Fprintln(w, Plain(note))
+	}
+	if len(p.Queries) > 0 {
+		fmt.Fprintln(w, "\nQUERY\tSOURCE\tGUARANTEE\tEXPECTED\tSPEED-UP\tSTATES, OR WHY NOT")
+	}
+	for _, q := range p.Queries {
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", cut(Plain(q.Name), 60), q.Source, q.Guarantee, Duration(q.Seconds), Times(q.SpeedUp),
+			strings.TrimSpace(strings.Join(q.States, " ")+" "+Plain(q.Reason)))
+	}
+	States(w, p.States)
+	for _, q := range p.Queries {
+		if candidates && len(q.Candidates) > 0 {
+			printCandidates(w, q)
+		}
+	}
+	if len(p.Skipped) > 0 {
+		fmt.Fprintln(w, "\nSKIPPED\tWHY")
+	}
+	for _, s := range p.Skipped {
+		fmt.Fprintf(w, "%s\t%s\n", cut(Plain(s.File+" "+s.Name), 100), Plain(s.Reason))
+	}
+	return w.Flush()
+}
+
+// States prints a table of states, with tabs between its columns.
+func States(w io.Writer, states []planner.State) {
+	if len(states) > 0 {
+		fmt.Fprintln(w, "\nSTATE\tKIND\tFAMILY\tSTEP\tKEPT\tROWS\tBYTES\tUPKEEP\tDEFINITION")
+	}
+	for _, s := range states {
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%d\t%s\t%s/s\t%s\n", s.ID, s.Kind, s.Family, strings.TrimPrefix(s.Step.String(), "0s"),
+			strings.TrimPrefix(s.Retention.String(), "0s"), s.Rows, bytes(s.Bytes), Duration(s.Upkeep), Plain(s.Definition))
+	}
+}
+
+func printCandidates(w io.Writer, q planner.Query) {
+	fmt.Fprintf(w, "\nCandidates for %s, which takes %s without states:\n", Plain(q.Name), Duration(q.BaselineSeconds))
+	for _, c := range q.Candidates {
+		verdict := "lost: " + c.Reason
+		if c.Chosen {
+			verdict = "chosen"
+		}
+		fmt.Fprintf(w, "  %s\n      %s, %s by %s, %s; answer %s, upkeep %s/s, %s\n      %s\n", Plain(c.Definition), c.Kind, c.Family, c.Rule,
+			c.Guarantee, Duration(c.Seconds), Duration(c.Upkeep), bytes(c.Bytes), verdict)
+	}
+}
+
+func cut(text string, width int) string {
+	if runes := []rune(text); len(runes) > width {
+		return string(runes[:width-1]) + "…"
+	}
+	return text
+}
