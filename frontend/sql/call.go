@@ -61,7 +61,7 @@ func (b *binder) arguments(function string, nodes []*pg.Node, s *scope) []ir.Exp
 // measure binds the call of an aggregate or window function, without its OVER.
 func (b *binder) measure(name string, call *pg.FuncCall, s *scope) ir.Measure {
 	at, fn := position(call.Location), typing.AggregateNamed(name)
-	args, order := b.exprs(call.Args, s), b.innerOrder(call.AggOrder, s)
+	args, order := b.measureArguments(fn, call, s), b.innerOrder(call.AggOrder, s)
 	orderedSet := strings.HasPrefix(name, "percentile_") || fn == ir.Mode
 	switch {
 	case call.AggWithinGroup && fn.WindowOnly:
@@ -94,6 +94,27 @@ func (b *binder) measure(name string, call *pg.FuncCall, s *scope) ir.Measure {
 		m.Filter = ir.AllOf(b.condition("FILTER", call.AggFilter, s), m.Filter)
 	}
 	return m
+}
+
+// measureArguments also takes the row of count(DISTINCT (a, b)). A row with a NULL in it counts, where a
+// NULL argument would not, so each item becomes two arguments that are never NULL.
+func (b *binder) measureArguments(fn *ir.AggregateFunction, call *pg.FuncCall, s *scope) []ir.Expr {
+	if fn == ir.Count && len(call.Args) > 1 {
+		position(call.Location).fail(sqlstate.UndefinedFunction, "count takes one argument: write count(DISTINCT (a, b))")
+	}
+	if fn != ir.Count || !call.AggDistinct || call.Args[0].GetRowExpr() == nil {
+		return b.exprs(call.Args, s)
+	}
+	var args []ir.Expr
+	for _, e := range b.rowItems(call.Args[0], s) {
+		e = typing.Resolve(e)
+		filler := ir.Value{Type: e.Type()}
+		if filler.Type.Kind == ir.JSON {
+			filler.Text = "null"
+		}
+		args = append(args, ir.Predicate(ir.IsNull, e), ir.NewCall(ir.Coalesce, e.Type(), e, ir.NewConst(filler)))
+	}
+	return args
 }
 
 func (b *binder) aggregateCall(name string, call *pg.FuncCall, s *scope) ir.Expr {

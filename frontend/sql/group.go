@@ -31,9 +31,22 @@ func (g *grouped) over(e ir.Expr) ir.Expr {
 	if g == nil {
 		return e
 	}
-	e = ir.Replace(e, func(e ir.Expr) ir.Expr { return g.replacements[e.ID()] })
+	e = ir.Replace(e, func(e ir.Expr) ir.Expr {
+		if _, constant := ir.ConstOf(e); constant {
+			return e
+		}
+		return g.replacements[e.ID()]
+	})
 	g.mustKeep(ir.ColumnsOf(e))
 	return e
+}
+
+// output is over for a whole target. Only there does a constant stand for a key, which a set may leave out.
+func (g *grouped) output(e ir.Expr) ir.Expr {
+	if g != nil && g.replacements[e.ID()] != nil {
+		return g.replacements[e.ID()]
+	}
+	return g.over(e)
 }
 
 func (g *grouped) mustKeep(columns ir.Columns) {
@@ -71,10 +84,7 @@ func (b *binder) groupBy(input *logical.Plan, stmt *pg.SelectStmt, targets []col
 	plan := a.Over(input)
 	g := &grouped{b, map[ir.ID]ir.Expr{}, slices.DeleteFunc(input.Provides(), plan.Provides().Has)}
 	for i, key := range a.Keys {
-		// A constant elsewhere is just a constant, unless a set can leave the key out.
-		if _, constant := ir.ConstOf(key); !constant || len(sets) > 1 && key.Type().Kind == ir.Text {
-			g.replacements[key.ID()] = a.Columns[i]
-		}
+		g.replacements[key.ID()] = a.Columns[i]
 	}
 	for _, call := range k.groupings {
 		g.replacements[call.standIn.ID()] = call.lower(a.Keys, leftOut)

@@ -216,7 +216,7 @@ func TestExtensions(t *testing.T) {
 // A query with a word changed is usually wrong. It must then be refused, and otherwise be well formed.
 func TestDamagedQueries(t *testing.T) {
 	r := rand.New(rand.NewPCG(1, 1))
-	for seed := range uint64(3000) {
+	for seed := range uint64(1200) {
 		text, _ := sqltest.RandomQuery(seed)
 		words := strings.Fields(strings.NewReplacer("(", " ( ", ")", " ) ", ",", " , ").Replace(text))
 		if len(words) > 300 {

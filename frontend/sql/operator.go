@@ -41,6 +41,9 @@ func (b *binder) operator(e *pg.A_Expr, s *scope) ir.Expr {
 		op = ir.NotDistinct.Infix
 	default:
 	}
+	if len(e.Lexpr.GetRowExpr().GetArgs()) > 1 && e.Rexpr.GetSubLink() != nil {
+		at.unsupported("comparing a row with a subquery, other than by IN, ANY or ALL,")
+	}
 	return compareRows(op, b.rowItems(e.Lexpr, s), b.rowItems(e.Rexpr, s), at)
 }
 

@@ -2,10 +2,13 @@ package sql
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"unicode/utf8"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
+	"google.golang.org/protobuf/reflect/protopath"
+	"google.golang.org/protobuf/reflect/protorange"
 
 	"github.com/asapd/asapd/internal/sqlstate"
 )
@@ -123,4 +126,24 @@ func names(nodes []*pg.Node) []string {
 // builtinName drops the schema that holds built-in things.
 func builtinName(nodes []*pg.Node) string {
 	return strings.TrimPrefix(strings.Join(names(nodes), "."), "pg_catalog.")
+}
+
+// syntaxOf returns a key that is equal for expressions that differ only in where they stand.
+func syntaxOf(n *pg.Node) string {
+	var key strings.Builder
+	_ = protorange.Options{Stable: true}.Range(n.ProtoReflect(), func(p protopath.Values) error {
+		last := p.Index(-1)
+		if f := last.Step.FieldDescriptor(); f == nil || f.Message() != nil {
+			key.WriteString(last.Step.String() + "(")
+		} else if f.Name() != "location" {
+			fmt.Fprintf(&key, "%s=%q(", f.Name(), last.Value.String())
+		}
+		return nil
+	}, func(p protopath.Values) error {
+		if f := p.Index(-1).Step.FieldDescriptor(); f == nil || f.Name() != "location" {
+			key.WriteByte(')')
+		}
+		return nil
+	})
+	return key.String()
 }

@@ -17,12 +17,14 @@ type block struct {
 	// window function besides.
 	clause, noWindows string
 
-	measures     []ir.Measure
-	measured     []*ir.Ref // the column of each measure
-	groupings    []groupingCall
-	windows      []logical.Window
-	windowCalls  int
-	namedWindows map[string]*pg.WindowDef
+	measures  []ir.Measure
+	measured  []*ir.Ref // the column of each measure
+	groupings []groupingCall
+	windows   []logical.Window
+	// targetsBySyntax finds a target that holds a subquery, which binds to a new column each time.
+	targetsBySyntax map[string]ir.Expr
+	windowCalls     int
+	namedWindows    map[string]*pg.WindowDef
 }
 
 // within runs bind with the restrictions of a clause.
@@ -35,7 +37,7 @@ func (k *block) within(clause, noWindows string, bind func()) {
 // selection lowers a plain SELECT. It binds all clauses first, since an aggregate in any of them changes
 // what the others may read, and then stacks the operators in SQL's order.
 func (b *binder) selection(stmt *pg.SelectStmt, outer *scope) result {
-	k := &block{}
+	k := &block{targetsBySyntax: map[string]ir.Expr{}}
 	s := &scope{parent: outer, block: k}
 	var plan *logical.Plan
 	k.within("FROM", "", func() { plan = b.fromWhere(stmt, s) })
@@ -74,7 +76,7 @@ func (b *binder) selection(stmt *pg.SelectStmt, outer *scope) result {
 		}
 	}
 	for i, e := range outputs {
-		outputs[i] = g.over(e)
+		outputs[i] = g.output(e)
 	}
 	plan = b.Select(b.attach(plan, outputs, g), outputs...)
 	columns := plan.Columns
@@ -102,6 +104,9 @@ func (b *binder) targets(list []*pg.Node, s *scope) (targets []column, untyped m
 			e, name := b.expr(t.Val, s), t.Name
 			if name == "" {
 				name, _ = outputName(t.Val)
+			}
+			if b.waitsForSubquery(e) {
+				s.block.targetsBySyntax[syntaxOf(t.Val)] = e
 			}
 			if e.Type().Kind == ir.Unknown {
 				untyped[len(targets)] = e
@@ -148,6 +153,11 @@ func bareName(n *pg.Node) string {
 func (b *binder) targetOrExpr(clause string, n *pg.Node, targets []column, s *scope) ir.Expr {
 	if e := targetNamed(clause, n, targets); e != nil {
 		return e
+	}
+	if len(s.block.targetsBySyntax) > 0 {
+		if e := s.block.targetsBySyntax[syntaxOf(n)]; e != nil {
+			return e
+		}
 	}
 	name := bareName(n)
 	if name != "" && !slices.Contains(columnNames(s.columns), name) {

@@ -127,7 +127,7 @@ func (w *writer) measureAnchor(m ir.Measure, prefix string) uint32 {
 	switch {
 	case m.Fn == ir.First:
 		name = ir.FirstValue.Name
-	case prefix != "", m.Fn == ir.Sum && m.Type.Kind != m.Args[0].Type().Kind && m.Type.Kind == ir.Decimal:
+	case prefix != "", m.Fn == ir.Count && len(m.Args) > 1, m.Fn == ir.Sum && m.Type.Kind != m.Args[0].Type().Kind && m.Type.Kind == ir.Decimal:
 	default:
 		return w.functionAnchor(standard{standardAggregates[m.Fn], name}, name, m.Args)
 	}

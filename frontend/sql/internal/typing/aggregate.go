@@ -26,7 +26,7 @@ var aggregates = func() map[string]aggregate {
 			all[fn.Name] = aggregate{fn, least, most, resolve}
 		}
 	}
-	add(0, 1, takes(bigint), ir.Count)
+	add(0, many, takes(bigint), ir.Count)
 	add(1, 1, sum, ir.Sum)
 	add(1, 1, average, ir.Avg)
 	add(1, 1, ordered, ir.Min, ir.Max, ir.Mode)
