@@ -3,6 +3,7 @@ package summaries
 import (
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/asapd/asapd/ir"
 )
@@ -40,10 +41,91 @@ type Quantiles interface {
 	Quantile(fraction float64, rule Interpolation) (float64, error)
 }
 
+// Distinct is a summary that counts different values. A value is given as a word or as a text, and
+// equal values must be given alike.
+type Distinct interface {
+	Summary
+	AddWord(w uint64)
+	AddText(s string)
+	Estimate() int64
+}
+
+// Check returns an error unless a summary of reasonable size keeps the sketch's bound.
+func Check(s ir.Sketch) error {
+	bounded, confident := s.Epsilon > 0 && s.Epsilon < 1, s.Delta > 0 && s.Delta < 1
+	var ok bool
+	switch s.Family {
+	case ir.SortedValues, ir.DistinctSet:
+		ok = s.Epsilon == 0 && s.Delta == 0
+	case ir.DDSketch:
+		ok = bounded && s.Epsilon >= minRelativeError && s.Delta == 0
+	case ir.KLL:
+		ok = bounded && confident && kllWidth(s) <= maxKLLWidth
+	case ir.HyperLogLog:
+		ok = bounded && confident && hllPrecision(s) <= maxPrecision
+	}
+	if !ok {
+		return fmt.Errorf("no summary of the family %q keeps epsilon %v with delta %v", s.Family, s.Epsilon, s.Delta)
+	}
+	return nil
+}
+
+// New returns an empty summary, which is a [Quantiles] or a [Distinct].
+func New(s ir.Sketch) (Summary, error) {
+	if err := Check(s); err != nil {
+		return nil, err
+	}
+	return newSummary(s), nil
+}
+
+func newSummary(s ir.Sketch) decodable {
+	switch s.Family {
+	case ir.DDSketch:
+		return newDDSketch(s.Epsilon)
+	case ir.KLL:
+		return &kll{sketch: s, width: int(kllWidth(s)), levels: make([][]float64, 1)}
+	case ir.DistinctSet:
+		return &exactSet{}
+	case ir.HyperLogLog:
+		return &hyperLogLog{sketch: s, precision: uint8(hllPrecision(s))}
+	default:
+		return &values{}
+	}
+}
+
 // NewQuantiles returns an empty summary of a quantile family.
 func NewQuantiles(s ir.Sketch) (Quantiles, error) {
+	summary, err := New(s)
+	if q, ok := summary.(Quantiles); ok || err != nil {
+		return q, err
+	}
 	return nil, fmt.Errorf("%q is no quantile family", s.Family)
 }
 
-// ExpectedBytes estimates the memory of a summary that has seen so many values.
-func ExpectedBytes(_ ir.Sketch, values float64) float64 { return 64 + 8*values }
+var errOtherSketch = errors.New("summaries of different sketches do not merge")
+
+// ExpectedBytes estimates the memory of a summary that has seen so many values, or for a distinct
+// family so many different ones.
+func ExpectedBytes(s ir.Sketch, values float64) float64 {
+	const usualSpread = 8 // the natural logarithm of the largest value over the smallest
+	switch s.Family {
+	case ir.DDSketch:
+		if values > fewValues {
+			return ddSketchBytes + 4*usualSpread/(2*s.Epsilon)*1.25
+		}
+		return ddSketchBytes + slack*8*values
+	case ir.KLL:
+		return 2*headerBytes + slack*8*min(values, 3*kllWidth(s))
+	case ir.DistinctSet:
+		return headerBytes + 8*wordSlots(values)
+	case ir.HyperLogLog:
+		return 2*headerBytes + min(8*wordSlots(values), math.Exp2(hllPrecision(s)))
+	default:
+		return headerBytes + slack*8*values
+	}
+}
+
+const (
+	headerBytes = 48
+	slack       = 1.25 // the room that a growing slice has on average
+)

@@ -7,6 +7,7 @@ import (
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/sqlstate"
 	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/summaries"
 )
 
 // Accumulator holds one measure's state for each group.
@@ -60,6 +61,9 @@ var collectors = map[*ir.AggregateFunction]finisher{
 
 // Check returns an error unless the measure can be computed.
 func Check(m ir.Measure) error {
+	if summarizes(m) {
+		return summaries.Check(m.Sketch)
+	}
 	if folders[m.Fn] == nil && collectors[m.Fn] == nil {
 		return sqlstate.FeatureNotSupported.Errorf("the aggregate %s cannot be computed over rows", m.Fn.Name)
 	}
@@ -88,6 +92,9 @@ func New(m ir.Measure) Accumulator {
 	}
 	if m.Distinct {
 		return newDistinct(m)
+	}
+	if summarizes(m) {
+		return newSummarizer(m)
 	}
 	return &collector{measure: m, finish: collectors[m.Fn]}
 }

@@ -1,0 +1,125 @@
+package summaries
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/asapd/asapd/ir"
+)
+
+// Item is a key with bounds on the sum of its weights.
+type Item struct {
+	Key         string
+	Least, Most float64
+}
+
+// TopK is a Space-Saving summary that evicts in bulk, which spares it a heap. It holds every key
+// that has more than epsilon of the total weight, and knows each key's weight to within that much.
+type TopK struct {
+	epsilon  float64
+	items    []Item
+	places   map[string]int
+	floor    float64 // no key that is not held weighs more
+	keyBytes int
+}
+
+// NewTopK returns an empty summary.
+func NewTopK(epsilon float64) (*TopK, error) {
+	if !(epsilon >= 1e-6 && epsilon < 1) {
+		return nil, fmt.Errorf("no top-k summary keeps epsilon %v", epsilon)
+	}
+	return &TopK{epsilon: epsilon, places: map[string]int{}}, nil
+}
+
+// Add adds to a key's weight. A weight that is negative or not finite gives [ErrAssumption].
+func (t *TopK) Add(key string, weight float64) error {
+	if !(weight >= 0 && weight <= math.MaxFloat64) {
+		return ErrAssumption
+	}
+	item := t.item(key)
+	item.Least, item.Most = item.Least+weight, item.Most+weight
+	t.evict()
+	return nil
+}
+
+func (t *TopK) item(key string) *Item {
+	i, ok := t.places[key]
+	if !ok {
+		key, i = strings.Clone(key), len(t.items)
+		t.places[key], t.items, t.keyBytes = i, append(t.items, Item{key, 0, t.floor}), t.keyBytes+len(key)
+	}
+	return &t.items[i]
+}
+
+func heavierFirst(a, b Item) int {
+	return cmp.Or(cmp.Compare(b.Most, a.Most), cmp.Compare(a.Key, b.Key))
+}
+
+// evict keeps the heavier half once the summary is full. Raising the floor by some weight uses up
+// that much of each key that stays, so the floor never passes epsilon of the total.
+func (t *TopK) evict() {
+	kept := int(math.Ceil(1 / t.epsilon))
+	if len(t.items) <= 2*kept {
+		return
+	}
+	slices.SortFunc(t.items, heavierFirst)
+	t.floor, t.items, t.keyBytes = t.items[kept].Most, t.items[:kept], 0
+	clear(t.places)
+	for i, item := range t.items {
+		t.places[item.Key], t.keyBytes = i, t.keyBytes+len(item.Key)
+	}
+}
+
+// Top returns up to k keys, the heaviest first, and a weight that no other key is above.
+func (t *TopK) Top(k int) (top []Item, others float64) {
+	top = slices.SortedFunc(slices.Values(t.items), heavierFirst)
+	if k < len(top) {
+		return top[:k], top[k].Most
+	}
+	return top, t.floor
+}
+
+// Merge implements [Summary].
+func (t *TopK) Merge(other Summary) error {
+	o, ok := other.(*TopK)
+	if !ok || o.epsilon != t.epsilon {
+		return errOtherSketch
+	}
+	for _, theirs := range o.items {
+		item := t.item(theirs.Key)
+		item.Least, item.Most = item.Least+theirs.Least, item.Most+theirs.Most
+	}
+	for i, item := range t.items {
+		if _, held := o.places[item.Key]; !held {
+			t.items[i].Most += o.floor
+		}
+	}
+	t.floor += o.floor
+	t.evict()
+	return nil
+}
+
+// Bytes implements [Summary].
+func (t *TopK) Bytes() int { return 2*headerBytes + 32*cap(t.items) + 40*len(t.items) + t.keyBytes }
+
+// AppendBinary implements [Summary].
+func (t *TopK) AppendBinary(b []byte) ([]byte, error) {
+	b = appendFloat(appendHeader(b, ir.Sketch{Family: spaceSaving, Epsilon: t.epsilon}), t.floor)
+	b = binary.AppendUvarint(b, uint64(len(t.items)))
+	for _, item := range t.items {
+		b = appendFloat(appendFloat(appendText(b, item.Key), item.Least), item.Most)
+	}
+	return b, nil
+}
+
+func (t *TopK) decode(r *reader) {
+	t.floor = r.float()
+	for range r.length(17) {
+		item := t.item(r.text())
+		item.Least, item.Most = r.float(), r.float()
+	}
+}
