@@ -14,6 +14,9 @@ import (
 // plansFor returns, by the name of its mode, each plan that must give the query's answer.
 func plansFor(q ir.Query, db *Database) (map[string]ir.Node, error) {
 	plans := map[string]ir.Node{"as lowered": q.Root}
+	if err := addOptimized(plans, q.Root); err != nil {
+		return plans, err
+	}
 	data, err := substrait.Write(q)
 	if err != nil {
 		return plans, err
