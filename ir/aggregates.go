@@ -98,6 +98,8 @@ var (
 	PromOnly     = defineAggregate(AggregateFunction{Name: "prom_only"})     // the value of a group of one, else NaN
 	// HistogramQuantile takes (count, fraction, le as text).
 	HistogramQuantile = defineAggregate(AggregateFunction{Name: "histogram_quantile"})
+	// HistogramFraction takes (count, lower bound, le as text, upper bound), the last a constant.
+	HistogramFraction = defineAggregate(AggregateFunction{Name: "histogram_fraction"})
 )
 
 func init() {

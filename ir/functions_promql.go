@@ -68,6 +68,25 @@ type SampleFunction struct {
 	KeepsName bool   // the result keeps the metric's name
 	HasArg    bool   // it takes a scalar
 	Mergeable bool   // the windows of adjacent panes combine into the whole
+	// Modifier is Anchored or Smoothed if the function takes the values at a window's edges from
+	// samples outside it, instead of extrapolating.
+	Modifier string
+}
+
+// The modifiers.
+const (
+	Anchored = "anchored" // an edge has the value of the last sample up to it
+	Smoothed = "smoothed" // an edge's value is interpolated between the samples on both sides
+)
+
+// With returns the function under a modifier, or nil if it does not take that one.
+func (f *SampleFunction) With(modifier string) *SampleFunction {
+	for _, other := range sampleFunctions {
+		if other.Name == f.Name && other.Modifier == modifier {
+			return other
+		}
+	}
+	return nil
 }
 
 // Latest is the plain selector.
@@ -84,6 +103,11 @@ var sampleFunctions = []*SampleFunction{
 	{Name: "count_over_time", Mergeable: true}, {Name: "present_over_time", Mergeable: true},
 	{Name: "last_over_time", KeepsName: true, Mergeable: true}, {Name: "first_over_time", KeepsName: true, Mergeable: true},
 	{Name: "stddev_over_time"}, {Name: "stdvar_over_time"}, {Name: "quantile_over_time", HasArg: true},
+
+	{Name: "latest", Instant: true, KeepsName: true, Modifier: Smoothed},
+	{Name: "rate", Modifier: Smoothed}, {Name: "increase", Modifier: Smoothed}, {Name: "delta", Modifier: Smoothed},
+	{Name: "rate", Modifier: Anchored}, {Name: "increase", Modifier: Anchored}, {Name: "delta", Modifier: Anchored},
+	{Name: "changes", Modifier: Anchored}, {Name: "resets", Modifier: Anchored},
 }
 
 // SampleFunctionNamed returns the sample function of that name, or nil.

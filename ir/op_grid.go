@@ -33,13 +33,24 @@ type Sample struct {
 
 // Build seals the node.
 func (n Sample) Build() *Sample {
-	d := newDigest("sample").text(n.Fn.Name).int(int64(n.Range)).int(int64(n.Offset)).int(int64(n.Anchor)).int(n.At).int(int64(n.Step)).float(n.Arg)
+	d := newDigest("sample").text(n.Fn.Name + n.Fn.Modifier).int(int64(n.Range)).int(int64(n.Offset)).int(int64(n.Anchor)).int(n.At).int(int64(n.Step)).float(n.Arg)
 	inputs := []Node{n.Input}
 	if n.ArgFrom != nil {
 		inputs = append(inputs, n.ArgFrom)
 	}
 	n.nodeFacts = seal(d, VectorSchema, OnGrid, inputs...)
 	return &n
+}
+
+// Extent returns how far before and after t - Offset the samples lie that an instant t may read.
+func (n *Sample) Extent(lookback time.Duration) (before, after time.Duration) {
+	if before = n.Range; n.Fn.Instant || n.Fn.Modifier != "" {
+		before += lookback
+	}
+	if n.Fn.Modifier == Smoothed {
+		after = lookback
+	}
+	return before, after
 }
 
 // Labels returns the result's labels as an expression over the input. The result's t and value

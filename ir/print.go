@@ -231,6 +231,7 @@ func frameText(f Frame) string {
 func sampleLine(n *Sample) string {
 	window := "[" + model.Duration(n.Range).String() + when(n.Step > 0, ":"+model.Duration(n.Step).String()) + "]"
 	return "Sample " + n.Fn.Name + when(n.Fn.HasArg && n.ArgFrom == nil, fmt.Sprint("(", n.Arg, ")")) + when(n.Range > 0, window) +
+		when(n.Fn.Modifier != "", " "+n.Fn.Modifier) +
 		when(n.Offset != 0, " offset "+when(n.Offset < 0, "-")+model.Duration(n.Offset.Abs()).String()) +
 		[...]string{"", fmt.Sprint(" @ ", float64(n.At)/1000), " @ start()", " @ end()"}[n.Anchor]
 }

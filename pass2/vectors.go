@@ -69,7 +69,7 @@ func (p *proposer) visitVector(n ir.Node, g coverage.Grid, accuracy ir.Guarantee
 		return
 	}
 	p.visited[here] = true
-	if sample, ok := n.(*ir.Sample); ok && sample.Step == 0 && g.Instant && sample.Anchor == ir.Unanchored {
+	if sample, ok := n.(*ir.Sample); ok && sample.Step == 0 && g.Instant && sample.Anchor != ir.AtTime {
 		p.proposeRaw(sample, g)
 	}
 	if g.Step > 0 {

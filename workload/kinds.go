@@ -21,6 +21,8 @@ type kind struct {
 // kinds lists every form, in the order in which they are tried.
 func kinds() []kind {
 	return []kind{
+		{name: "Prometheus's query log", is: isQueryLog, read: readQueryLog},
+		{name: "dashboards or rules", is: isMonitoring, read: readMonitoring},
 		{name: "a workload file", is: isWorkloadFile, read: readWorkloadFile, strict: true},
 		{name: "SQL statements", is: isSQL, extensions: []string{".sql"}, read: readSQL},
 		{name: "PromQL, a query a line", is: isPromQL, extensions: []string{".promql"}, read: readPromQL},

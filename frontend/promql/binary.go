@@ -20,6 +20,10 @@ func operate(op parser.ItemType, a, b ir.Expr) ir.Expr {
 	return arithmetic(op.String(), a, b)
 }
 
+func isLowered(op parser.ItemType) bool {
+	return op.IsSetOperator() || comparisons[op] != nil || ir.PromFunction(op.String()) != nil
+}
+
 func filters(e *parser.BinaryExpr) bool { return e.Op.IsComparisonOperator() && !e.ReturnBool }
 
 func (l *lowering) binary(e *parser.BinaryExpr) vector {

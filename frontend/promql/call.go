@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/promql/parser"
+	"github.com/prometheus/prometheus/schema"
 	"github.com/prometheus/prometheus/util/annotations"
 
 	"github.com/asapd/asapd/ir"
@@ -35,13 +36,23 @@ func (l *lowering) call(e *parser.Call) (vector, error) {
 		}
 		return absent(present.node, e.Args[0]), nil
 	case "sort", "sort_desc":
-		l.warnings.Add(annotations.NewSortInRangeQueryWarning(e.PositionRange()))
+		if isPinned(e) || len(parser.ExtractSelectors(e)) == 0 {
+			l.whole = "whether Prometheus warns of its sort depends on what it evaluates only once"
+		}
+		warning := annotations.NewSortInRangeQueryWarning(e.PositionRange())
+		if l.overRange.Add(warning); l.subqueries > 0 {
+			l.always.Add(warning)
+		}
 		v := l.vector(e.Args[0])
 		return v.withNode(ir.Sort{Input: v.node, Keys: []ir.SortKey{byValue(name == "sort_desc")}}.Build()), nil
 	case "label_replace", "label_join":
 		return l.relabel(e)
 	case "histogram_quantile":
-		return l.histogramQuantile(e), nil
+		return l.histogram(ir.HistogramQuantile, e.Args[1], e.Args[0]), nil
+	case "histogram_fraction":
+		if upper, ok := l.scalar(e.Args[1]).constant(); ok && !l.NoRangeModifiers { // as new as its reading of classic histograms
+			return l.histogram(ir.HistogramFraction, e.Args[2], e.Args[0], number(upper)), nil
+		}
 	}
 	if fn := ir.SampleFunctionNamed(e.Func.Name); fn != nil {
 		return l.overTime(e, fn)
@@ -81,13 +92,14 @@ func (l *lowering) pointwise(e *parser.Call) vector {
 	return v.mapped(input, arithmetic(e.Func.Name, append([]ir.Expr{ir.ValueColumn}, args...)...))
 }
 
-func (l *lowering) histogramQuantile(e *parser.Call) vector {
-	v := l.vector(e.Args[1])
-	input, args := attach(v.node, l.scalar(e.Args[0]))
+func (l *lowering) histogram(fn *ir.AggregateFunction, buckets, parameter parser.Expr, more ...ir.Expr) vector {
+	v := l.vector(buckets)
+	input, args := attach(v.node, l.scalar(parameter))
+	args = append([]ir.Expr{ir.ValueColumn, args[0], ir.Label(ir.LabelsColumn, bucketLabel)}, more...)
 	histograms := ir.Aggregate{
 		Input:    input,
 		Keys:     []ir.Expr{ir.DropLabels(ir.LabelsColumn, bucketLabel), ir.TimeColumn},
-		Measures: []ir.Measure{measure(ir.HistogramQuantile, ir.ValueColumn, args[0], ir.Label(ir.LabelsColumn, bucketLabel))},
+		Measures: []ir.Measure{measure(fn, args...)},
 	}.Build()
 	v.only = slices.DeleteFunc(slices.Clone(v.only), func(name string) bool { return name == bucketLabel })
 	return v.mapped(histograms, ir.ValueColumn)
@@ -104,7 +116,7 @@ func absent(n ir.Node, arg parser.Expr) vector {
 	if selector, ok := arg.(*parser.VectorSelector); ok {
 		for _, m := range selector.LabelMatchers {
 			delete(fixed, m.Name)
-			if m.Type == labels.MatchEqual && !named[m.Name] && m.Name != ir.MetricName {
+			if m.Type == labels.MatchEqual && !named[m.Name] && !schema.IsMetadataLabel(m.Name) {
 				fixed[m.Name], named[m.Name] = text(m.Value), true
 			}
 		}

@@ -17,10 +17,11 @@ import (
 type Options struct {
 	// SubqueryStep is the step of a subquery that names none; a minute if it is 0.
 	SubqueryStep time.Duration
-	// Variables turns a matcher whose value holds $name or ${name} into a parameter.
+	// Variables turns a matcher whose value is $name into a parameter.
 	Variables bool
 
 	ClassicSyntax     bool // it lacks quoted names, numbers as durations, and their arithmetic
+	NoRangeModifiers  bool // it lacks anchored and smoothed, or has them only as an experiment
 	DotSkipsNewline   bool // "." in a regular expression does not match a newline
 	RangesDoNotMerge  bool // a range function fails on series that differ only in name, even at different times
 	RelabelDoesNotMix bool // label_replace fails on series that become equal, even at different times
@@ -30,8 +31,17 @@ type Options struct {
 type Query struct {
 	Root   ir.Node
 	Scalar bool // the result is a scalar rather than a vector
-	// RangeWarnings are what a current Prometheus warns of when this is a range query.
-	RangeWarnings []string
+	// Warnings are what a current Prometheus warns of whatever the data.
+	Warnings Warnings
+}
+
+// Warnings are a query's warnings for each way of asking it.
+type Warnings struct{ Instant, Range []string }
+
+func texts(all annotations.Annotations, query string) []string {
+	warnings, _ := all.AsStrings(query, 0, 0)
+	slices.Sort(warnings)
+	return warnings
 }
 
 // MaxDepth is the deepest nesting that is lowered.
@@ -69,8 +79,9 @@ func Lower(text string, opts Options) (Query, error) {
 	if l.whole != "" {
 		q.Root = ir.Opaque{Text: text, Reason: l.whole}.Build()
 	}
-	q.RangeWarnings, _ = l.warnings.AsStrings(text, 0, 0)
-	slices.Sort(q.RangeWarnings)
+	if len(l.overRange) > 0 {
+		q.Warnings = Warnings{Instant: texts(l.always, text), Range: texts(l.overRange, text)}
+	}
 	return q, nil
 }
 
@@ -97,8 +108,10 @@ func depth(n parser.Node) int {
 
 type lowering struct {
 	Options
-	whole    string // why only the whole query can be opaque, if so
-	warnings annotations.Annotations
+	whole      string // why only the whole query can be opaque, if so
+	subqueries int    // around what is being lowered
+
+	always, overRange annotations.Annotations
 }
 
 // vector is a lowered instant vector, with what is known of its series' labels.
@@ -142,6 +155,9 @@ func (l *lowering) tryVector(expr parser.Expr) (vector, error) {
 	case *parser.AggregateExpr:
 		return l.aggregate(e)
 	case *parser.BinaryExpr:
+		if !isLowered(e.Op) {
+			return vector{}, fmt.Errorf("the operator %s is left to the upstream", e.Op)
+		}
 		return l.binary(e), nil
 	case *parser.Call:
 		return l.call(e)

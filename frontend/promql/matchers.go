@@ -12,7 +12,8 @@ import (
 	"github.com/asapd/asapd/ir"
 )
 
-var variable = regexp.MustCompile(`\$(\{[^}]+\}|[A-Za-z_]\w*)`)
+// variable matches a whole value, so that a regular expression that ends in $ is none.
+var variable = regexp.MustCompile(`^\$[A-Za-z_]\w*$`)
 
 // scan returns the raw samples that a selector's matchers choose. Matchers that mean the same give
 // the same scan, whatever their order and spelling.

@@ -12,7 +12,10 @@ import (
 
 func (l *lowering) selector(e *parser.VectorSelector, s ir.Sample) (vector, error) {
 	if e.Anchored || e.Smoothed {
-		return vector{}, errors.New("anchored and smoothed ranges are not lowered")
+		modifier := map[bool]string{true: ir.Anchored, false: ir.Smoothed}[e.Anchored]
+		if s.Fn = s.Fn.With(modifier); s.Fn == nil || l.NoRangeModifiers {
+			return vector{}, errors.New(modifier + " is not lowered for this function or this upstream")
+		}
 	}
 	offset, err := duration(e.OriginalOffset, e.OriginalOffsetExpr)
 	if err != nil {
@@ -37,7 +40,10 @@ func (l *lowering) window(arg parser.Expr, s ir.Sample) (vector, error) {
 		s.Step, errs[1] = duration(cmp.Or(e.Step, l.SubqueryStep, time.Minute), e.StepExpr)
 		s.Offset, errs[2] = duration(e.OriginalOffset, e.OriginalOffsetExpr)
 		if errors.Join(errs[:]...) == nil && min(s.Range, s.Step) >= time.Millisecond {
-			return l.sample(s, l.vector(e.Expr), e.Timestamp, e.StartOrEnd)
+			l.subqueries++
+			input := l.vector(e.Expr)
+			l.subqueries--
+			return l.sample(s, input, e.Timestamp, e.StartOrEnd)
 		}
 	}
 	return vector{}, errDuration
@@ -52,7 +58,7 @@ func (l *lowering) sample(s ir.Sample, input vector, at *int64, startOrEnd parse
 	case startOrEnd == parser.END:
 		s.Anchor = ir.AtEnd
 	}
-	if s.Fn.Instant && s.Fn != ir.Latest && s.Anchor != ir.Unanchored && s.Offset != 0 {
+	if s.Fn.Instant && !s.Fn.KeepsName && s.Anchor != ir.Unanchored && s.Offset != 0 {
 		return vector{}, errors.New("versions of Prometheus disagree on timestamp() with both @ and offset")
 	}
 	s.Input = input.node

@@ -70,6 +70,9 @@ func (l *lowering) scalar(expr parser.Expr) scalar {
 		}
 		return computed(func(v []ir.Expr) ir.Expr { return arithmetic("neg", v...) }, s)
 	case *parser.BinaryExpr:
+		if !isLowered(e.Op) {
+			break
+		}
 		a, b := l.scalar(e.LHS), l.scalar(e.RHS)
 		x, xKnown := a.constant()
 		y, yKnown := b.constant()

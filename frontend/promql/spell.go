@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/prometheus/common/model"
+	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/promql/parser"
 
 	"github.com/asapd/asapd/ir"
@@ -99,9 +100,13 @@ func nameList(names []string) string {
 // Selector returns the selector of a metric's scan.
 func Selector(scan *ir.Scan) string {
 	matchers, _ := Matchers(scan)
+	return selector(scan.Table.Name, matchers)
+}
+
+func selector(metric string, matchers []labels.Matcher) string {
 	var name parser.Item
-	parser.Lex(scan.Table.Name).NextItem(&name)
-	bare := name.Val == scan.Table.Name && (name.Typ == parser.IDENTIFIER || name.Typ == parser.METRIC_IDENTIFIER)
+	parser.Lex(metric).NextItem(&name)
+	bare := name.Val == metric && (name.Typ == parser.IDENTIFIER || name.Typ == parser.METRIC_IDENTIFIER)
 	var texts []string
 	for i, m := range matchers {
 		bare = bare && (i == 0 || m.Name != ir.MetricName)
@@ -123,6 +128,7 @@ func spellSamples(n *ir.Sample) spelled {
 		if text = Selector(scan); n.Range > 0 {
 			text += "[" + model.Duration(n.Range).String() + "]"
 		}
+		text = strings.TrimSpace(text + " " + n.Fn.Modifier)
 	} else {
 		text = fmt.Sprintf("(%s)[%s:%s]", spellVector(n.Input).text, model.Duration(n.Range), model.Duration(n.Step))
 	}
@@ -132,7 +138,7 @@ func spellSamples(n *ir.Sample) spelled {
 	} else if n.Offset < 0 {
 		text += " offset -" + model.Duration(-n.Offset).String()
 	}
-	return spelled{text, n.Offset != 0}
+	return spelled{text, n.Offset != 0 || n.Fn.Modifier != ""}
 }
 
 func spellSample(n *ir.Sample) spelled {
@@ -141,7 +147,7 @@ func spellSample(n *ir.Sample) spelled {
 		arg = spellScalar(n.ArgFrom)
 	}
 	switch {
-	case n.Fn == ir.Latest:
+	case n.Fn.Name == ir.Latest.Name:
 		return spellSamples(n)
 	case !n.Fn.HasArg:
 		return call(n.Fn.Name, spellSamples(n))
@@ -245,6 +251,9 @@ func spellAggregate(n *ir.Aggregate) spelled {
 		}
 	}
 	name := strings.TrimPrefix(m.Fn.Name, "prom_")
+	if m.Fn == ir.HistogramFraction {
+		return call(name, in.spell(m.Args[1]), in.spell(m.Args[3]), in.spell(ir.ValueColumn))
+	}
 	if m.Fn != ir.HistogramQuantile {
 		name += by.clause()
 	}

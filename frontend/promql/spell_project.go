@@ -1,9 +1,11 @@
 package promql
 
 import (
+	"regexp"
 	"slices"
 	"strings"
 
+	model "github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/promql/parser"
 
 	"github.com/asapd/asapd/ir"
@@ -109,10 +111,7 @@ func spellProject(n *ir.Project) spelled {
 		return spellRelabel(with, spellVector(n.Input))
 	}
 	if j, ok := n.Input.(*ir.Join); ok && j.Left.ID() == instants.ID() && j.Kind == ir.AntiJoin {
-		if s, ok := j.Right.(*ir.Sample); ok && s.Fn.Name == "last_over_time" {
-			return call("absent_over_time", spellSamples(s))
-		}
-		return call("absent", spellVector(j.Right))
+		return spellAbsent(j.Right, ir.LabelNames(ir.CallOf(labels, ir.LabelsOf)))
 	}
 	switch f, filtered := n.Input.(*ir.Filter); {
 	case labels.ID() == ir.LabelsColumn.ID(): // it only sheds attached scalars
@@ -123,6 +122,34 @@ func spellProject(n *ir.Project) spelled {
 		return detach(f.Input).spell(value)
 	}
 	return detach(n.Input).spell(value)
+}
+
+// spellAbsent spells absent() so that its result has the given labels. Prometheus takes them from
+// how the selector is written: a label's only equality, if it is its last matcher.
+func spellAbsent(n ir.Node, shown []string) spelled {
+	name, arg := "absent", spellVector(n)
+	s, ok := n.(*ir.Sample)
+	if ok && s.Fn.Name == "last_over_time" {
+		name, arg = "absent_over_time", spellSamples(s)
+	}
+	if !ok || s.Step > 0 || s.Fn.Name != "last_over_time" && s.Fn.Name != ir.Latest.Name {
+		return call(name, arg)
+	}
+	scan, _ := s.Input.(*ir.Scan)
+	matchers, _ := Matchers(scan)
+	var first, last []model.Matcher
+	for _, m := range matchers {
+		switch {
+		case m.Type != model.MatchEqual || m.Name == ir.MetricName:
+			first = append(first, m)
+		case slices.Contains(shown, m.Name):
+			last = append(last, m)
+		default:
+			first = append(first, model.Matcher{Type: model.MatchRegexp, Name: m.Name, Value: regexp.QuoteMeta(m.Value)})
+		}
+	}
+	arg.text = strings.Replace(arg.text, Selector(scan), selector(scan.Table.Name, append(first, last...)), 1)
+	return call(name, arg)
 }
 
 func spellRelabel(with *ir.Call, v spelled) spelled {

@@ -17,8 +17,8 @@ import (
 // Lowered is a query in the IR.
 type Lowered struct {
 	ir.Query
-	Scalar        bool     // PromQL that gives a scalar
-	RangeWarnings []string // see promql.Query
+	Scalar   bool // PromQL that gives a scalar
+	Warnings promql.Warnings
 }
 
 // Lower turns the text of one of a query's forms into the IR.
@@ -28,7 +28,7 @@ func (s *Setting) Lower(q workload.Query, text string) (Lowered, error) {
 	case workload.PromQL:
 		syntax.Variables = len(q.Forms) > 0
 		lowered, err := promql.Lower(text, syntax)
-		return Lowered{ir.Query{Root: lowered.Root, Names: []string{"labels", "ts", "value"}}, lowered.Scalar, lowered.RangeWarnings}, err
+		return Lowered{ir.Query{Root: lowered.Root, Names: []string{"labels", "ts", "value"}}, lowered.Scalar, lowered.Warnings}, err
 	case workload.SQL:
 		lowered, err := sql.Lower(text, sql.Options{Catalog: s.Catalog, PromQL: func(expr string) (ir.Node, error) {
 			lowered, err := promql.Lower(expr, syntax)

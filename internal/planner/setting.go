@@ -27,6 +27,8 @@ type Setting struct {
 	Series  func(ctx context.Context, selector string, past time.Duration) ([]labelset.Set, error)
 	Catalog ir.Catalog // may be nil if no query is SQL
 	Costs   stage3.Costs
+	// Batch says that each SQL query is answered once, so that its states must pay for themselves at once.
+	Batch bool
 
 	disabled []string // rules of Pass 1
 }

@@ -131,8 +131,10 @@ func (s *Sidecar) answer(ctx context.Context, v *view, c *compiled, r Request, f
 		return forward(v.whyLacking(c, r.Grid, statuses, least)), nil
 	}
 	a := Answer{Source: c.Source, Reason: c.Reason, Guarantee: c.Guarantee, AsOf: v.asOf, Scalar: c.Scalar}
-	if !r.Instant && r.Grid.Start != r.End && v.setting.Profile.WarnsOfSort {
-		a.Warnings = slices.Clone(c.RangeWarnings)
+	if v.setting.Profile.WarnsOfSort {
+		if a.Warnings = c.Warnings.Range; r.Grid.Start == r.End {
+			a.Warnings = c.Warnings.Instant
+		}
 	}
 	upstream := func(ctx context.Context, query string, grid series.Grid) (series.Vector, error) {
 		query, err := promql.Pin(query, time.UnixMilli(request.Start), time.UnixMilli(request.End))

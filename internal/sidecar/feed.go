@@ -52,13 +52,15 @@ func (f *feeding) forget() {
 }
 
 // lookahead returns how far past an instant the newest sample that it reads may lie.
-func lookahead(s *planner.State) (ahead time.Duration) {
-	coverage.EachSample(s.Spec.Def, func(n *ir.Sample, newest, _ time.Duration) { ahead = max(ahead, -newest-n.Offset) })
+func (v *view) lookahead(s *planner.State) (ahead time.Duration) {
+	coverage.EachSample(s.Spec.Def, func(n *ir.Sample, newest, _ time.Duration) {
+		ahead = max(ahead, -newest-v.setting.Profile.Semantics.Lag(n))
+	})
 	return ahead
 }
 
 // sealedFor returns a state's newest instant that is final.
-func (v *view) sealedFor(s *planner.State) int64 { return v.sealedUpTo() - lookahead(s).Milliseconds() }
+func (v *view) sealedFor(s *planner.State) int64 { return v.sealedUpTo() - v.lookahead(s).Milliseconds() }
 
 // errWaiting says that a state is computed from another, which does not have those times yet.
 var errWaiting = errors.New("it waits for the panes that it is computed from")
@@ -100,7 +102,9 @@ func (f *feeding) fill(ctx context.Context, s *planner.State, grid series.Grid) 
 func (v *view) eachRead(s *planner.State, grid series.Grid, visit func(n *ir.Sample, scan *ir.Scan, from, to int64)) {
 	coverage.EachSample(s.Spec.Def, func(n *ir.Sample, newest, oldest time.Duration) {
 		if scan, ok := n.Input.(*ir.Scan); ok {
-			visit(n, scan, grid.Start-(oldest+n.Offset).Milliseconds()-v.setting.Profile.Semantics.Reach(n), grid.End()-(newest+n.Offset).Milliseconds())
+			semantics := v.setting.Profile.Semantics
+			lag := semantics.Lag(n)
+			visit(n, scan, grid.Start-(oldest+lag).Milliseconds()-semantics.Reach(n), grid.End()-(newest+lag).Milliseconds())
 		}
 	})
 }
@@ -176,7 +180,7 @@ func (s *Sidecar) cycle(ctx context.Context) error {
 		} else if cells := f.cells[state.ID]; cells != nil {
 			f.cells[state.ID] = cells.WithoutProvisional().Since(f.oldest(state))
 			// After a stall the instants in between are left to the backfill.
-			from := max(sealedBefore, f.sealedUpTo()-f.timing.Unsealed().Milliseconds()) - lookahead(state).Milliseconds() + 1
+			from := max(sealedBefore, f.sealedUpTo()-f.timing.Unsealed().Milliseconds()) - f.lookahead(state).Milliseconds() + 1
 			to := f.horizon()
 			if state.Kind == coverage.Panes || f.timing.Staleness == 0 {
 				to = f.sealedFor(state)
@@ -203,7 +207,9 @@ func (s *Sidecar) cycle(ctx context.Context) error {
 
 // advance brings a head up to date.
 func (f *feeding) advance(ctx context.Context, s *planner.State) error {
-	const readAhead = 5 * time.Minute // for a head that trails the present
+	// A head that trails the present reads ahead, to read less often. One that does not reads what
+	// little lies in the future, for negative offsets.
+	const readAhead, future = 5 * time.Minute, time.Hour
 	scan, _ := s.Spec.Def.(*ir.Scan)
 	delay, sealed := s.Spec.Delay.Milliseconds(), f.sealedUpTo()
 	from, to := sealed-delay-(s.Spec.Retention+f.timing.Unsealed()).Milliseconds(), f.horizon()-delay
@@ -216,6 +222,8 @@ func (f *feeding) advance(ctx context.Context, s *planner.State) error {
 	}
 	if delay > 0 {
 		to += readAhead.Milliseconds()
+	} else {
+		to += future.Milliseconds()
 	}
 	delete(f.heads, s.ID) // if this fails, its unsealed samples must not pass for this cycle's
 	fresh, err := f.raw.reader.Select(ctx, scan, h.Sealed+1, to)

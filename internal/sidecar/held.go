@@ -60,7 +60,8 @@ func (h *holdings) of(n ir.Node, grid series.Grid) []store.Status {
 }
 
 func (h *holdings) ofSample(n *ir.Sample, grid series.Grid) []store.Status {
-	ends, reach := h.request.WindowEnds(n, grid), h.setting.Profile.Semantics.Reach(n)
+	semantics := h.setting.Profile.Semantics
+	ends, reach := semantics.WindowEnds(n, grid, h.request), semantics.Reach(n)
 	from, to := ends.Start-reach, ends.End()
 	if n.Step > 0 {
 		return h.ofSubquery(n, grid.Len, ends, reach)

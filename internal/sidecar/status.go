@@ -63,7 +63,7 @@ func (s *Sidecar) Status() Status {
 			one.Bytes, one.Series, one.Filled = h.Bytes, len(h.Series), 1
 			one.Timeline = append(one.Timeline, stretchOf(store.Span{From: h.From, To: h.Sealed, Status: store.Sealed}))
 			if h.To > h.Sealed {
-				one.Timeline = append(one.Timeline, stretchOf(store.Span{From: h.Sealed, To: h.To, Status: store.Provisional}))
+				one.Timeline = append(one.Timeline, stretchOf(store.Span{From: h.Sealed, To: min(h.To, v.horizon()), Status: store.Provisional}))
 			}
 		} else if c := v.cells[state.ID]; c != nil {
 			have, want := v.filled(state)

@@ -7,7 +7,6 @@ import (
 	"math"
 	"runtime"
 	"slices"
-	"strconv"
 
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/summaries"
@@ -132,7 +131,11 @@ func (e *Evaluator) compileMeasure(m ir.Measure) (reducer, error) {
 		}), nil
 	case ir.HistogramQuantile:
 		bound, err := compileText(m.Args[2])
-		return e.histogramQuantiles(value, args[1], bound), err
+		return e.histograms(value, args[1], bound, e.bucketQuantile), err
+	case ir.HistogramFraction:
+		bound, err := compileText(m.Args[2])
+		upper, _ := ir.ConstOf(m.Args[3])
+		return e.histograms(value, args[1], bound, func(b []bucket, lower float64) float64 { return bucketFraction(b, lower, upper.Float) }), err
 	}
 	return nil, fmt.Errorf("%s cannot run on a grid", m.Fn.Name)
 }
@@ -250,40 +253,6 @@ func (e *Evaluator) variance(values []float64) float64 {
 		m = m.Merge(summaries.MomentsOf(v))
 	}
 	return m.Variance()
-}
-
-func (e *Evaluator) histogramQuantiles(count, fraction cellFunc, le textFunc) reducer {
-	return func(w *worker, s *slab, out Column, live []float64) {
-		type bounded struct {
-			bound float64
-			row   Row
-		}
-		var order []bounded
-		for j := range s.rows {
-			if bound, err := strconv.ParseFloat(le(&s.rows[j]), 64); err == nil && !math.IsNaN(bound) {
-				order = append(order, bounded{bound, s.rows[j]})
-			} else {
-				e.warn("a bucket's le label is missing or malformed")
-			}
-		}
-		slices.SortStableFunc(order, func(a, b bounded) int { return compareRanked(ranked{value: a.bound}, ranked{value: b.bound}) })
-		sorted := slab{from: s.from, to: s.to}
-		for _, b := range order {
-			sorted.rows = append(sorted.rows, b.row)
-		}
-		var buckets []bucket
-		eachInstant(w, &sorted, count, fraction, func(i int, rows []int, counts []float64, q float64) {
-			buckets = buckets[:0]
-			for k, j := range rows {
-				if last := len(buckets) - 1; last >= 0 && buckets[last].bound == order[j].bound {
-					buckets[last].count += counts[k] // le="1" and le="1.0" are one bucket
-				} else {
-					buckets = append(buckets, bucket{order[j].bound, counts[k]})
-				}
-			}
-			set(out, live, i, e.bucketQuantile(buckets, q))
-		})
-	}
 }
 
 func compileSummary(m ir.Measure) (reducer, error) {

@@ -60,14 +60,18 @@ type Semantics struct {
 
 // Reach returns how many milliseconds before its end a sample's window starts, inclusively.
 func (s Semantics) Reach(n *ir.Sample) int64 {
-	reach := n.Range.Milliseconds()
-	if n.Fn.Instant {
-		reach = s.Lookback.Milliseconds()
-	}
+	before, after := n.Extent(s.Lookback)
+	reach := (before + after).Milliseconds()
 	if s.ClosedWindows {
 		return reach
 	}
 	return reach - 1
+}
+
+// Lag returns how long before its instant a sample's window ends.
+func (s Semantics) Lag(n *ir.Sample) time.Duration {
+	_, after := n.Extent(s.Lookback)
+	return n.Offset - after
 }
 
 // Request is the range that @ start() and @ end() refer to.
@@ -75,11 +79,11 @@ type Request struct{ Start, End int64 }
 
 // WindowEnds returns where a sample's windows end for the instants of a grid. For a pinned
 // sample that is one time, however many instants there are.
-func (r Request) WindowEnds(n *ir.Sample, g Grid) Grid {
+func (s Semantics) WindowEnds(n *ir.Sample, g Grid, r Request) Grid {
 	if n.Anchor != ir.Unanchored {
 		g = Instant([...]int64{ir.AtTime: n.At, ir.AtStart: r.Start, ir.AtEnd: r.End}[n.Anchor])
 	}
-	g.Start -= n.Offset.Milliseconds()
+	g.Start -= s.Lag(n).Milliseconds()
 	return g
 }
 

@@ -2,7 +2,9 @@ package series
 
 import (
 	"math"
+	"slices"
 	"sort"
+	"strconv"
 
 	"github.com/prometheus/prometheus/util/almost"
 )
@@ -71,5 +73,78 @@ func (e *Evaluator) makeCumulative(buckets []bucket) {
 		case count == count || !e.env.TinyBucketsCount: // the older rule steps over a NaN
 			level = count
 		}
+	}
+}
+
+// bucketFraction returns the share of a classic histogram's observations between two values.
+func bucketFraction(buckets []bucket, lower, upper float64) float64 {
+	top := buckets[len(buckets)-1]
+	if !math.IsInf(top.bound, 1) || top.count == 0 || math.IsNaN(lower) || math.IsNaN(upper) {
+		return math.NaN()
+	}
+	if lower >= upper {
+		return 0
+	}
+	upTo := func(v float64) float64 {
+		if rank := rankOf(buckets, v); !(rank > top.count) {
+			return rank
+		}
+		return top.count
+	}
+	return (upTo(upper) - upTo(lower)) / top.count
+}
+
+// rankOf interpolates how many observations are below a value.
+func rankOf(buckets []bucket, v float64) float64 {
+	var floor bucket
+	if buckets[0].bound <= 0 {
+		floor.bound = math.Inf(-1)
+	}
+	for _, b := range buckets {
+		switch {
+		case v <= floor.bound:
+			return floor.count
+		case v < b.bound && math.IsInf(floor.bound, -1):
+			return b.count
+		case v < b.bound:
+			return floor.count + (b.count-floor.count)*(v-floor.bound)/(b.bound-floor.bound)
+		}
+		floor = b
+	}
+	return floor.count
+}
+
+// histograms applies f to the buckets that a group's rows make at each instant.
+func (e *Evaluator) histograms(count, parameter cellFunc, le textFunc, f func([]bucket, float64) float64) reducer {
+	return func(w *worker, s *slab, out Column, live []float64) {
+		type bounded struct {
+			bound float64
+			row   Row
+		}
+		var order []bounded
+		for j := range s.rows {
+			if bound, err := strconv.ParseFloat(le(&s.rows[j]), 64); err == nil && !math.IsNaN(bound) {
+				order = append(order, bounded{bound, s.rows[j]})
+			} else {
+				e.warn("a bucket's le label is missing or malformed")
+			}
+		}
+		slices.SortStableFunc(order, func(a, b bounded) int { return compareRanked(ranked{value: a.bound}, ranked{value: b.bound}) })
+		sorted := slab{from: s.from, to: s.to}
+		for _, b := range order {
+			sorted.rows = append(sorted.rows, b.row)
+		}
+		var buckets []bucket
+		eachInstant(w, &sorted, count, parameter, func(i int, rows []int, counts []float64, q float64) {
+			buckets = buckets[:0]
+			for k, j := range rows {
+				if last := len(buckets) - 1; last >= 0 && buckets[last].bound == order[j].bound {
+					buckets[last].count += counts[k] // le="1" and le="1.0" are one bucket
+				} else {
+					buckets = append(buckets, bucket{order[j].bound, counts[k]})
+				}
+			}
+			set(out, live, i, f(buckets, q))
+		})
 	}
 }

@@ -32,7 +32,7 @@ func (s *sampling) touching(first, last int64) (i, j int) {
 }
 
 func (e *Evaluator) sample(ctx context.Context, n *ir.Sample, grid Grid) (*Relation, error) {
-	s := &sampling{Evaluator: e, node: n, grid: grid, ends: e.env.WindowEnds(n, grid), reach: e.env.Reach(n)}
+	s := &sampling{Evaluator: e, node: n, grid: grid, ends: e.env.WindowEnds(n, grid, e.env.Request), reach: e.env.Reach(n)}
 	if s.args = fill(make([]float64, grid.Len), n.Arg); n.ArgFrom != nil {
 		scalar, err := e.eval(ctx, n.ArgFrom, grid)
 		if err != nil {
@@ -107,7 +107,7 @@ func (s *sampling) overRaw(ctx context.Context, raw []samples.Series, from, to i
 		slider := s.newSlider()
 		return func(i int) Series {
 			points, err := decoder.Decode(&raw[i], from, to)
-			if w.fail(err); !s.node.Fn.Instant {
+			if w.fail(err); !s.node.Fn.Instant || s.node.Fn.Modifier != "" {
 				points.DropStale()
 			}
 			return slider.series(w, raw[i].Labels, points)

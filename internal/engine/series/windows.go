@@ -14,6 +14,9 @@ import (
 type windowKernel func(s *slider, p samples.Points, out []float64)
 
 func newKernel(fn *ir.SampleFunction) windowKernel {
+	if fn.Modifier != "" {
+		return perWindow(1, extended)
+	}
 	switch fn.Name {
 	case "latest", "last_over_time":
 		return perWindow(1, func(_ *slider, p samples.Points, _ int) float64 { return p.V[len(p.V)-1] }) // a stale marker is Absent

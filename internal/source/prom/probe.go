@@ -129,13 +129,14 @@ func (p *prober) syntax() {
 	s, two := &p.profile.Syntax, series.Grid{Start: probeTime - 60_000, Step: 60_000, Len: 2}
 	s.DotSkipsNewline = p.gives(`count(label_replace(`+labelled("vector(1)", "a", "x\ny")+`, "a", "", "a", "x.y") or vector(1))`, 1, 2)
 	s.ClassicSyntax = !p.accepts(`first_over_time(vector(1m)[60+60:1m]) + on ("a.b") vector(1_0)`, two)
+	s.NoRangeModifiers = !p.accepts(`rate(asapd_probe[1m] anchored)`, two)
 	// Two series that differ in one label, and never exist at the same instant.
 	apart := func(label string) string {
 		return "(" + labelled("vector(time()) < 6000", label, "x") + " or on (" + label + ") " + labelled("vector(time()) >= 6000", label, "y") + ")"
 	}
 	s.RelabelDoesNotMix = !p.accepts(labelled(apart("a"), "a", ""), two)
 	s.RangesDoNotMerge = !p.accepts("max_over_time("+apart(ir.MetricName)+"[30s:1m]) + -"+apart(ir.MetricName), two)
-	sorted, err := p.client.Query(p.ctx, "sort(vector(1))", two)
+	sorted, err := p.client.Query(p.ctx, "sort(vector(time()))", two)
 	p.note(err)
 	p.profile.WarnsOfSort = len(sorted.Warnings) > 0
 }

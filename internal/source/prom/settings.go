@@ -49,6 +49,9 @@ func (p *prober) settings() {
 	}
 	p.profile.Semantics.Lookback = cmp.Or(time.Duration(lookback), p.profile.Semantics.Lookback)
 	for feature := range strings.FieldsFuncSeq(flags["enable-feature"].Str, func(r rune) bool { return strings.ContainsRune(",[] ", r) }) {
+		if feature == "promql-extended-range-selectors" { // their meaning changed while they were an experiment
+			p.profile.Syntax.NoRangeModifiers = true
+		}
 		if changesAnswers(feature) {
 			p.foreign("the upstream runs with --enable-feature=" + feature)
 		}

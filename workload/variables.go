@@ -1,0 +1,213 @@
+package workload
+
+import (
+	"cmp"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/prometheus/common/model"
+)
+
+// variable is a dashboard's variable.
+type variable struct {
+	kind       string   // query, custom, interval, constant, textbox, ...
+	current    []string // as it was saved
+	options    []string
+	hasAll     bool
+	allValue   string // what "All" stands for, if not the list of every value
+	autoPoints int
+	autoLeast  time.Duration
+}
+
+const allValues = "$__all"
+
+func (v variable) isAll() bool {
+	return v.hasAll && (len(v.current) == 0 || v.current[0] == allValues || v.current[0] == "All")
+}
+
+// picks reports whether the variable chooses among a label's values.
+func (v variable) picks() bool { return v.kind != "constant" && v.kind != "interval" }
+
+func (d *dashboard) readVariable(t tree) {
+	kind := t.get("type").text()
+	if spec := t.get("spec"); spec.node != nil {
+		kind, t = strings.ToLower(strings.TrimSuffix(t.get("kind").text(), "Variable")), spec
+	}
+	name := t.get("name").text()
+	if kind == "datasource" {
+		d.sources[name] = cmp.Or(t.get("query").text(), t.get("pluginId").text())
+	}
+	v := variable{kind: kind, hasAll: t.get("includeAll").isTrue(), allValue: t.get("allValue").text(), autoLeast: duration(t.get("auto_min").text())}
+	v.autoPoints, _ = strconv.Atoi(t.get("auto_count").text())
+	for _, value := range append(t.get("current", "value").list(), t.get("current", "value")) {
+		if value.text() != "" {
+			v.current = append(v.current, value.text())
+		}
+	}
+	if kind == "constant" || kind == "textbox" || kind == "text" {
+		v.options = []string{t.get("query").text()}
+	} else if kind == "custom" || kind == "interval" {
+		for option := range strings.SplitSeq(t.get("query").text(), ",") {
+			_, value, _ := strings.Cut(option, " : ")
+			v.options = append(v.options, strings.TrimSpace(cmp.Or(value, option)))
+		}
+	}
+	for _, option := range t.get("options").list() {
+		if value := option.get("value").text(); value != allValues && !slices.Contains(v.options, value) {
+			v.options = append(v.options, value)
+		}
+	}
+	v.options = slices.DeleteFunc(v.options, func(option string) bool { return option == "" })
+	d.variables[name] = v
+}
+
+// reference matches $name, ${name}, ${name:format}, ${name.path}, [[name]] and [[name:format]].
+var reference = regexp.MustCompile(`\$(\w+)|\$\{(\w+)(?:\.[^:}]*)?(?::([^}]*))?\}|\[\[(\w+)(?::(\w+))?\]\]`)
+
+func nameAndFormat(match []string) (name, format string) {
+	return cmp.Or(match[1], match[2], match[4]), cmp.Or(match[3], match[5])
+}
+
+type choice uint8
+
+const (
+	chooseAsSaved choice = iota
+	chooseSome
+	chooseAll
+)
+
+// scope gives variables their values for one form of a query.
+type scope struct {
+	variables map[string]variable
+	zoom
+	choice   choice
+	override [2]string // a variable's name, and its value
+}
+
+func seconds(d time.Duration) string { return strconv.FormatInt(int64(d/time.Second), 10) }
+
+func (s *scope) builtIn(name string) (string, bool) {
+	rate := max(s.step+s.scrape, 4*s.scrape)
+	switch name {
+	case "__interval":
+		return model.Duration(s.step).String(), true
+	case "__interval_ms":
+		return strconv.FormatInt(s.step.Milliseconds(), 10), true
+	case "__rate_interval":
+		return model.Duration(rate).String(), true
+	case "__rate_interval_ms":
+		return strconv.FormatInt(rate.Milliseconds(), 10), true
+	case "__range":
+		return seconds(s.span) + "s", true
+	case "__range_s":
+		return seconds(s.span), true
+	case "__range_ms":
+		return strconv.FormatInt(s.span.Milliseconds(), 10), true
+	}
+	return "", false
+}
+
+// values returns what a variable stands for where it cannot be a parameter.
+func (s *scope) values(name string) []string {
+	if value, ok := s.builtIn(name); ok {
+		return []string{value}
+	}
+	v := s.variables[name]
+	values := v.current
+	switch {
+	case s.override[0] == name:
+		values = s.override[1:]
+	case v.isAll() && v.allValue != "":
+		values = []string{v.allValue}
+	case v.isAll():
+		values = v.options
+	case len(values) == 0:
+		values = v.options[:min(1, len(v.options))]
+	}
+	if len(values) == 1 && (strings.HasPrefix(values[0], "$__auto") || v.kind == "interval" && values[0] == "auto") {
+		const points = 30
+		return []string{model.Duration(max(v.autoLeast, GrafanaStep(s.span, cmp.Or(max(v.autoPoints, 0), points)))).String()}
+	}
+	return values
+}
+
+// substitute puts values in the place of variables, which may in turn hold variables.
+func (s *scope) substitute(text string) (_ string, err error) {
+	for range 3 {
+		if !strings.ContainsAny(text, "$[") || len(text) > 1<<20 {
+			break
+		}
+		text = reference.ReplaceAllStringFunc(text, func(ref string) string {
+			name, format := nameAndFormat(reference.FindStringSubmatch(ref))
+			values := s.values(name)
+			if _, known := s.variables[name]; len(values) == 0 && !(known && s.variables[name].kind == "textbox") {
+				err = cmp.Or(err, fmt.Errorf("the variable %s has no value in the dashboard, and is not in a matcher", name))
+				return ref
+			}
+			return strings.Join(values, map[bool]string{true: "|", false: ","}[format == "pipe" || format == "regex"])
+		})
+	}
+	return text, err
+}
+
+// promqlPart matches a comment, or a string with the matcher that it is the value of, if any.
+var promqlPart = regexp.MustCompile("#[^\n]*|(?:(\\w+|\"[^\"]*\")\\s*(=~|!~|!=|=)\\s*)?(\"(?:[^\"\\\\]|\\\\.)*\"|'(?:[^'\\\\]|\\\\.)*'|`[^`]*`)")
+
+// promql expands a query. A variable in a matcher stays one, as Query.Forms describes.
+func (s *scope) promql(text string) (_ string, err error) {
+	if !strings.Contains(text, "$") && !strings.Contains(text, "[[") {
+		return text, nil
+	}
+	var out strings.Builder
+	plain := func(part string) {
+		part, failure := s.substitute(part)
+		out.WriteString(part)
+		err = cmp.Or(err, failure)
+	}
+	done := 0
+	for _, m := range promqlPart.FindAllStringSubmatchIndex(text, -1) {
+		if m[6] < 0 { // a comment
+			plain(text[done:m[0]])
+		} else if plain(text[done:m[6]]); m[4] < 0 {
+			literal, _ := s.substitute(text[m[6]:m[7]]) // $1 is label_replace's own
+			out.WriteString(literal)
+		} else {
+			out.WriteString(s.matcherValue(text[m[2]:m[3]], text[m[4]:m[5]], text[m[6]:m[7]]))
+		}
+		done = m[1]
+	}
+	plain(text[done:])
+	return out.String(), err
+}
+
+func (s *scope) matcherValue(label, operator, literal string) string {
+	open, every := false, false
+	literal = reference.ReplaceAllStringFunc(literal, func(ref string) string {
+		name, _ := nameAndFormat(reference.FindStringSubmatch(ref))
+		v, values := s.variables[name], s.values(name)
+		all := v.hasAll && operator == "=~" && (s.choice == chooseAll || s.choice == chooseAsSaved && v.isAll())
+		switch _, builtIn := s.builtIn(name); {
+		case all && v.allValue != "" && !strings.Contains(v.allValue, "$"):
+			return v.allValue
+		case len(values) > 0 && (builtIn || !v.picks() || label == "__name__") && !strings.Contains(values[0], "$"):
+			return strings.Join(values, "|")
+		case all:
+			every = true
+		default:
+			open = true
+		}
+		return "${" + name + "}"
+	})
+	if every && !open {
+		return `"` + allValues + `"`
+	}
+	if open { // whatever surrounds the variable, the matcher picks some of the label's values
+		name, _ := nameAndFormat(reference.FindStringSubmatch(literal))
+		return `"$` + strings.TrimLeft(name, "0123456789") + map[bool]string{true: "v"}[strings.Trim(name, "0123456789") == ""] + `"`
+	}
+	return literal
+}
