@@ -1,7 +1,6 @@
 package coverage
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 	"time"
@@ -157,7 +156,12 @@ func (x *Index) covers(s *Splitter, n ir.Node, observed string, assumes []Assump
 		if g, ok := s.Grouping(aggregate); ok {
 			for _, d := range x.near(&g.Input, observed) {
 				if d.grouping != nil && d.grouping.Input.Base.ID() == g.Input.Base.ID() {
-					try(d, func(read ir.Node) ir.Node { return d.rollUp(&g, read) })
+					try(d, func(read ir.Node) ir.Node {
+						if plan := d.rollUp(&g, read); plan != nil {
+							return plan
+						}
+						return d.composed(&g, read)
+					})
 				}
 			}
 		}
@@ -184,12 +188,13 @@ const minPanes = 4
 // rawCovers finds the heads and the pane states that hold the samples under a Sample.
 func (x *Index) rawCovers(s *Splitter, n *ir.Sample, g Grid) (all []Cover) {
 	f := s.Split(n.Input)
+	before, _ := n.Extent(x.lookback)
 	for _, d := range x.near(f, "") {
 		ok := d.form.Where.Contains(f.Where)
 		for _, state := range d.states {
 			switch {
 			case !ok:
-			case state.Kind == Head && state.Delay <= max(n.Offset, 0) && state.Delay+state.Retention >= g.Range+n.Offset+cmp.Or(n.Range, x.lookback):
+			case state.Kind == Head && state.Delay <= max(n.Offset, 0) && state.Delay+state.Retention >= g.Range+n.Offset+before:
 				all = append(all, Cover{State: state, Plan: n})
 			case state.Kind == Panes && n.Fn.Mergeable && n.Range >= minPanes*state.Step && state.Retention >= g.Range+n.Offset+n.Range:
 				// The edges are read raw, so the plan keeps all of the scan's conditions, not just the residue.

@@ -91,7 +91,8 @@ func (d *definition) rollUp(g *Grouping, read ir.Node) ir.Node {
 		return nil
 	}
 	conditions, ok := residue(&g.Input, &d.grouping.Input, d.keys)
-	if !ok {
+	// A state without keys has a row even if it saw none, so that row stands for no group.
+	if !ok || len(d.grouping.Keys) == 0 && len(g.Keys)+len(conditions) > 0 {
 		return nil
 	}
 	r := roller{definition: d, query: g, schema: read.Schema()}
@@ -165,8 +166,12 @@ func (r *roller) stored() []ir.Expr {
 }
 
 func (r *roller) add(m ir.Measure) ir.Expr {
-	r.rolled = append(r.rolled, m)
-	return ir.NewRef(len(r.keys)+len(r.rolled)-1, m.Type)
+	id := m.ID()
+	i := slices.IndexFunc(r.rolled, func(known ir.Measure) bool { return known.ID() == id })
+	if i < 0 {
+		i, r.rolled = len(r.rolled), append(r.rolled, m)
+	}
+	return ir.NewRef(len(r.keys)+i, m.Type)
 }
 
 // derive returns a measure's result over the rolled-up aggregate, or nil.
@@ -174,7 +179,7 @@ func (r *roller) derive(m ir.Measure) ir.Expr {
 	if result := r.merged(m); result != nil {
 		return result
 	}
-	if m.Distinct || m.Fn.IgnoresRepeats { // of keys alone: repeats do not matter
+	if (m.Distinct || m.Fn.IgnoresRepeats) && len(r.grouping.Keys) > 0 { // of keys alone: repeats do not matter
 		ok := true
 		over := m.Map(func(e ir.Expr) ir.Expr {
 			out, found := r.key(&r.query.Input, e)

@@ -1,7 +1,6 @@
 package coverage
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -24,7 +23,8 @@ func head(scan ir.Node, newest, oldest time.Duration) *State {
 
 // HeadFor returns the head that a Sample of a scan needs for the instants from newest to oldest ago.
 func HeadFor(n *ir.Sample, newest, oldest, lookback time.Duration) *State {
-	return head(n.Input, newest+n.Offset, oldest+n.Offset+cmp.Or(n.Range, lookback))
+	before, _ := n.Extent(lookback)
+	return head(n.Input, newest+n.Offset, oldest+n.Offset+before)
 }
 
 // PanesFor returns the pane state that serves a Sample of a scan back to an age, or nil if its

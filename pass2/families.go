@@ -52,7 +52,7 @@ func (p *proposer) enlist(a *ir.Aggregate, g coverage.Grid, accuracy ir.Guarante
 		p.join(parts.Measures[0], m, g)
 		p.join(parts.Measures[1], m, g)
 	}
-	for _, s := range ir.Sketches(accuracy) {
+	for _, s := range sketches(accuracy) {
 		if parts, ok := own.Summarized(ir.Sketch{Family: s.Family}); ok {
 			m.sketch = s
 			p.join(parts.Measures[0], m, g)
@@ -138,7 +138,9 @@ func (p *proposer) proposeShared(f *family, members []member, observed []string)
 			names = append(names, m.names...)
 		}
 		grid.Range = max(grid.Range, m.reach)
-		measure.Sketch.Epsilon, measure.Sketch.Delta = min(measure.Sketch.Epsilon, m.sketch.Epsilon), min(measure.Sketch.Delta, m.sketch.Delta)
+		if measure.Fn == ir.Summarize {
+			measure.Sketch = strictest(measure.Sketch, m.sketch)
+		}
 	}
 	slices.Sort(differing)
 	differing = slices.Compact(differing)

@@ -23,6 +23,8 @@ const (
 	shareRollUp    = "ShareByRollUp"
 	shareSummary   = "ShareSummary"
 	observeAll     = "ObserveAllValues"
+	composePanes   = "ComposeRangeFromPanes"
+	filterAsKey    = "TurnMeasureFilterIntoKey"
 )
 
 type proposer struct {
@@ -35,6 +37,9 @@ type proposer struct {
 
 	families []*family
 	byFamily map[familyKey]*family
+
+	relations []*relation
+	byBase    map[ir.ID]*relation
 }
 
 type visit struct {
@@ -47,12 +52,20 @@ type visit struct {
 func Propose(splitter *coverage.Splitter, queries []Query, lookback time.Duration) []*coverage.State {
 	p := &proposer{
 		splitter: splitter, lookback: lookback, byKey: map[string]*coverage.State{},
-		visited: map[visit]bool{}, liftable: map[ir.ID][]matcher{}, byFamily: map[familyKey]*family{},
+		visited: map[visit]bool{}, liftable: map[ir.ID][]matcher{}, byFamily: map[familyKey]*family{}, byBase: map[ir.ID]*relation{},
 	}
 	for _, q := range queries {
 		if root := q.Plans[0]; root.Traits().Has(ir.OnGrid) {
 			p.visitVector(root, q.Grid, shareOfAccuracy(root, q.Accuracy))
+		} else {
+			p.visitTables(root, shareOfAccuracy(root, q.Accuracy))
+			if q.Accuracy.Kind != ir.Exact && !CanEstimate(root, q.Accuracy) { // an estimate might leave it without a guarantee
+				p.visitTables(root, ir.Guarantee{})
+			}
 		}
+	}
+	for _, r := range p.relations {
+		p.shareRelation(r)
 	}
 	for _, f := range p.families {
 		p.shareFamily(f)
@@ -107,7 +120,7 @@ func sketched(n ir.Node, accuracy ir.Guarantee) ir.Node {
 	c, columns := *a, a.Schema().Refs()
 	c.Measures = append([]ir.Measure{}, a.Measures...)
 	for i, m := range a.Measures {
-		for _, s := range ir.Sketches(accuracy) {
+		for _, s := range sketches(accuracy) {
 			if parts, ok := m.Summarized(s); ok && s.Epsilon > 0 {
 				c.Measures[i] = parts.Measures[0]
 				columns[len(a.Keys)+i] = parts.Finish([]ir.Expr{ir.NewRef(len(a.Keys)+i, ir.Summary.Type())})

@@ -28,8 +28,9 @@ type Costs struct {
 	Sample  float64 `json:"sample"` // to decode a raw sample and slide a window over it
 	Output  float64 `json:"output"` // to send one point of the result
 
-	TableValue float64 `json:"table_value"` // to read one value from a file
-	TableRow   float64 `json:"table_row"`   // one operator on one row
+	TableValue  float64 `json:"table_value"`  // to read one value from a file
+	TableRow    float64 `json:"table_row"`    // one operator on one row
+	SummaryByte float64 `json:"summary_byte"` // to decode and merge one byte of a table state
 }
 
 // DefaultCosts were fitted on two cores beside a Prometheus on the same machine.
@@ -37,7 +38,7 @@ var DefaultCosts = Costs{
 	UpstreamRequest: 700e-6, UpstreamSeries: 4e-6, UpstreamSample: 30e-9, UpstreamPoint: 110e-9, UpstreamWindow: 5e-9, UpstreamOutput: 200e-9,
 	ReadSeries: 8e-6, ReadSample: 45e-9,
 	Request: 100e-6, Row: 150e-9, Cell: 2e-9, Sample: 12e-9, Output: 50e-9,
-	TableValue: 4e-9, TableRow: 8e-9,
+	TableValue: 4e-9, TableRow: 8e-9, SummaryByte: 1e-9,
 }
 
 // Model turns sizes into costs and bytes.
@@ -49,6 +50,8 @@ type Model struct {
 	ScrapeInterval, Lookback time.Duration
 	Cycle                    time.Duration // how often states are fed
 	Unsealed                 time.Duration // how much time each cycle reads and computes again
+
+	reads map[*coverage.State]tableRead
 }
 
 func points(g coverage.Grid) float64 {
@@ -131,8 +134,11 @@ func (m *Model) operator(n ir.Node, g coverage.Grid) float64 {
 			return m.Rows(ir.ScanAll(n.Table)) * float64(max(1, columns)) * c.TableValue
 		}
 	}
+	if a, ok := n.(*ir.Aggregate); ok && !n.Traits().Has(ir.OnGrid) {
+		return m.grouping(a, rows)
+	}
 	if !n.Traits().Has(ir.OnGrid) {
-		return rows * c.TableRow * weight(n) * float64(1+len(ir.ExprsOf(n))/2)
+		return rows * c.TableRow / 2 * float64(1+len(ir.ExprsOf(n))/2)
 	}
 	return rows * (c.Row + points(g)*c.Cell*weight(n))
 }
@@ -178,6 +184,9 @@ func (m *Model) RawSeries(root ir.Node) (series float64) {
 // cover returns the cost of answering a subplan from a state.
 func (m *Model) cover(n ir.Node, cover coverage.Cover, g coverage.Grid) float64 {
 	c, s := &m.Costs, cover.State
+	if s.Kind == coverage.Table {
+		return m.tableCover(n, cover)
+	}
 	stored := m.Rows(s.Def)
 	if sample, ok := n.(*ir.Sample); ok && s.Kind == coverage.Head {
 		return stored*c.Row/2 + m.operator(n, g)
@@ -188,9 +197,6 @@ func (m *Model) cover(n ir.Node, cover coverage.Cover, g coverage.Grid) float64 
 	operators := 0.0
 	ir.Walk(cover.Plan, func(ir.Node) { operators++ })
 	cell := m.cellBytes(s) / 8
-	if s.Kind == coverage.Table {
-		return (stored + read*cell*operators) * c.TableRow
-	}
 	return stored*c.Row + read*(operators*c.Row+points(g)*c.Cell*(operators+cell-1))
 }
 
@@ -212,9 +218,6 @@ func (m *Model) cellBytes(s *coverage.State) (bytes float64) {
 			}
 		}
 	}
-	if s.Kind == coverage.Table {
-		return bytes + 12*float64(len(s.Def.Schema()))
-	}
 	return bytes + 8
 }
 
@@ -235,7 +238,7 @@ func (m *Model) Bytes(s *coverage.State) float64 {
 	case coverage.Head:
 		return rows * (labelBytes + headSeriesBytes + m.samples(s.Retention+m.Unsealed)*headSampleBytes)
 	case coverage.Table:
-		return rows * m.cellBytes(s)
+		return m.tableBytes(s.Def.(*ir.Aggregate))
 	}
 	instants, cell := float64((s.Retention+m.Unsealed)/s.Step)+2, m.cellBytes(s)
 	if s.Kind == coverage.Panes {
@@ -243,9 +246,6 @@ func (m *Model) Bytes(s *coverage.State) float64 {
 	}
 	return rows * (labelBytes/2 + instants*cell + (1+instants/blockInstants)*rowBytes)
 }
-
-// tableHorizon is the time over which the one scan that builds a table's state is written off.
-const tableHorizon = time.Hour
 
 // Upkeep returns the seconds of work each second that a state takes, apart from its feed.
 func (m *Model) Upkeep(s *coverage.State) float64 {
@@ -256,7 +256,7 @@ func (m *Model) Upkeep(s *coverage.State) float64 {
 	case coverage.Panes:
 		return rows * (c.Row/s.Step.Seconds() + c.Sample/m.ScrapeInterval.Seconds())
 	case coverage.Table:
-		return m.Local(s.Def, coverage.Grid{}) / tableHorizon.Seconds()
+		return m.tableUpkeep(s.Def.(*ir.Aggregate)) / TableHorizon.Seconds()
 	}
 	// A state is computed only in the cycles in which it has an unsealed instant.
 	busy := min(1, float64(m.Unsealed)/float64(s.Step))

@@ -17,7 +17,7 @@ type Query struct {
 	Accuracy  ir.Guarantee
 }
 
-// facility is something that can be opened at a price: a state, or the feed that heads share.
+// facility is something that can be opened at a price: a state, or a feed that heads or table states share.
 type facility struct {
 	state         *coverage.State // nil for a feed
 	upkeep, bytes float64
@@ -161,6 +161,9 @@ func (b *builder) facilityOf(s *coverage.State) int {
 		}
 		needs = append(needs, b.byKey[s.Key()])
 	}
+	if a, ok := s.Def.(*ir.Aggregate); ok && s.Kind == coverage.Table {
+		needs = b.columnFeeds(a)
+	}
 	own := *s
 	own.ID = fmt.Sprint("c", len(b.facilities))
 	i := b.open(facility{state: &own, upkeep: b.model.Upkeep(s), bytes: b.model.Bytes(s)}, needs)
@@ -190,6 +193,9 @@ func (b *builder) demandOf(q Query) int {
 		root.ways[0].cost = b.model.Costs.Request + b.model.Upstream(first, q.Grid)
 	}
 	for _, plan := range q.Plans {
+		if !first.Traits().Has(ir.OnGrid) && ir.GuaranteeOf(plan).Meets(q.Accuracy) {
+			root.ways[0].cost = min(root.ways[0].cost, b.model.answer(first, q.Grid)+b.model.Local(plan, q.Grid))
+		}
 		context := goalKey{grid: q.Grid}
 		if q.Accuracy.Kind != ir.Exact {
 			context.root, context.accuracy = plan.ID(), q.Accuracy

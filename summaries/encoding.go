@@ -130,3 +130,12 @@ func (r *reader) floats() []float64 {
 }
 
 func (r *reader) text() string { return string(r.take(r.length(1))) }
+
+// DecodeQuantiles is [Decode] for a summary that must be of a quantile family.
+func DecodeQuantiles(data []byte) (Quantiles, error) {
+	s, err := Decode(data)
+	if q, ok := s.(Quantiles); ok || err != nil {
+		return q, err
+	}
+	return nil, errors.New("the summary is of no quantile family")
+}

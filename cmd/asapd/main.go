@@ -19,6 +19,7 @@ type commands struct {
 	Plan    planCommand    `cmd:"" help:"Choose the states for a workload, and say what they gain."`
 	Explain explainCommand `cmd:"" help:"Show what each stage makes of some queries."`
 	Query   queryCommand   `cmd:"" help:"Run one query on the engine."`
+	Run     runCommand     `cmd:"" help:"Answer each query of a workload once, through shared states, into files."`
 }
 
 // process is what a command runs in.

@@ -19,8 +19,9 @@ import (
 
 // ask is one form of one query, lowered.
 type ask struct {
-	query int // in the plan
-	usual bool
+	query   int // in the plan
+	usual   bool
+	lowered ir.Node
 	stage3.Query
 }
 
@@ -83,7 +84,7 @@ func (s *Setting) start(ctx context.Context, w *workload.Workload) (*job, error)
 	for _, skipped := range w.Skipped {
 		j.plan.Skipped = append(j.plan.Skipped, Skip(skipped))
 	}
-	lowered := map[string][]ir.Node{}
+	lowered := map[string][]ir.Node{} // by text: the lowered plan, then those to choose among
 	for _, q := range w.Queries {
 		if err := j.admit(q, lowered); err != nil {
 			j.plan.Skipped = append(j.plan.Skipped, Skip{q.File, q.Name, q.Text, err.Error()})
@@ -116,7 +117,7 @@ func isPromQL(root ir.Node) bool { return root.Traits().Has(ir.OnGrid) }
 func (j *job) admit(q workload.Query, lowered map[string][]ir.Node) error {
 	accuracy := Accuracy(j.workload.AccuracyOf(q), j.workload.Confidence)
 	for i, form := range formsOf(q) {
-		key := fmt.Sprint(q.Language, len(q.Forms) > 0, form.Text)
+		key := fmt.Sprint(q.Language, len(q.Forms) > 0, form.Text, string(q.Plan))
 		if lowered[key] == nil {
 			l, err := j.Lower(q, form.Text)
 			if err != nil && i == 0 {
@@ -124,9 +125,9 @@ func (j *job) admit(q workload.Query, lowered map[string][]ir.Node) error {
 			} else if err != nil {
 				continue
 			}
-			lowered[key] = j.plansFor(l.Root)
+			lowered[key] = append([]ir.Node{l.Root}, j.plansFor(l.Root)...)
 		}
-		plans, grid := lowered[key], gridOf(form)
+		plans, grid := lowered[key][1:], gridOf(form)
 		if !isPromQL(plans[0]) {
 			grid = coverage.Grid{}
 		} else if j.workload.Retention != nil && !grid.Instant {
@@ -135,8 +136,12 @@ func (j *job) admit(q workload.Query, lowered map[string][]ir.Node) error {
 		if i == 0 {
 			j.plan.Queries = append(j.plan.Queries, entry(q, form, grid, accuracy, plans[0]))
 		}
-		j.asks = append(j.asks, ask{len(j.plan.Queries) - 1, i == 0, stage3.Query{
-			Plans: plans, Grid: grid, Accuracy: accuracy, Frequency: 1 / cmp.Or(form.Every, workload.DefaultEvery).Seconds(),
+		every := cmp.Or(form.Every, workload.DefaultEvery)
+		if j.Batch && !isPromQL(plans[0]) {
+			every = stage3.TableHorizon
+		}
+		j.asks = append(j.asks, ask{len(j.plan.Queries) - 1, i == 0, lowered[key][0], stage3.Query{
+			Plans: plans, Grid: grid, Accuracy: accuracy, Frequency: 1 / every.Seconds(),
 		}})
 	}
 	return nil
@@ -217,6 +222,8 @@ func (j *job) sized(spec *coverage.State) State {
 	state.Bytes, state.Rows, state.Upkeep = int64(j.model.Bytes(spec)), int64(math.Ceil(j.model.Rows(spec.Def))), j.model.Upkeep(spec)
 	if state.RawSeries = int64(j.model.RawSeries(spec.Def)); spec.Kind == coverage.Head {
 		state.Upkeep += j.model.Feed(spec)
+	} else if spec.Kind == coverage.Table {
+		state.ReadSeconds, state.EdgeSeconds = j.model.TableRead(spec)
 	}
 	return state
 }

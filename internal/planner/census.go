@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/frontend/promql"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/labelset"
@@ -22,6 +23,7 @@ type census struct {
 	metrics   map[string][]samples.Series // by name; a selector without one is filed under its text
 	evaluator *series.Evaluator
 	estimator *ir.Estimator
+	splitter  *coverage.Splitter
 	outlines  map[ir.ID]ir.Node
 	counts    map[ir.ID]float64
 }
@@ -35,7 +37,7 @@ func selectorOf(scan *ir.Scan) string {
 
 // newCensus lists the series of every metric that the plans read, over the time that they reach back.
 func (s *Setting) newCensus(ctx context.Context, roots []ir.Node, past time.Duration) (*census, error) {
-	c := &census{estimator: ir.NewEstimator(), outlines: map[ir.ID]ir.Node{}, counts: map[ir.ID]float64{}}
+	c := &census{estimator: ir.NewEstimator(), splitter: coverage.NewSplitter(), outlines: map[ir.ID]ir.Node{}, counts: map[ir.ID]float64{}}
 	if s.Series == nil {
 		return c, nil
 	}
@@ -85,7 +87,10 @@ func (c *census) Select(_ context.Context, scan *ir.Scan, _, _ int64) ([]samples
 // rows implements stage3.Model.Rows.
 func (c *census) rows(n ir.Node) float64 {
 	scan, isScan := n.(*ir.Scan)
-	if c.metrics == nil || !n.Traits().Has(ir.OnGrid) && !(isScan && scan.Table.Metric) {
+	if !n.Traits().Has(ir.OnGrid) && (!isScan || !scan.Table.Metric) {
+		return c.tableRows(n)
+	}
+	if c.metrics == nil {
 		return c.estimator.Rows(n)
 	}
 	count, ok := c.counts[n.ID()]

@@ -36,6 +36,8 @@ func (s *Setting) connect(p *Plan) {
 		state.Reads, state.Feeds = nil, nil
 		if state.Kind == coverage.Steps {
 			p.router.findFeeds(splitter, state, i)
+		} else if state.Kind == coverage.Table {
+			state.Feeds = s.tableFeeds(state.Spec.Def)
 		}
 		for _, need := range coverage.Needs(state.Spec, s.Profile.Semantics.Lookback) {
 			scan, ok := need.Def.(*ir.Scan)

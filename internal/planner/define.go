@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -45,6 +46,9 @@ func (s *Setting) spell(state *coverage.State) (language workload.Language, text
 
 // definition lowers a state's text again.
 func (s *Setting) definition(state *State) (ir.Node, error) {
+	if (state.Kind == coverage.Table) != (state.Language == string(workload.SQL)) {
+		return nil, errors.New("its language does not suit its kind")
+	}
 	lowered, err := s.Lower(workload.Query{Language: workload.Language(state.Language)}, state.Definition)
 	if err != nil {
 		return nil, err
@@ -69,12 +73,16 @@ func (s *Setting) definition(state *State) (ir.Node, error) {
 			}
 		}
 	case coverage.Table:
+		return tableDefinition(def, state.Sketches)
 	}
 	return nil, errors.New("it does not suit its kind and step")
 }
 
 // describe returns the part of a state's record that follows from its definition.
 func (s *Setting) describe(spec *coverage.State) (State, error) {
+	if spec.Kind == coverage.Table {
+		return s.describeTable(spec)
+	}
 	language, text, sketch, err := s.spell(spec)
 	return State{Language: string(language), Definition: text, Sketch: sketch, Keys: keysOf(spec.Def), Selection: selectionOf(spec.Def)}, err
 }
@@ -86,6 +94,9 @@ func (s *Setting) bind(state *State) error {
 		return fmt.Errorf("the state %q: %w", state.Definition, err)
 	}
 	identity := fmt.Sprintf("%q %q %q %q %v %d %d %d %q", s.Upstream, s.Tenant, state.Kind, state.Definition, state.Sketch, state.Step, state.Phase, state.Delay, state.Observed)
+	if len(state.Sketches) > 0 {
+		identity += fmt.Sprint(state.Sketches)
+	}
 	state.ID = fmt.Sprintf("s%012x", xxh3.HashString(identity)>>16)
 	state.Spec = &coverage.State{
 		ID: state.ID, Kind: state.Kind, Def: def, Observed: state.Observed, Origin: state.Rule,
@@ -114,14 +125,11 @@ func familyOf(s *coverage.State) string {
 			names = append(names, name)
 		}
 	}
-	return strings.Join(names, "+")
+	return cmp.Or(strings.Join(names, "+"), "keys")
 }
 
 // keysOf names what tells a state's rows apart. "*" stands for whatever labels the series have.
 func keysOf(def ir.Node) []string {
-	if a := topAggregate(def); a != nil && !def.Traits().Has(ir.OnGrid) {
-		return ir.NewPrinter().Names(a)[:len(a.Keys)]
-	}
 	keys := ir.PossibleLabels(def, func(string) []string { return []string{"*"} })
 	if slices.Contains(keys, "*") {
 		return []string{"*"}

@@ -67,6 +67,7 @@ type Query struct {
 
 	File     string         `json:"file,omitempty"`
 	Line     int            `json:"line,omitempty"`
+	Output   string         `json:"output,omitempty"` // the file that a batch run answered it in
 	Group    string         `json:"group,omitempty"`
 	Asked    string         `json:"asked,omitempty"` // the usual form's text, where that is not Text
 	Every    model.Duration `json:"every"`
@@ -107,23 +108,26 @@ type State struct {
 	Language   string         `json:"language"`
 	Definition string         `json:"definition"` // canonical query text, lowered again on load
 	Sketch     *Sketch        `json:"sketch,omitempty"`
+	Sketches   []ColumnSketch `json:"sketches,omitempty"` // of a table state
 	Step       model.Duration `json:"step,omitempty"`
 	Phase      model.Duration `json:"phase,omitempty"`
 	Retention  model.Duration `json:"retention,omitempty"`
 	Delay      model.Duration `json:"delay,omitempty"`
 	Observed   []string       `json:"observed,omitempty"`
 
-	Rule      string   `json:"rule,omitempty"`
-	Rows      int64    `json:"rows"`                // expected series or groups
-	RawSeries int64    `json:"raw_series"`          // expected under its definition
-	Upkeep    float64  `json:"upkeep"`              // seconds each second
-	Saves     float64  `json:"saves"`               // its share of what its consumers save, likewise
-	Reads     []string `json:"reads,omitempty"`     // the states that it is kept current from
-	Consumers []string `json:"consumers,omitempty"` // the queries that it answers
+	Rule        string   `json:"rule,omitempty"`
+	Rows        int64    `json:"rows"`                   // expected series or groups
+	RawSeries   int64    `json:"raw_series"`             // expected under its definition
+	Upkeep      float64  `json:"upkeep"`                 // seconds each second
+	Saves       float64  `json:"saves"`                  // its share of what its consumers save, likewise
+	ReadSeconds float64  `json:"read_seconds,omitempty"` // expected for all of a table state
+	EdgeSeconds float64  `json:"edge_seconds,omitempty"` // and for the raw ends of a time range
+	Reads       []string `json:"reads,omitempty"`        // the states that it is kept current from
+	Consumers   []string `json:"consumers,omitempty"`    // the queries that it answers
 
 	// Spec is the state as the stages know it.
 	Spec *coverage.State `json:"-"`
-	// Feeds are plans that compute a step state, the cheapest first. The last reads no other step state.
+	// Feeds are plans that compute a step or table state, the cheapest first. The last reads no other step state.
 	Feeds []ir.Node `json:"-"`
 }
 
@@ -132,6 +136,12 @@ type Sketch struct {
 	Family  ir.Family `json:"family"`
 	Epsilon float64   `json:"epsilon,omitempty"`
 	Delta   float64   `json:"delta,omitempty"`
+}
+
+// ColumnSketch is the summary that a table state holds in place of one column of its definition.
+type ColumnSketch struct {
+	Column int `json:"column"` // counted from 1
+	Sketch
 }
 
 // Bound is an accuracy.

@@ -27,7 +27,7 @@ func (j *job) record(choice stage3.Choice) error {
 	}
 	j.connect(p)
 	for _, a := range j.asks {
-		p.router.require(a.Plans[0], a.Accuracy)
+		p.router.require(a.lowered, a.Accuracy)
 	}
 	for i, a := range j.asks {
 		q, outcome := &p.Queries[a.query], choice.Queries[i]

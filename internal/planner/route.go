@@ -246,6 +246,15 @@ func (rt *routing) compute(n ir.Node, g coverage.Grid) routed {
 func (rt *routing) compare(a, b coverage.Cover) int {
 	rank := map[coverage.Kind]int{coverage.Panes: 1, coverage.Head: 2}
 	x, y := rt.State(a.State.ID), rt.State(b.State.ID)
+	if x.Kind == coverage.Table {
+		seconds := func(s *State, c coverage.Cover) float64 {
+			if c.ReadsEdges() {
+				return s.ReadSeconds + s.EdgeSeconds
+			}
+			return s.ReadSeconds
+		}
+		return cmp.Or(cmp.Compare(seconds(x, a), seconds(y, b)), cmp.Compare(x.ID, y.ID))
+	}
 	perInstant := func(s *State) float64 {
 		return float64(s.Bytes) / float64(2+s.Spec.Retention/max(s.Spec.Step, time.Second))
 	}

@@ -1,0 +1,96 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/schollz/progressbar/v3"
+	"golang.org/x/term"
+
+	"github.com/asapd/asapd/internal/batch"
+	"github.com/asapd/asapd/internal/report"
+)
+
+type runCommand struct {
+	Workload []string `arg:"" help:"Workload files, dashboards, rules, .promql or .sql files, or folders of them."`
+	Out      string   `required:"" placeholder:"DIR" help:"The folder for each query's NAME.csv, and plan.json."`
+	inputs
+}
+
+func (*runCommand) Help() string {
+	return "Example:\n\n    asapd run reports.sql --table requests=requests/ --accuracy 1% --out answers"
+}
+
+func (c *runCommand) Run(p *process) error {
+	began := time.Now()
+	w, err := c.workload(c.Workload)
+	if err != nil {
+		return err
+	}
+	setting, db, err := c.connect(p, w)
+	if err != nil {
+		return err
+	}
+	db.Now = func() time.Time { return began } // all answers are of one moment
+	bar := &progress{out: p.stderr}
+	job := batch.Job{Workload: w, Setting: *setting, Database: db, Dir: c.Out, Progress: bar}
+	result, err := job.Run(p.ctx)
+	if bar.end(); err != nil {
+		return err
+	}
+	for _, skipped := range w.Skipped {
+		fmt.Fprintf(p.stderr, "asapd: skipped %s\n", report.Plain(skipped.File+" "+skipped.Name+": "+skipped.Reason))
+	}
+	for _, failure := range result.Failures {
+		fmt.Fprintf(p.stderr, "asapd: %s\n", report.Plain(failure.Error()))
+	}
+	approximate := 0
+	for _, q := range result.Plan.Queries {
+		if q.Guarantee != "exact" {
+			approximate++
+		}
+	}
+	fmt.Fprintf(p.stderr, "asapd: wrote %s in %.1f s; answers: %d, of which approximate: %d; states: %d\n",
+		c.Out, time.Since(began).Seconds(), result.Answered, approximate, len(result.Plan.States))
+	if len(result.Failures) > 0 {
+		return fmt.Errorf("%d of %d queries have no answer", len(result.Failures), len(w.Queries))
+	}
+	return nil
+}
+
+// progress draws a bar for each stage. In a log it draws seldom, and leaves what it drew.
+type progress struct {
+	out io.Writer
+	bar *progressbar.ProgressBar
+}
+
+func (p *progress) Begin(stage string, steps int64) {
+	p.end()
+	options := []progressbar.Option{
+		progressbar.OptionSetWriter(p.out), progressbar.OptionSetDescription(stage), progressbar.OptionShowCount(),
+		progressbar.OptionSetRenderBlankState(true), progressbar.OptionSetSpinnerChangeInterval(0),
+	}
+	if f, ok := p.out.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
+		options = append(options, progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
+	} else {
+		options = append(options, progressbar.OptionThrottle(5*time.Second), progressbar.OptionOnCompletion(func() { fmt.Fprintln(p.out) }))
+	}
+	if steps != 0 {
+		p.bar = progressbar.NewOptions64(steps, options...)
+	}
+}
+
+func (p *progress) Advance(steps int) {
+	if p.bar != nil {
+		_ = p.bar.Add(steps) // a table's rows are an estimate, so the bar may be full early
+	}
+}
+
+func (p *progress) end() {
+	if p.bar != nil && !p.bar.IsFinished() {
+		_ = p.bar.Finish() // a bar that cannot be drawn is no reason to stop
+	}
+	p.bar = nil
+}

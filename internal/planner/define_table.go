@@ -1,0 +1,85 @@
+package planner
+
+import (
+	"errors"
+	"slices"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/frontend/sql"
+	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/summaries"
+	"github.com/asapd/asapd/workload"
+)
+
+// describeTable is describe for a table state. SQL has no summaries, so one is written as the median
+// or the distinct count that it could give, with its sketch beside the text.
+func (s *Setting) describeTable(spec *coverage.State) (state State, err error) {
+	def, ok := spec.Def.(*ir.Aggregate)
+	if !ok {
+		return state, errors.New("it is no aggregate")
+	}
+	state = State{Kind: coverage.Table, Language: string(workload.SQL), Selection: selectionOf(def), Keys: []string{}}
+	names, plain := ir.NewPrinter().Names(def.Input), *def
+	for _, k := range def.Keys {
+		state.Keys = append(state.Keys, ir.FormatExpr(k, names))
+	}
+	if filter, ok := def.Input.(*ir.Filter); ok {
+		state.Selection = ir.FormatExpr(filter.Predicate, names)
+	}
+	plain.Measures = slices.Clone(def.Measures)
+	for i, m := range def.Measures {
+		if m.Fn != ir.Summarize {
+			continue
+		}
+		state.Sketches = append(state.Sketches, ColumnSketch{len(def.Keys) + i + 1, Sketch(m.Sketch)})
+		plain.Measures[i] = ir.Measure{Fn: ir.Count, Type: ir.Int64.Type(), Args: m.Args, Filter: m.Filter, Distinct: true}
+		if _, counts := plain.Measures[i].Summarized(m.Sketch); !counts {
+			plain.Measures[i] = ir.Measure{Fn: ir.PercentileCont, Type: ir.Float64.Type(), Args: []ir.Expr{m.Args[0], median}, Filter: m.Filter}
+		}
+	}
+	if state.Definition, err = sql.Spell(plain.Build()); err != nil {
+		return state, err
+	}
+	again, err := s.definition(&state)
+	if err == nil && again.ID() != def.ID() {
+		err = errors.New("its text does not lower to the same plan")
+	}
+	return state, err
+}
+
+// tableDefinition turns a table state's lowered text into its definition.
+func tableDefinition(lowered ir.Node, sketches []ColumnSketch) (ir.Node, error) {
+	a, ok := lowered.(*ir.Aggregate)
+	var g coverage.Grouping
+	if ok {
+		g, ok = coverage.NewSplitter().Grouping(a)
+	}
+	if !ok || lowered.Traits().Has(ir.Parametric|ir.OnGrid) {
+		return nil, errors.New("it is no aggregate of tables that lists its keys and then its measures")
+	}
+	for _, s := range sketches {
+		i := s.Column - 1 - len(g.Keys)
+		if err := summaries.Check(ir.Sketch(s.Sketch)); err != nil {
+			return nil, err
+		}
+		if i < 0 || i >= len(g.Measures) {
+			return nil, errors.New("a sketch's column is no measure")
+		}
+		parts, ok := g.Measures[i].Summarized(ir.Sketch(s.Sketch))
+		if !ok {
+			return nil, errors.New("a sketch does not suit its column")
+		}
+		g.Measures[i] = parts.Measures[0]
+	}
+	return g.Node(), nil
+}
+
+// tableFeeds returns the plans that compute a table state. One over joins gains from Pass 1.
+func (s *Setting) tableFeeds(def ir.Node) []ir.Node {
+	if _, direct := def.Inputs()[0].(*ir.Scan); !direct {
+		if input, err := s.Choose(def.Inputs()[0], ir.Guarantee{}, ""); err == nil {
+			return []ir.Node{def.WithInputs(input)}
+		}
+	}
+	return []ir.Node{def}
+}

@@ -1,0 +1,118 @@
+package tablestate
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/internal/engine"
+	"github.com/asapd/asapd/internal/engine/table"
+	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/ir"
+)
+
+// Contents is what one state holds, or why it holds nothing.
+type Contents struct {
+	Rows  table.Table
+	Bytes int64
+	Err   error
+}
+
+// Set is the contents of a plan's table states, by id.
+type Set map[string]Contents
+
+// Build computes a plan's table states. One scan of each table feeds all the states over it alone;
+// a state over a join has scans of its own. A state that fails leaves the others unharmed. progress
+// is told, from any goroutine, of the rows that the shared scans read.
+func Build(ctx context.Context, plan *planner.Plan, env engine.Env, progress func(rows int)) Set {
+	set := Set{}
+	byTable := map[string][]*planner.State{}
+	for i := range plan.States {
+		state := &plan.States[i]
+		if name := TableOf(state); name != "" {
+			byTable[name] = append(byTable[name], state)
+		} else if state.Kind == coverage.Table {
+			set[state.ID] = collect(ctx, state.Feeds[0], env)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(byTable)) {
+		for i, c := range buildTogether(ctx, name, byTable[name], env, progress) {
+			set[byTable[name][i].ID] = c
+		}
+	}
+	return set
+}
+
+// TableOf returns the table that a state aggregates directly, or "" if it is another kind of state.
+func TableOf(state *planner.State) string {
+	if state.Kind == coverage.Table {
+		if scan, ok := state.Spec.Def.Inputs()[0].(*ir.Scan); ok {
+			return scan.Table.Name
+		}
+	}
+	return ""
+}
+
+func buildTogether(ctx context.Context, name string, states []*planner.State, env engine.Env, progress func(int)) []Contents {
+	all, cores := make([]Contents, len(states)), runtime.GOMAXPROCS(0)
+	source := env.Tables[name]
+	if source == nil {
+		return slices.Repeat([]Contents{{Err: errors.New("its table is not open")}}, len(states))
+	}
+	shared := newSharedScan(source, len(states[0].Spec.Def.Inputs()[0].(*ir.Scan).Table.Columns), len(states), progress)
+	// Each worker has a copy of the groups, so a state gets more than one only where cores are idle.
+	env.Workers, env.Delegate = (cores+len(states)-1)/len(states), nil
+	var running sync.WaitGroup
+	for i, state := range states {
+		env, tap := env, shared.taps[i]
+		env.Tables = map[string]table.Table{name: tap}
+		running.Go(func() {
+			all[i] = collect(ctx, state.Spec.Def, env)
+			tap.drain()
+		})
+	}
+	shared.run(ctx, cores)
+	running.Wait()
+	return all
+}
+
+func collect(ctx context.Context, plan ir.Node, env engine.Env) (c Contents) {
+	var batches []*vector.Batch
+	c.Err = engine.RunBatches(ctx, plan, env, func(b *vector.Batch) error {
+		kept := &vector.Batch{}
+		c.Bytes, batches = c.Bytes+kept.Append(b), append(batches, kept)
+		return nil
+	})
+	if c.Err != nil {
+		return Contents{Err: c.Err}
+	}
+	c.Rows = table.FromBatches(batches...)
+	return c
+}
+
+// ErrNoMerge says that a state has to be built again to take in new rows.
+var ErrNoMerge = errors.New("its groups do not merge")
+
+// Merge returns a state's contents over the rows of two disjoint parts of its table, such as the rows
+// that it had and those that were appended, given its contents over each.
+func Merge(ctx context.Context, state *planner.State, a, b Contents) Contents {
+	if err := errors.Join(a.Err, b.Err); err != nil {
+		return Contents{Err: err}
+	}
+	def := state.Spec.Def.(*ir.Aggregate)
+	if TableOf(state) == "" || slices.ContainsFunc(def.Measures, func(m ir.Measure) bool { return m.Fn.RollUp == nil || m.Distinct }) {
+		return Contents{Err: ErrNoMerge}
+	}
+	read := func(name string) ir.Node { return ir.ReadState{State: name, Columns: def.Schema()}.Build() }
+	columns := def.Schema().Refs()
+	merged := ir.Aggregate{Input: ir.SetOp{Kind: ir.Union, All: true, Branches: []ir.Node{read("a"), read("b")}}.Build(), Keys: columns[:len(def.Keys)]}
+	for i, m := range def.Measures {
+		merged.Measures = append(merged.Measures, ir.Measure{Fn: m.Fn.RollUp, Type: m.Type, Args: []ir.Expr{columns[len(def.Keys)+i]}, Sketch: m.Sketch})
+	}
+	return collect(ctx, merged.Build(), engine.Env{States: map[string]table.Table{"a": a.Rows, "b": b.Rows}})
+}

@@ -1,0 +1,369 @@
+package pass2
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/summaries"
+)
+
+// consumer is a SQL aggregate, with its measures taken apart into those that roll up.
+type consumer struct {
+	coverage.Grouping
+	summaries []ir.ID // what it summarizes, whatever the bound, sorted
+}
+
+// relation is the SQL aggregates over one base.
+type relation struct {
+	base      ir.Node
+	stats     ir.Stats
+	timeline  coverage.Timeline
+	timed     bool
+	consumers []*consumer
+	known     map[ir.ID]bool
+}
+
+// visitTables proposes a state for each of a SQL plan's aggregates alone, and enlists it for sharing.
+func (p *proposer) visitTables(root ir.Node, accuracy ir.Guarantee) {
+	overFiles := map[ir.ID]bool{}
+	ir.Walk(root, func(n ir.Node) {
+		scan, isScan := n.(*ir.Scan)
+		overFiles[n.ID()] = isScan && !scan.Table.Metric ||
+			len(n.Inputs()) > 0 && !slices.ContainsFunc(n.Inputs(), func(in ir.Node) bool { return !overFiles[in.ID()] })
+		a, ok := n.(*ir.Aggregate)
+		if !ok || !overFiles[n.ID()] || slices.ContainsFunc(a.Measures, func(m ir.Measure) bool { return m.Fn.Positional || m.Type.Kind == ir.Summary }) {
+			return
+		}
+		g, ok := p.splitter.Grouping(a)
+		if !ok || len(g.Input.After) > 0 || g.Input.Base.Traits().Has(ir.Parametric) {
+			return
+		}
+		p.proposeTable(&g, shareIdentical)
+		p.relationOf(g.Input.Base).enlist(g, accuracy)
+	})
+}
+
+func (p *proposer) proposeTable(g *coverage.Grouping, origin string) {
+	width, _ := g.PaneWidth()
+	p.propose(&coverage.State{Kind: coverage.Table, Def: g.Node(), Step: width, Origin: origin})
+}
+
+func (p *proposer) relationOf(base ir.Node) *relation {
+	r := p.byBase[base.ID()]
+	if r == nil {
+		r = &relation{base: base, stats: ir.NewEstimator().Stats(base), known: map[ir.ID]bool{}}
+		r.timeline, r.timed = coverage.TimelineOf(base)
+		p.byBase[base.ID()], p.relations = r, append(p.relations, r)
+	}
+	return r
+}
+
+// enlist adds an aggregate as a consumer, unless one of its measures does not roll up.
+func (r *relation) enlist(g coverage.Grouping, accuracy ir.Guarantee) {
+	c := &consumer{Grouping: g}
+	c.Measures = nil
+	for _, m := range g.Measures {
+		parts := partsOf(m, accuracy)
+		if parts == nil {
+			return
+		}
+		c.Measures = append(c.Measures, parts...)
+		if parts[0].Fn == ir.Summarize {
+			c.summaries = append(c.summaries, subject(parts[0]))
+		}
+	}
+	slices.SortFunc(c.summaries, ir.ID.Compare)
+	c.summaries = slices.Compact(c.summaries)
+	if id := c.Node().ID(); !r.known[id] {
+		r.known[id], r.consumers = true, append(r.consumers, c)
+	}
+}
+
+// partsOf returns measures that roll up, from which m follows. A summary is the smallest that will do.
+func partsOf(m ir.Measure, accuracy ir.Guarantee) []ir.Measure {
+	if m.Fn.RollUp != nil && !m.Distinct && (m.Fn != ir.Sum || m.Type.Kind != ir.Float32) { // a real's sum rounds at each step
+		return []ir.Measure{m}
+	}
+	if parts, ok := m.SumAndCount(); ok {
+		return parts.Measures
+	}
+	for _, s := range slices.Backward(sketches(accuracy)) {
+		if parts, ok := m.Summarized(s); ok {
+			return parts.Measures
+		}
+	}
+	return nil
+}
+
+// sketches returns the sketches that meet an accuracy at a size that can be held, the exact ones first.
+func sketches(accuracy ir.Guarantee) []ir.Sketch {
+	return slices.DeleteFunc(ir.Sketches(accuracy), func(s ir.Sketch) bool { return summaries.Check(s) != nil })
+}
+
+// exactFamily returns the family that answers what another does, exactly.
+func exactFamily(f ir.Family) ir.Family {
+	if f == ir.HyperLogLog || f == ir.DistinctSet {
+		return ir.DistinctSet
+	}
+	return ir.SortedValues
+}
+
+// subject identifies what a measure holds, whatever its sketch's bound and its filter.
+func subject(m ir.Measure) ir.ID {
+	if m.Filter = nil; m.Fn == ir.Summarize {
+		m.Sketch = ir.Sketch{Family: exactFamily(m.Sketch.Family)}
+	}
+	return m.ID()
+}
+
+// strictest returns a sketch that serves the consumers of both.
+func strictest(a, b ir.Sketch) ir.Sketch {
+	both := ir.Sketch{Family: a.Family, Epsilon: min(a.Epsilon, b.Epsilon), Delta: min(a.Delta, b.Delta)}
+	if a.Family != b.Family || summaries.Check(both) != nil {
+		return ir.Sketch{Family: exactFamily(a.Family)}
+	}
+	return both
+}
+
+// groupsBy splits consumers by a likeness, in the order of their first members.
+func groupsBy(consumers []*consumer, likeness func(*consumer) string) (groups [][]*consumer) {
+	places := map[string]int{}
+	for _, c := range consumers {
+		key := likeness(c)
+		if _, ok := places[key]; !ok {
+			places[key], groups = len(groups), append(groups, nil)
+		}
+		groups[places[key]] = append(groups[places[key]], c)
+	}
+	return groups
+}
+
+// shareRelation proposes states for each consumer alone, for those that summarize the same at the
+// same bounds, for those that summarize the same, and for all.
+func (p *proposer) shareRelation(r *relation) {
+	for _, c := range r.consumers {
+		p.shareTable(r, []*consumer{c})
+	}
+	seen := map[string]bool{}
+	for _, likeness := range []func(*consumer) string{
+		func(c *consumer) string {
+			var bounds []ir.Sketch
+			for _, m := range c.Measures {
+				if m.Fn == ir.Summarize && !slices.Contains(bounds, m.Sketch) {
+					bounds = append(bounds, m.Sketch)
+				}
+			}
+			return fmt.Sprint(c.summaries, bounds)
+		},
+		func(c *consumer) string { return fmt.Sprint(c.summaries) },
+		func(*consumer) string { return "" },
+	} {
+		for _, alike := range groupsBy(r.consumers, likeness) {
+			if key := fmt.Sprintf("%p %d", alike[0], len(alike)); !seen[key] && len(alike) > 1 {
+				seen[key] = true
+				p.shareByKeys(r, alike)
+			}
+		}
+	}
+}
+
+// shareByKeys proposes states for the consumers that select the same, and for those that can be rolled
+// up from each set of keys that one of them needs, or two of them.
+func (p *proposer) shareByKeys(r *relation, consumers []*consumer) {
+	const fewEnoughForPairs, mostShapes = 10, 64
+	p.shareTable(r, consumers)
+	for _, alike := range groupsBy(consumers, func(c *consumer) string { return ir.AllOf(r.untimed(c.Input.Where)...).ID().String() }) {
+		p.shareTable(r, alike)
+	}
+	needs := map[*consumer][]ir.ID{}
+	for _, c := range consumers {
+		needs[c] = r.shapeOf(c)
+	}
+	var shapes [][]ir.ID
+	for _, alike := range groupsBy(consumers, func(c *consumer) string { return fmt.Sprint(needs[c]) }) {
+		p.shareTable(r, alike)
+		shapes = append(shapes, needs[alike[0]])
+	}
+	for i, n := 0, len(shapes); i < n && n <= fewEnoughForPairs; i++ {
+		for _, other := range shapes[:i] {
+			shapes = append(shapes, slices.Concat(shapes[i], other))
+		}
+	}
+	for _, shape := range shapes[:min(len(shapes), mostShapes)] {
+		p.shareTable(r, slices.DeleteFunc(slices.Clone(consumers), func(c *consumer) bool {
+			return slices.ContainsFunc(needs[c], func(key ir.ID) bool { return !slices.Contains(shape, key) })
+		}))
+	}
+}
+
+// untimed returns a selection without its time range.
+func (r *relation) untimed(s coverage.Selection) coverage.Selection {
+	return slices.DeleteFunc(slices.Clone(s), func(c ir.Expr) bool { return r.timed && r.timeline.Bounds(c) })
+}
+
+// shapeOf identifies the keys that a consumer needs of a state that selects nothing. All that is
+// about time counts as one key.
+func (r *relation) shapeOf(c *consumer) (shape []ir.ID) {
+	keys, untimed := slices.Clone(c.Keys), r.untimed(c.Input.Where)
+	for _, condition := range untimed {
+		keys = append(keys, r.keysFor(condition)...)
+	}
+	for _, k := range keys {
+		if r.timed && r.timeline.Grain(k) > 0 {
+			shape = append(shape, ir.ID{})
+		} else {
+			shape = append(shape, k.ID())
+		}
+	}
+	if len(untimed) < len(c.Input.Where) {
+		shape = append(shape, ir.ID{})
+	}
+	slices.SortFunc(shape, ir.ID.Compare)
+	return slices.Compact(shape)
+}
+
+// keysFor returns keys on which a condition can be tested: its columns if they have few values, since
+// those serve other conditions too, and otherwise the condition's own result.
+func (r *relation) keysFor(condition ir.Expr) (keys []ir.Expr) {
+	const fewValues = 2000
+	for _, i := range condition.Columns() {
+		keys = append(keys, r.base.Schema().Ref(i))
+	}
+	inexact := slices.ContainsFunc(keys, func(k ir.Expr) bool {
+		kind := k.Type().Kind
+		return kind.IsFloat() || kind == ir.JSON || kind == ir.Interval
+	})
+	if condition.Traits().Has(ir.Parametric) || !inexact && r.stats.Groups(keys) <= fewValues {
+		return keys
+	}
+	if c := ir.CallOf(condition, ir.Eq); c != nil && len(c.Args[1].Columns()) == 0 && r.stats.Groups(c.Args[:1]) <= fewValues {
+		return c.Args[:1]
+	}
+	return []ir.Expr{condition}
+}
+
+// paneWidths are tried for a time range without buckets, and where they compose its buckets.
+var paneWidths = []time.Duration{5 * time.Minute, time.Hour, 24 * time.Hour}
+
+// widths returns the panes that are worth trying for some consumers. 0 stands for none.
+func (r *relation) widths(consumers []*consumer) []time.Duration {
+	widths := []time.Duration{0}
+	if !r.timed {
+		return widths
+	}
+	var grain time.Duration
+	ranged := false
+	for _, c := range consumers {
+		ranged = ranged || slices.ContainsFunc(c.Input.Where, r.timeline.Bounds)
+		for _, e := range slices.Concat(c.Keys, c.Input.Where) {
+			grain = coverage.CommonGrain(grain, r.timeline.Grain(e))
+		}
+	}
+	for _, width := range paneWidths {
+		if ranged && grain%width == 0 && grain != width {
+			widths = append(widths, width)
+		}
+	}
+	if grain > 0 {
+		widths = append(widths, grain)
+	}
+	return widths
+}
+
+// shareTable proposes the coarsest states from which each of some consumers can be rolled up.
+func (p *proposer) shareTable(r *relation, consumers []*consumer) {
+	for _, width := range r.widths(consumers) {
+		selections := make([]coverage.Selection, len(consumers))
+		filtered := false
+		for i, c := range consumers {
+			if selections[i] = c.Input.Where; width > 0 {
+				selections[i] = r.untimed(selections[i])
+			}
+			filtered = filtered || slices.ContainsFunc(c.Measures, func(m ir.Measure) bool { return m.Filter != nil })
+		}
+		// Only what every consumer applies goes below the aggregate.
+		union := slices.DeleteFunc(coverage.Union(selections...), func(c ir.Expr) bool { return c.Traits().Has(ir.Parametric) })
+		choices := []coverage.Selection{union}
+		if n := len(union); n > 0 { // without the last, which is the disjunction if there is one, other values are served too
+			choices = append(choices, union[:n-1])
+		}
+		for _, where := range choices {
+			for _, filtersAsKeys := range slices.Compact([]bool{false, filtered}) {
+				if g, origin := r.shared(consumers, selections, where, width, filtersAsKeys); g != nil {
+					p.proposeTable(g, origin)
+				}
+			}
+		}
+	}
+}
+
+// shared returns the aggregate over a selection that serves the consumers, or nil if there is none.
+func (r *relation) shared(consumers []*consumer, selections []coverage.Selection, where coverage.Selection, width time.Duration, filtersAsKeys bool) (*coverage.Grouping, string) {
+	const mostKeys, mostMeasures = 8, 64
+	g, origin := &coverage.Grouping{Input: coverage.Form{Base: r.base, Where: where}}, shareRollUp
+	var pane []ir.Expr
+	if width > 0 {
+		pane = []ir.Expr{r.timeline.Pane(width)}
+	}
+	provided := func(e ir.Expr) bool {
+		if width > 0 {
+			e = r.timeline.OverPanes(e, width)
+		}
+		_, ok := ir.InTermsOf(e, slices.Concat(pane, g.Keys))
+		return ok
+	}
+	var conditions []ir.Expr
+	for i, c := range consumers {
+		for _, k := range c.Keys {
+			if !provided(k) {
+				g.Keys = append(g.Keys, k)
+			}
+		}
+		conditions = append(conditions, selections[i].Residue(where)...)
+		for _, m := range c.Measures {
+			if filtersAsKeys && m.Filter != nil {
+				conditions, m.Filter = append(conditions, m.Filter), nil
+			}
+			g.Measures = withMeasure(g.Measures, m)
+		}
+		if len(g.Keys) > mostKeys || len(g.Measures) > mostMeasures {
+			return nil, ""
+		}
+	}
+	for _, c := range conditions {
+		if origin = widenSelection; c.Traits().Has(ir.Raises) || len(g.Keys) > mostKeys {
+			return nil, ""
+		}
+		if !provided(c) {
+			g.Keys = append(g.Keys, r.keysFor(c)...)
+		}
+	}
+	slices.SortFunc(g.Keys, func(a, b ir.Expr) int { return a.ID().Compare(b.ID()) })
+	g.Keys = append(pane, slices.CompactFunc(g.Keys, func(a, b ir.Expr) bool { return a.ID() == b.ID() })...)
+	slices.SortFunc(g.Measures, func(a, b ir.Measure) int { return a.ID().Compare(b.ID()) })
+	switch {
+	case width > 0:
+		origin = composePanes
+	case filtersAsKeys:
+		origin = filterAsKey
+	case slices.ContainsFunc(g.Measures, func(m ir.Measure) bool { return m.Fn == ir.Summarize }):
+		origin = shareSummary
+	}
+	return g, origin
+}
+
+// withMeasure adds a measure. Of two summaries of the same values, one is kept, for the stricter consumer.
+func withMeasure(all []ir.Measure, m ir.Measure) []ir.Measure {
+	for i, known := range all {
+		if known.Fn == m.Fn && ir.AllOf(known.Filter).ID() == ir.AllOf(m.Filter).ID() && subject(known) == subject(m) {
+			if m.Fn == ir.Summarize {
+				all[i].Sketch = strictest(known.Sketch, m.Sketch)
+			}
+			return all
+		}
+	}
+	return append(all, m)
+}
