@@ -57,11 +57,15 @@ func override[T int64 | float64 | time.Duration | workload.Accuracy](setting **T
 
 // workload reads the files and applies the flags.
 func (in *inputs) workload(paths []string) (*workload.Workload, error) {
+	return in.workloadFrom(disk{}, paths)
+}
+
+func (in *inputs) workloadFrom(files fs.FS, paths []string) (*workload.Workload, error) {
 	slashed := make([]string, len(paths))
 	for i, p := range paths {
 		slashed[i] = filepath.ToSlash(p)
 	}
-	w, err := workload.Load(disk{}, slashed...)
+	w, err := workload.Load(files, slashed...)
 	if err != nil {
 		return nil, err
 	}

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -16,15 +18,21 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/asapd/asapd/internal/access"
+	"github.com/asapd/asapd/internal/datadir"
+	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/promapi"
 	"github.com/asapd/asapd/internal/sidecar"
 	"github.com/asapd/asapd/internal/source/prom"
+	"github.com/asapd/asapd/workload"
 )
 
 type serveCommand struct {
 	Workload    []string `arg:"" optional:"" help:"Workload files, dashboards, rules or folders. Without any, asapd learns from its traffic."`
 	Plan        string   `placeholder:"FILE" help:"Build the states of this plan file instead of planning."`
 	Listen      string   `default:"127.0.0.1:9095" placeholder:"ADDR" help:"Where to serve HTTP (default ${default})."`
+	DataDir     string   `placeholder:"DIR" help:"Keep states, the plan and what was learned here. Without it, nothing survives a restart."`
+	Learn       bool     `help:"Also plan for the traffic that the workload does not name. Without queries, this is always on."`
+	Shadow      bool     `help:"Forward every query, and only compare the states' answers with the upstream's."`
 	WebConfig   string   `placeholder:"FILE" help:"TLS and basic authentication, as Prometheus's web configuration."`
 	AllowWrites bool     `help:"Also proxy the upstream's write and admin routes."`
 	LogFormat   string   `enum:"text,json" default:"text" help:"text or json."`
@@ -43,7 +51,8 @@ func (p *process) logger(format string) *slog.Logger {
 }
 
 func (c *serveCommand) Run(p *process) error {
-	w, err := c.workload(c.Workload)
+	files := &watched{}
+	w, err := c.workloadFrom(files, c.Workload)
 	if err != nil {
 		return err
 	}
@@ -57,7 +66,8 @@ func (c *serveCommand) Run(p *process) error {
 	if id.WebAuth, err = access.WebAuthenticates(c.WebConfig); err != nil {
 		return err
 	}
-	config := sidecar.Config{Workload: w, Log: p.logger(c.LogFormat)}
+	config := sidecar.Config{Workload: w, Log: p.logger(c.LogFormat), Shadow: c.Shadow, Seed: rand.Uint64()}
+	config.Learn = c.Plan == "" && (c.Learn || len(w.Queries) == 0)
 	if config.Costs, err = c.costs(); err != nil {
 		return err
 	}
@@ -66,11 +76,33 @@ func (c *serveCommand) Run(p *process) error {
 			return err
 		}
 	}
+	if c.DataDir != "" {
+		if config.Credentials, err = id.Digest(); err != nil {
+			return err
+		}
+		if config.Dir, err = datadir.Open(c.DataDir, config.Log); err != nil {
+			return err
+		}
+		defer config.Dir.Close()
+	}
 	listener, err := new(net.ListenConfig).Listen(p.ctx, "tcp", c.Listen)
 	if err != nil {
 		return err
 	}
-	return newService(config, id, c.AllowWrites).serve(p.ctx, listener, c.WebConfig)
+	limitMemory(w)
+	s := newService(config, id, c.AllowWrites)
+	ctx, stop := context.WithCancel(p.ctx)
+	defer stop()
+	go c.watch(ctx, files, w, s.sidecar)
+	return s.serve(ctx, listener, c.WebConfig)
+}
+
+// limitMemory makes the collector keep the whole process near the budget, unless GOMEMLIMIT says otherwise.
+func limitMemory(w *workload.Workload) {
+	const base = 80 << 20
+	if os.Getenv("GOMEMLIMIT") == "" {
+		debug.SetMemoryLimit(planner.Memory(w)/4*5 + base)
+	}
 }
 
 // service is a sidecar behind its API.
@@ -84,6 +116,7 @@ func newService(config sidecar.Config, id *access.Identity, allowWrites bool) *s
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	s := &service{sidecar: sidecar.New(config)}
+	s.sidecar.Register(registry)
 	s.api = promapi.New(promapi.Config{Sidecar: s.sidecar, Identity: id, AllowWrites: allowWrites, Log: config.Log, Registry: registry})
 	s.api.HandleStatus(s.sidecar.Status, s.sidecar.Plan)
 	return s

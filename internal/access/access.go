@@ -7,9 +7,13 @@ package access
 
 import (
 	"cmp"
+	"crypto/pbkdf2"
+	"crypto/sha256"
 	"crypto/subtle"
 	"encoding/base64"
+	"encoding/hex"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
@@ -131,6 +135,26 @@ func (id *Identity) authorization() []string {
 		return []string{token.Type + " " + secret(string(token.Credentials), token.CredentialsFile)}
 	}
 	return nil
+}
+
+// Digest returns a text that changes with the credentials, and is slow to guess them from.
+func (id *Identity) Digest() (string, error) {
+	parts := append(id.authorization(), secret(id.config.TLSConfig.Cert, id.config.TLSConfig.CertFile))
+	if o := id.config.OAuth2; o != nil {
+		parts = append(parts, o.TokenURL, o.ClientID)
+	}
+	if h := id.config.HTTPHeaders; h != nil {
+		for _, name := range slices.Sorted(maps.Keys(h.Headers)) {
+			parts = append(parts, values(h.Headers[name])...)
+		}
+	}
+	all := strings.Join(parts, "\n")
+	if all == "" {
+		return "", nil
+	}
+	const rounds = 200_000
+	digest, err := pbkdf2.Key(sha256.New, all, []byte("asapd "+id.URL.Host), rounds, 16)
+	return hex.EncodeToString(digest), err
 }
 
 func same(a, b []string) bool {

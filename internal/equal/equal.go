@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"time"
 
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/labelset"
@@ -106,8 +107,18 @@ func valueAt(s *series.Series, i int) float64 {
 	return s.Values[i-s.From]
 }
 
-// Compare returns the largest relative difference between two answers on one grid, and an error
-// that names the first difference which the rule does not allow.
+// Difference is one that a rule does not allow.
+type Difference struct {
+	At   int64 // milliseconds since 1970
+	What error
+}
+
+func (d *Difference) Error() string {
+	return fmt.Sprintf("at %s, %v", time.UnixMilli(d.At).UTC().Format(time.RFC3339Nano), d.What)
+}
+
+// Compare returns the largest relative difference between two answers on one grid, and the first
+// [Difference] if there is one.
 func (r Rule) Compare(got, want series.Vector) (largest float64, err error) {
 	type pair struct {
 		labels    labelset.Set
@@ -132,7 +143,7 @@ func (r Rule) Compare(got, want series.Vector) (largest float64, err error) {
 			at, index[s.Labels], pairs = len(pairs), len(pairs), append(pairs, pair{labels: s.Labels})
 		}
 		if pairs[at].got != nil {
-			return 0, fmt.Errorf("%s is there twice", s.Labels)
+			return 0, &Difference{want.Grid.Start, fmt.Errorf("%s is there twice", s.Labels)}
 		}
 		pairs[at].got = s
 	}
@@ -146,13 +157,13 @@ func (r Rule) Compare(got, want series.Vector) (largest float64, err error) {
 			case series.IsAbsent(w):
 				extra = append(extra, stray{p.labels, g})
 			case !r.close(g, w, p.operand):
-				return largest, fmt.Errorf("%s at %d is %v, and should be %v", p.labels, want.Grid.At(i), g, w)
+				return largest, &Difference{want.Grid.At(i), fmt.Errorf("%s is %v, and should be %v", p.labels, g, w)}
 			case g != w && g == g:
 				largest = max(largest, math.Abs(g-w)/max(math.Abs(w), p.operand, r.Operand))
 			}
 		}
 		if err := r.excuse(extra, lacking); err != nil {
-			return largest, fmt.Errorf("at %d: %w", want.Grid.At(i), err)
+			return largest, &Difference{want.Grid.At(i), err}
 		}
 	}
 	return largest, nil

@@ -57,11 +57,16 @@ func (s *Server) query(w http.ResponseWriter, r *http.Request, instant bool) {
 			ctx, cancel = context.WithTimeout(ctx, timeout)
 			defer cancel()
 		}
-		answer = s.Sidecar.Answer(ctx, request)
+		body, asked := buffer(), request
+		defer bodies.Put(body)
+		asked.JSON = (*body)[:0]
+		if answer = s.Sidecar.Answer(ctx, asked); answer.JSON != nil {
+			*body = answer.JSON
+		}
 	}
 	Describe(w.Header(), answer)
 	if answer.Source != planner.FromUpstream {
-		writeAnswer(w, r, request, answer)
+		writeBody(w, r, answer.JSON)
 	} else if s.proxy.ServeHTTP(w, r); err == nil {
 		s.Sidecar.Forwarded(request, time.Since(began))
 	}

@@ -9,8 +9,6 @@ import (
 	"sync"
 
 	"github.com/klauspost/compress/gzip"
-
-	"github.com/asapd/asapd/internal/sidecar"
 )
 
 var (
@@ -18,18 +16,20 @@ var (
 	compressors = sync.Pool{}
 )
 
-func writeAnswer(w http.ResponseWriter, r *http.Request, request sidecar.Request, a sidecar.Answer) {
-	body, ok := bodies.Get().(*[]byte)
-	if !ok {
-		body = new([]byte)
+// buffer returns room for a body, which is to be put back into bodies.
+func buffer() *[]byte {
+	if body, ok := bodies.Get().(*[]byte); ok {
+		return body
 	}
-	defer bodies.Put(body)
-	*body = a.AppendJSON((*body)[:0], request)
+	return new(make([]byte, 0, 1<<12))
+}
+
+func writeBody(w http.ResponseWriter, r *http.Request, body []byte) {
 	h := w.Header()
 	h["Content-Type"], h["Vary"] = []string{"application/json"}, []string{"Accept-Encoding"}
-	if !worthCompressing(r, len(*body)) {
-		h["Content-Length"] = []string{strconv.Itoa(len(*body))}
-		_, _ = w.Write(*body) // the caller has gone
+	if !worthCompressing(r, len(body)) {
+		h["Content-Length"] = []string{strconv.Itoa(len(body))}
+		_, _ = w.Write(body) // the caller has gone
 		return
 	}
 	h["Content-Encoding"] = []string{"gzip"}
@@ -39,7 +39,7 @@ func writeAnswer(w http.ResponseWriter, r *http.Request, request sidecar.Request
 	}
 	defer compressors.Put(z)
 	z.Reset(w)
-	_, _ = z.Write(*body) // likewise
+	_, _ = z.Write(body) // likewise
 	_ = z.Close()
 }
 

@@ -67,7 +67,10 @@ func (d direct) RoundTrip(r *http.Request) (*http.Response, error) {
 		r.URL.Path = "/" + r.URL.Path
 	}
 	d.handler.ServeHTTP(recorder, r)
-	return recorder.Result(), r.Context().Err()
+	if err := r.Context().Err(); err != nil {
+		return nil, err
+	}
+	return recorder.Result(), nil
 }
 
 type answer struct {

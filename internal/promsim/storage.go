@@ -36,14 +36,12 @@ func (s *Storage) Add(all ...labels.Labels) (first int) {
 		s.byName = map[string][]int{}
 	}
 	first = len(s.series)
-	touched := map[string]bool{"": true}
 	for _, l := range all {
-		name := l.Get("__name__")
-		s.byName[name], s.byName[""], touched[name] = append(s.byName[name], len(s.series)), append(s.byName[""], len(s.series)), true
+		for _, name := range []string{l.Get("__name__"), ""} {
+			at, _ := slices.BinarySearchFunc(s.byName[name], l, func(i int, l labels.Labels) int { return labels.Compare(s.series[i].labels, l) })
+			s.byName[name] = slices.Insert(s.byName[name], at, len(s.series))
+		}
 		s.series = append(s.series, stored{labels: l})
-	}
-	for name := range touched {
-		slices.SortFunc(s.byName[name], func(a, b int) int { return labels.Compare(s.series[a].labels, s.series[b].labels) })
 	}
 	return first
 }

@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/prometheus/model/labels"
+
 	"github.com/asapd/asapd/frontend/promql"
 	"github.com/asapd/asapd/internal/access"
 	"github.com/asapd/asapd/internal/engine/series"
@@ -81,9 +83,34 @@ func simulated(shape synth.Shape, history time.Duration) *upstream {
 	return u
 }
 
+func (u *upstream) addSeries(name string, pairs ...string) int {
+	return u.storage.Add(labels.FromStrings(append(pairs, "__name__", name)...))
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+// formOf returns the form in a request's body, which it leaves to be read again.
+func formOf(r *http.Request) url.Values {
+	if r.Body == nil {
+		return nil
+	}
+	body, _ := io.ReadAll(r.Body)
+	r.Body = io.NopCloser(strings.NewReader(string(body)))
+	form, _ := url.ParseQuery(string(body))
+	return form
+}
+
+func withForm(r *http.Request, form url.Values) *http.Request {
+	r = r.Clone(r.Context())
+	r.Body = io.NopCloser(strings.NewReader(form.Encode()))
+	return r
+}
+
 // pass lets time pass, with its scrapes.
 func (u *upstream) pass(d time.Duration) {
-	for u.advance(d); !u.scraped.Add(synth.Interval).After(u.now()); {
+	for u.advance(d); u.fleet != nil && !u.scraped.Add(synth.Interval).After(u.now()); {
 		u.scraped = u.scraped.Add(synth.Interval)
 		u.fleet.Scrape(u.scraped.UnixMilli(), u.storage.Append)
 	}
@@ -127,6 +154,7 @@ func newRig(t *testing.T, u *upstream, c sidecar.Config) *rig {
 	c.Upstream, c.Now = prom.NewClient(u.url, u), u.now
 	r := &rig{upstream: u, t: t, sidecar: sidecar.New(c)}
 	r.api = promapi.New(promapi.Config{Sidecar: r.sidecar, Identity: access.Anonymous(u.url, u)})
+	r.sidecar.Register(r.api.Registry)
 	return r
 }
 

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/asapd/asapd/coverage"
@@ -15,10 +13,10 @@ import (
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/promjson"
+	"github.com/asapd/asapd/internal/samples"
 	"github.com/asapd/asapd/internal/store"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/summaries"
-	"github.com/asapd/asapd/workload"
 )
 
 // Request is a PromQL query.
@@ -27,6 +25,8 @@ type Request struct {
 	Grid    series.Grid
 	End     int64 // as asked, which may lie past the grid's last instant
 	Instant bool
+	// JSON, if it is not nil, asks for the answer as the API's body, appended to this buffer.
+	JSON []byte
 }
 
 // Answer is what became of a request. If its source is the upstream, it has only a reason, and the
@@ -37,57 +37,13 @@ type Answer struct {
 	Guarantee ir.Guarantee
 	AsOf      time.Time
 
+	JSON            []byte // if it was asked for; otherwise the rest
 	Vector          series.Vector
 	Scalar          bool
 	Warnings, Infos []string
 }
 
-// AppendJSON appends the answer to a request as Prometheus's API has it.
-func (a *Answer) AppendJSON(out []byte, r Request) []byte {
-	return promjson.Append(out, promjson.ShapeOf(r.Instant, a.Scalar), a.Vector, a.Warnings, a.Infos)
-}
-
-// Forwarded tells the sidecar how long the upstream took over a request.
-func (s *Sidecar) Forwarded(Request, time.Duration) {}
-
 func forward(reason string) Answer { return Answer{Source: planner.FromUpstream, Reason: reason} }
-
-// compiled is a query that was lowered and routed.
-type compiled struct {
-	planner.Lowered
-	*planner.Route
-}
-
-type routeKey struct {
-	text  string
-	grid  coverage.Grid
-	exact bool
-}
-
-// routes keeps compiled queries for as long as they would be routed the same.
-type routes struct {
-	known sync.Map // routeKey to *compiled
-	bytes atomic.Int64
-}
-
-func (v *view) compile(key routeKey) *compiled {
-	if known, ok := v.routes.known.Load(key); ok {
-		c, _ := known.(*compiled)
-		return c
-	}
-	lowered, err := v.setting.Lower(workload.Query{Language: workload.PromQL}, key.text)
-	c := &compiled{lowered, &planner.Route{Source: planner.FromUpstream, Reason: "it is not valid PromQL"}}
-	if err == nil {
-		c.Route = v.plan.Router().Route(lowered.Root, key.grid, key.exact, v.usable)
-	}
-	const overhead, perByte, most = 4096, 32, 24 << 20
-	if v.routes.bytes.Add(int64(overhead+perByte*len(key.text))) > most {
-		v.routes.known.Clear()
-		v.routes.bytes.Store(0)
-	}
-	v.routes.known.Store(key, c)
-	return c
-}
 
 // Answer answers a request from states as far as it can prove that right. It never fails: whatever
 // goes wrong here, the upstream is the one to answer.
@@ -102,11 +58,18 @@ func (s *Sidecar) Answer(ctx context.Context, r Request) (a Answer) {
 	if v.plan == nil {
 		return forward(cmp.Or(v.trouble, "the states are not planned yet"))
 	}
-	start, step := time.UnixMilli(r.Grid.Start), time.Duration(r.Grid.Step)*time.Millisecond
-	if r.Instant {
-		step = 0
+	if now.Before(v.distrusted[r.Query]) {
+		return forward("audits found that its answers differ from the upstream's")
 	}
-	key := routeKey{text: r.Query, grid: v.plan.Router().Grid(start, step, now.Sub(start))}
+	key, seen := v.keyOf(r, now), r
+	seen.JSON = nil
+	if c := v.compile(key); s.Shadow {
+		if c.Plan == nil {
+			return forward(c.Reason)
+		}
+		s.audits.offer(seen)
+		return forward("asapd is in shadow mode; without it, the source would be " + c.Source)
+	}
 	a, err := s.answer(ctx, v, v.compile(key), r, v.fresh(now))
 	if key.exact = true; errors.Is(err, summaries.ErrAssumption) {
 		a, err = s.answer(ctx, v, v.compile(key), r, v.fresh(now))
@@ -114,15 +77,36 @@ func (s *Sidecar) Answer(ctx context.Context, r Request) (a Answer) {
 	if err != nil {
 		return forward(err.Error())
 	}
+	if a.Source == planner.FromUpstream {
+		return a
+	}
+	if s.audits.offer(seen); s.Learn {
+		s.traffic.saw(seen, now, 0)
+	}
+	if r.JSON != nil && a.JSON == nil {
+		a.JSON = promjson.Append(r.JSON, promjson.ShapeOf(r.Instant, a.Scalar), a.Vector, a.Warnings, a.Infos)
+	}
 	return a
 }
+
+// evaluator returns an evaluator for one request.
+func (v *view) evaluator(raw samples.Source, request series.Request, upstream askUpstream) *series.Evaluator {
+	const leastCells, mostCells = 4 << 20, 50_000_000 // the most is Prometheus's own default limit on samples
+	return series.NewEvaluator(series.Env{
+		Semantics: v.setting.Profile.Semantics, Request: request, Raw: raw, States: v, Upstream: upstream,
+		MaxCells: min(mostCells, max(v.plan.Budget/64, leastCells)),
+	})
+}
+
+type askUpstream = func(ctx context.Context, query string, grid series.Grid) (series.Vector, error)
 
 func (s *Sidecar) answer(ctx context.Context, v *view, c *compiled, r Request, fresh bool) (Answer, error) {
 	if c.Plan == nil {
 		return forward(c.Reason), nil
 	}
 	request, least := series.Request{Start: r.Grid.Start, End: r.End}, store.Sealed
-	if fresh {
+	// A part that the upstream computes now may only meet cells that it would still agree with.
+	if fresh && c.Source == planner.FromState {
 		least = store.Provisional
 	}
 	statuses := v.statuses(c.Plan, r.Grid, request, false)
@@ -130,7 +114,7 @@ func (s *Sidecar) answer(ctx context.Context, v *view, c *compiled, r Request, f
 	if i == j {
 		return forward(v.whyLacking(c, r.Grid, statuses, least)), nil
 	}
-	a := Answer{Source: c.Source, Reason: c.Reason, Guarantee: c.Guarantee, AsOf: v.asOf, Scalar: c.Scalar}
+	a := Answer{Source: c.Source, Reason: c.Reason, Guarantee: c.Guarantee, AsOf: cmp.Or(v.asOf, time.UnixMilli(r.Grid.At(j-1))), Scalar: c.Scalar}
 	if v.setting.Profile.WarnsOfSort {
 		if a.Warnings = c.Warnings.Range; r.Grid.Start == r.End {
 			a.Warnings = c.Warnings.Instant
@@ -148,14 +132,24 @@ func (s *Sidecar) answer(ctx context.Context, v *view, c *compiled, r Request, f
 		return result.Vector, err
 	}
 	raw := s.newRaw(v, fresh)
-	const mostCells = 50_000_000 // Prometheus's own default limit on samples
-	evaluator := series.NewEvaluator(series.Env{
-		Semantics: v.setting.Profile.Semantics, Request: request, Raw: raw, States: v, Upstream: upstream,
-		MaxCells: min(mostCells, max(v.plan.Budget/32, 4<<20)),
-	})
+	evaluator := v.evaluator(raw, request, upstream)
+	if a.Guarantee.Kind != ir.Exact {
+		a.Infos = []string{"asapd: this answer is approximate (" + a.Guarantee.String() + ")"}
+	}
+	if c.rendered != nil && r.JSON != nil && j-i == r.Grid.Len {
+		sealed := slices.IndexFunc(append(statuses, store.Missing), func(s store.Status) bool { return s != store.Sealed })
+		body, grown, err := c.rendered.appendSeries(promjson.Open(r.JSON, promjson.Matrix), r.Grid, sealed, v.asOf,
+			func(grid series.Grid) (series.Vector, error) { return evaluator.Vector(ctx, c.Plan, grid) })
+		v.routes.grow(grown)
+		a.JSON = promjson.Close(body, a.Warnings, a.Infos)
+		return a, err
+	}
 	var err error
 	if a.Vector, err = evaluator.Vector(ctx, c.Plan, r.Grid.Slice(i, j)); err != nil {
 		return a, err
+	}
+	if raw.askedUnsealed && raw.gaveUnsealed {
+		return a, errors.New("the heads hold only some of the newest samples that it reads")
 	}
 	if raw.asked {
 		a.Source, a.Reason = planner.FromBoth, "the edges of its windows were read from the upstream"
@@ -169,14 +163,11 @@ func (s *Sidecar) answer(ctx context.Context, v *view, c *compiled, r Request, f
 	if !r.Instant {
 		a.Vector.SortByLabels()
 	}
-	if a.Guarantee.Kind != ir.Exact {
-		a.Infos = append(a.Infos, "asapd: this answer is approximate ("+a.Guarantee.String()+")")
-	}
 	return a, nil
 }
 
 // stitch adds the upstream's answers for the instants before and after positions [i, j).
-func stitch(ctx context.Context, r Request, middle series.Vector, i, j int, upstream func(context.Context, string, series.Grid) (series.Vector, error)) (series.Vector, error) {
+func stitch(ctx context.Context, r Request, middle series.Vector, i, j int, upstream askUpstream) (series.Vector, error) {
 	var pieces []series.Series
 	for _, part := range [][2]int{{0, i}, {i, j}, {j, r.Grid.Len}} {
 		v := middle
@@ -209,6 +200,10 @@ func (v *view) whyLacking(c *compiled, grid series.Grid, statuses []store.Status
 	switch {
 	case t > v.sealedUpTo() && v.timing.Staleness == 0:
 		return "staleness is 0, so the newest instants are asked of the upstream"
+	case t > v.sealedUpTo() && c.Source != planner.FromState:
+		return c.Reason
+	case v.asOf.IsZero():
+		return "the states have not been fed since the start" + map[bool]string{true: ": " + v.trouble}[v.trouble != ""]
 	case t > v.sealedUpTo() && least == store.Sealed:
 		return "the feed has stalled" + map[bool]string{true: ": " + v.trouble}[v.trouble != ""]
 	case t > v.sealedUpTo():

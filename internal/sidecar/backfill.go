@@ -25,7 +25,7 @@ type retry struct {
 // progress is the state of a backfill.
 type progress struct {
 	began, logged time.Time
-	rested        time.Time // when the next piece may start
+	waited        bool // a cycle has left a state out because its panes were missing
 }
 
 // piece is some missing instants of one state.
@@ -106,9 +106,12 @@ func (s *Sidecar) nextPieces(v *view) (pieces []piece) {
 func (s *Sidecar) backfill(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, feedTimeout)
 	defer cancel()
-	began, f := s.Now(), s.newFeeding()
+	began, forwarded, f := s.Now(), s.forwarded.Load(), s.newFeeding()
 	pieces := s.nextPieces(f.view)
 	if len(pieces) == 0 {
+		if s.progress.waited && !s.progress.began.IsZero() {
+			s.progress.waited, s.next.cycle = false, time.Time{}
+		}
 		s.report(f.view, true)
 		s.next.backfill = s.next.cycle.Add(time.Nanosecond)
 		return nil
@@ -126,15 +129,19 @@ func (s *Sidecar) backfill(ctx context.Context) error {
 			return err
 		}
 		if err != nil {
-			f.forget()
 			s.putOff(f.view, p, err)
 		}
 	}
-	s.view.Store(f.view)
+	s.commit(f.view)
 	s.report(f.view, false)
-	// Resting for a part of the time that a piece took leaves the upstream room for its users.
-	s.progress.rested = s.Now().Add(s.Now().Sub(began) / 4)
-	s.next.backfill = s.progress.rested
+	// Resting leaves the upstream room for its users, and more of it while they are asking.
+	const longestRest = 2 * time.Second
+	rest := s.Now().Sub(began)
+	if s.forwarded.Load() == forwarded {
+		rest /= 4
+	}
+	s.rested.backfill = s.Now().Add(min(rest, longestRest))
+	s.next.backfill = s.rested.backfill
 	return nil
 }
 
@@ -173,6 +180,9 @@ func (v *view) filled(s *planner.State) (have, want int) {
 func (s *Sidecar) report(v *view, done bool) {
 	const every = 2 * time.Second
 	p, now := &s.progress, s.Now()
+	if !done && p.began.IsZero() {
+		p.began = now
+	}
 	if done && p.began.IsZero() || !done && now.Sub(p.logged) < every {
 		return
 	}
@@ -183,11 +193,8 @@ func (s *Sidecar) report(v *view, done bool) {
 	}
 	if p.logged = now; done {
 		s.Log.Info("backfilled", "took", now.Sub(p.began).Round(time.Millisecond), "bytes", v.bytes(), "instants_missing", want-have)
-		p.began = time.Time{}
+		p.began, s.next.save = time.Time{}, time.Time{}
 		return
-	}
-	if p.began.IsZero() {
-		p.began = now
 	}
 	s.Log.Info("backfilling", "percent", 100*have/max(want, 1))
 }

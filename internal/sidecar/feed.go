@@ -3,7 +3,6 @@ package sidecar
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"time"
@@ -45,9 +44,9 @@ func (s *Sidecar) newFeeding() *feeding {
 
 // forget frees the intermediate results so far.
 func (f *feeding) forget() {
-	const leastCells = 16 << 20
+	const leastCells = 6 << 20
 	f.evaluator = series.NewEvaluator(series.Env{
-		Semantics: f.setting.Profile.Semantics, Raw: f.raw, States: f.view, MaxCells: max(f.plan.Budget/16, leastCells),
+		Semantics: f.setting.Profile.Semantics, Raw: f.raw, States: f.view, MaxCells: max(f.plan.Budget/64, leastCells),
 	})
 }
 
@@ -60,18 +59,27 @@ func (v *view) lookahead(s *planner.State) (ahead time.Duration) {
 }
 
 // sealedFor returns a state's newest instant that is final.
-func (v *view) sealedFor(s *planner.State) int64 { return v.sealedUpTo() - v.lookahead(s).Milliseconds() }
+func (v *view) sealedFor(s *planner.State) int64 {
+	return v.sealedUpTo() - v.lookahead(s).Milliseconds()
+}
 
 // errWaiting says that a state is computed from another, which does not have those times yet.
 var errWaiting = errors.New("it waits for the panes that it is computed from")
 
 // fill computes a state for some of its instants. It is the one way in which contents come to be.
 func (f *feeding) fill(ctx context.Context, s *planner.State, grid series.Grid) (err error) {
-	defer func() {
-		if p := recover(); p != nil {
-			err = fmt.Errorf("internal error: %v", p)
-		}
-	}()
+	err = recovering(func() error { return f.compute(ctx, s, grid) })
+	if errors.Is(err, series.ErrTooLarge) { // the others' results may have used the room up
+		f.forget()
+		err = recovering(func() error { return f.compute(ctx, s, grid) })
+	}
+	if err != nil {
+		f.forget()
+	}
+	return err
+}
+
+func (f *feeding) compute(ctx context.Context, s *planner.State, grid series.Grid) error {
 	if scan, ok := s.Spec.Def.(*ir.Scan); ok {
 		panes, err := f.evaluator.Summarize(ctx, scan, grid)
 		if err == nil {
@@ -175,7 +183,9 @@ func (s *Sidecar) cycle(ctx context.Context) error {
 	for i := range f.plan.States {
 		state := &f.plan.States[i]
 		var err error
-		if state.Kind == coverage.Head {
+		if f.evicted[state.ID] {
+			continue
+		} else if state.Kind == coverage.Head {
 			err = f.advance(ctx, state)
 		} else if cells := f.cells[state.ID]; cells != nil {
 			f.cells[state.ID] = cells.WithoutProvisional().Since(f.oldest(state))
@@ -189,19 +199,27 @@ func (s *Sidecar) cycle(ctx context.Context) error {
 			if grid.Len == 0 {
 				continue
 			}
-			if err = f.fill(ctx, state, grid); errors.Is(err, series.ErrTooLarge) {
-				f.forget() // the others' results may have used the room up
-				err = f.fill(ctx, state, grid)
-			}
+			err = f.fill(ctx, state, grid)
+			s.progress.waited = s.progress.waited || errors.Is(err, errWaiting)
 		}
 		if isOutage(err) {
 			return err
 		}
-		s.note(f.view, state, err)
+		if errors.Is(err, series.ErrTooLarge) || errors.Is(err, prom.ErrTooLarge) {
+			s.evict(f.view, state, "keeping it current takes more memory than the budget allows")
+		} else {
+			s.note(f.view, state, err)
+		}
+		if h := f.heads[state.ID]; h != nil && h.Bytes > 2*state.Bytes+f.plan.Budget/16 { // an explosion: make room before reading on
+			s.enforceBudget(f.view)
+		}
 	}
-	s.view.Store(f.view)
+	if f.trouble = ""; s.failures > 0 {
+		s.Log.Info("the upstream answers again")
+	}
+	s.commit(f.view)
 	s.failures, s.next.cycle = 0, later(f.asOf.Add(f.timing.Cycle()), s.Now().Add(s.Now().Sub(f.asOf)))
-	s.next.backfill = later(s.progress.rested, f.asOf)
+	s.next.backfill = later(s.rested.backfill, f.asOf)
 	return nil
 }
 

@@ -45,8 +45,6 @@ func (h *holdings) of(n ir.Node, grid series.Grid) []store.Status {
 		}
 	case *ir.Sample:
 		out, inputs = h.ofSample(n, grid), inputs[1:]
-	case *ir.Opaque: // the upstream may say something else next time
-		out = all(grid.Len, store.Provisional)
 	default:
 		out = all(grid.Len, store.Sealed)
 	}

@@ -17,7 +17,8 @@ type raw struct {
 	reader      prom.Reader
 	provisional bool // the heads' unsealed samples will do
 	reads       []*read
-	asked       bool // something was read from the upstream
+	// What was read from the upstream, and whether unsealed samples came from there or from a head.
+	asked, askedUnsealed, gaveUnsealed bool
 }
 
 // read is a remote read that was made, or is expected.
@@ -34,8 +35,8 @@ func (r *read) has(scan *ir.Scan, from, to int64) bool {
 }
 
 func (s *Sidecar) newRaw(v *view, provisional bool) *raw {
-	const leastRead = 64 << 20
-	reader := prom.Reader{Client: s.Upstream, External: v.setting.Profile.External, MaxBytes: max(v.plan.Budget/4, leastRead)}
+	const leastRead = 48 << 20
+	reader := prom.Reader{Client: s.Upstream, External: v.setting.Profile.External, MaxBytes: max(v.plan.Budget/8, leastRead)}
 	return &raw{view: v, reader: reader, provisional: provisional}
 }
 
@@ -52,7 +53,9 @@ func (r *raw) expect(scan *ir.Scan, from, to int64) {
 
 // Select implements [samples.Source].
 func (r *raw) Select(ctx context.Context, scan *ir.Scan, from, to int64) ([]samples.Series, error) {
+	unsealed := to > r.view.sealedUpTo()
 	if h := r.view.head(scan, from, to, r.provisional); h != nil {
+		r.gaveUnsealed = r.gaveUnsealed || unsealed
 		return h.Series, nil
 	}
 	i := slices.IndexFunc(r.reads, func(known *read) bool {
@@ -62,6 +65,7 @@ func (r *raw) Select(ctx context.Context, scan *ir.Scan, from, to int64) ([]samp
 		i, r.reads = len(r.reads), append(r.reads, &read{scan: scan, from: from, to: to})
 	}
 	found := r.reads[i]
+	r.askedUnsealed = r.askedUnsealed || unsealed
 	if !found.done {
 		found.series, found.err = r.reader.Select(ctx, found.scan, found.from, found.to)
 		if found.done, r.asked = true, true; found.err != nil && found.scan.ID() != scan.ID() && !isOutage(found.err) {

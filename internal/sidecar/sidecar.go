@@ -4,10 +4,13 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"sync/atomic"
 	"time"
 
+	"github.com/asapd/asapd/internal/datadir"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/stage3"
@@ -22,22 +25,43 @@ type Config struct {
 	PlanFile []byte // a plan to load instead of planning the workload
 	Catalog  ir.Catalog
 	Costs    stage3.Costs
-	Log      *slog.Logger
-	Now      func() time.Time
+
+	Learn  bool // plan for the traffic too
+	Shadow bool // forward everything, and only compare
+
+	Dir *datadir.Dir // nil to keep nothing
+	// Credentials is a digest of what the upstream is read with. What was stored under others is dropped.
+	Credentials string
+
+	Log  *slog.Logger
+	Now  func() time.Time
+	Seed uint64 // of what the audit picks
 }
 
 // Sidecar stands in front of one upstream.
 type Sidecar struct {
 	Config
-	view atomic.Pointer[view]
-	wake chan struct{}
+	view      atomic.Pointer[view]
+	wake      chan struct{}
+	reloaded  atomic.Pointer[workload.Workload]
+	forwarded atomic.Int64
+	traffic   traffic
+	audits    audits
+	counters  counters
 
 	// Only Step touches the rest.
-	next struct{ probe, plan, cycle, backfill time.Time }
+	next   struct{ probe, learn, plan, cycle, backfill, audit, save time.Time }
+	rested struct{ plan, backfill time.Time } // when each may be done again at the earliest
 	// failures counts the attempts to reach the upstream since the last that worked.
 	failures int
 	retries  map[string]retry
 	progress progress
+	learned  []workload.Query
+	random   *rand.Rand
+	disk     disk
+	// planning is not nil while a plan is being made. That happens beside the steps only under Run.
+	planning   chan planned
+	background bool
 }
 
 // New returns a sidecar that forwards everything until it has been stepped.
@@ -46,13 +70,35 @@ func New(c Config) *Sidecar {
 	if c.Now == nil {
 		c.Now = time.Now
 	}
-	s := &Sidecar{Config: c, wake: make(chan struct{}, 1), retries: map[string]retry{}}
+	s := &Sidecar{Config: c, wake: make(chan struct{}, 1), retries: map[string]retry{}, random: rand.New(rand.NewPCG(c.Seed, 0))}
+	s.traffic.habits, s.counters = map[way]*habit{}, newCounters()
 	s.view.Store(&view{routes: &routes{}})
 	return s
 }
 
+// Reload replaces the workload. States that the new plan has too are kept.
+func (s *Sidecar) Reload(w *workload.Workload) {
+	s.reloaded.Store(w)
+	s.nudge()
+}
+
+func (s *Sidecar) nudge() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
 // Run steps the sidecar until the context ends, or until it meets a fault in its configuration.
 func (s *Sidecar) Run(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	s.background = true
+	defer func() {
+		if cancel(); s.planning != nil {
+			<-s.planning
+		}
+		s.save()
+	}()
 	for ctx.Err() == nil {
 		wait, err := s.Step(ctx)
 		if err != nil {
@@ -89,42 +135,80 @@ func (s *Sidecar) Backfill(ctx context.Context) error {
 		if status.Trouble != "" {
 			return errors.New(status.Trouble)
 		}
-		if s.next.backfill, s.progress.rested = (time.Time{}), (time.Time{}); status.Backfilled {
+		if s.next.backfill, s.rested.backfill = (time.Time{}), (time.Time{}); status.Backfilled {
 			return s.CatchUp(ctx)
 		}
 	}
 }
 
-// errConfig marks a fault that trying again cannot mend.
-type errConfig struct{ error }
+// configError is a fault that trying again cannot mend.
+type configError struct{ error }
+
+// chore is one kind of work, and when it is due.
+type chore struct {
+	due *time.Time
+	do  func(context.Context) error
+}
+
+// chores returns what can be done in the present state of things, the most urgent first.
+func (s *Sidecar) chores() []chore {
+	v, all := s.view.Load(), []chore{{&s.next.probe, s.probe}}
+	if v.setting != nil && s.Learn {
+		all = append(all, chore{&s.next.learn, func(context.Context) error { s.learn(); return nil }})
+	}
+	if v.setting != nil && s.planning == nil && s.failures == 0 || v.setting != nil && v.plan == nil {
+		all = append(all, chore{&s.next.plan, s.replan})
+	}
+	if v.plan != nil {
+		all = append(all, chore{&s.next.cycle, s.cycle}, chore{&s.next.save, func(context.Context) error { s.save(); return nil }})
+	}
+	if v.plan != nil && s.failures == 0 && !v.asOf.IsZero() {
+		all = append(all, chore{&s.next.audit, s.audit}, chore{&s.next.backfill, s.backfill})
+	}
+	return all
+}
 
 // Step does the most urgent piece of work, and returns how long there is none.
 func (s *Sidecar) Step(ctx context.Context) (idle time.Duration, err error) {
-	now, v := s.Now(), s.view.Load()
-	due := func(t time.Time) bool { return !now.Before(t) }
-	switch {
-	case due(s.next.probe):
-		err = s.probe(ctx)
-	case v.setting == nil:
-		return s.next.probe.Sub(now), nil
-	case due(s.next.plan):
-		err = s.replan(ctx)
-	case v.plan == nil:
-		return s.next.plan.Sub(now), nil
-	case due(s.next.cycle):
-		err = s.cycle(ctx)
-	case due(s.next.backfill):
-		err = s.backfill(ctx)
-	default:
-		return min(s.next.probe.Sub(now), s.next.plan.Sub(now), s.next.cycle.Sub(now), s.next.backfill.Sub(now)), nil
+	if w := s.reloaded.Swap(nil); w != nil {
+		s.Workload, s.next.plan = w, time.Time{}
 	}
-	if fault := (errConfig{}); errors.As(err, &fault) {
-		return 0, fault.error
+	select {
+	case result := <-s.planning:
+		s.planning = nil
+		return 0, s.attempt(ctx, func(context.Context) error { return s.conclude(result) })
+	default:
+	}
+	now := s.Now()
+	idle = time.Hour
+	for _, c := range s.chores() {
+		if !now.Before(*c.due) {
+			return 0, s.attempt(ctx, c.do)
+		}
+		idle = min(idle, c.due.Sub(now))
+	}
+	return idle, nil
+}
+
+// attempt does a piece of work. Its failure, even a panic, leaves the last view in force.
+func (s *Sidecar) attempt(ctx context.Context, do func(context.Context) error) error {
+	err := recovering(func() error { return do(ctx) })
+	if fault := (configError{}); errors.As(err, &fault) {
+		return fault.error
 	}
 	if err != nil && ctx.Err() == nil {
 		s.backOff(err)
 	}
-	return 0, nil
+	return nil
+}
+
+func recovering(do func() error) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("internal error: %v", p)
+		}
+	}()
+	return do()
 }
 
 // backOff leaves an upstream that is failing alone for a while. Whatever comes back may have been
@@ -136,8 +220,10 @@ func (s *Sidecar) backOff(err error) {
 	}
 	again := s.Now().Add(min(first<<min(s.failures, 10), longest))
 	s.failures++
-	s.next.probe, s.next.plan = again, later(s.next.plan, again)
-	s.next.cycle, s.next.backfill = later(s.next.cycle, again), again
+	s.next.probe = again
+	for _, due := range []*time.Time{&s.next.learn, &s.next.plan, &s.next.cycle, &s.next.backfill, &s.next.audit, &s.next.save} {
+		*due = later(*due, again)
+	}
 	s.publish(func(v *view) { v.trouble = err.Error() })
 }
 
@@ -148,9 +234,24 @@ func later(a, b time.Time) time.Time {
 	return b
 }
 
+func earlier(a, b time.Time) time.Time {
+	if a.Before(b) {
+		return a
+	}
+	return b
+}
+
 // publish makes a changed copy of the view the current one.
 func (s *Sidecar) publish(change func(v *view)) {
 	v := s.view.Load().clone()
 	change(v)
+	s.commit(v)
+}
+
+// commit makes a view the current one, within the budget.
+func (s *Sidecar) commit(v *view) {
+	if v.plan != nil {
+		s.enforceBudget(v)
+	}
 	s.view.Store(v)
 }

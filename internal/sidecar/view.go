@@ -7,6 +7,7 @@ import (
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/store"
 	"github.com/asapd/asapd/ir"
 )
@@ -14,21 +15,28 @@ import (
 // view is everything that a request reads. It does not change once it is published.
 type view struct {
 	setting *planner.Setting // nil until the upstream has been probed
+	profile prom.Profile     // as last probed; the setting has the same dialect
 	plan    *planner.Plan
 	timing  planner.Timing
 	lag     time.Duration // by which the upstream's clock is behind ours
 	routes  *routes
 
-	asOf    time.Time // when the last feed cycle began
-	cells   map[string]*store.Cells
-	heads   map[string]*store.Head
-	faults  map[string]string // by state: why it could not be fed
-	trouble string            // why the upstream cannot be read
+	asOf       time.Time // when the last feed cycle began
+	cells      map[string]*store.Cells
+	heads      map[string]*store.Head
+	faults     map[string]string // by state: why it could not be fed
+	evicted    map[string]bool
+	used       int64                // the bytes of cells and heads
+	distrusted map[string]time.Time // by query: until when it is forwarded
+	trouble    string               // why the upstream cannot be read
 }
 
 func (v *view) clone() *view {
 	c := *v
 	c.cells, c.heads, c.faults = map[string]*store.Cells{}, map[string]*store.Head{}, map[string]string{}
+	c.evicted, c.distrusted = map[string]bool{}, map[string]time.Time{}
+	maps.Copy(c.evicted, v.evicted)
+	maps.Copy(c.distrusted, v.distrusted)
 	maps.Copy(c.cells, v.cells)
 	maps.Copy(c.heads, v.heads)
 	maps.Copy(c.faults, v.faults)
@@ -90,7 +98,7 @@ func (v *view) head(scan *ir.Scan, from, to int64, provisional bool) (best *stor
 func (v *view) usable(s *planner.State, assumes []coverage.Assumption) bool {
 	c := v.cells[s.ID]
 	if c == nil {
-		return s.Kind == coverage.Head
+		return s.Kind == coverage.Head && !v.evicted[s.ID]
 	}
 	for _, a := range assumes {
 		if keep, err := series.Keeper(a.Condition); err != nil || !c.AllObserved(a.Metric, a.Label, keep) {

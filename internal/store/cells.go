@@ -20,7 +20,11 @@ type Cells struct {
 }
 
 // Observation is a value that a label has had in a metric's raw series.
-type Observation struct{ Metric, Label, Value string }
+type Observation struct {
+	Metric string `json:"metric"`
+	Label  string `json:"label"`
+	Value  string `json:"value"`
+}
 
 // NewCells returns empty contents for the instants that are phase past each multiple of step.
 func NewCells(step, phase int64) *Cells { return &Cells{step: step, phase: phase} }

@@ -87,6 +87,9 @@ func (e *Evaluator) Relation(ctx context.Context, n ir.Node, grid Grid) (*Relati
 
 func (e *Evaluator) warn(what string) { e.warning.Store(&what) }
 
+// cellsPerRow is what a row's labels and headers weigh, in cells.
+const cellsPerRow = 48
+
 func (e *Evaluator) spend(cells int) error {
 	if total := e.cells.Add(int64(cells)); e.env.MaxCells > 0 && total > e.env.MaxCells {
 		return fmt.Errorf("%w (%d values)", ErrTooLarge, e.env.MaxCells)

@@ -161,7 +161,6 @@ func (e *Evaluator) splitByValue(in *Relation, exprs []ir.Expr) (*Relation, erro
 				out.Rows = append(out.Rows, r.span(r.From+from, r.From+to))
 			}
 		}
-		const cellsPerRow = 64 // what a row's labels and headers weigh
 		w.fail(e.spend(len(out.Rows) * cellsPerRow))
 		in = out
 	}

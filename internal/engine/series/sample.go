@@ -94,7 +94,7 @@ func (s *sampling) collect(ctx context.Context, n, work int, start func(w *worke
 				out.Labels = out.Labels.Drop(ir.MetricName)
 			}
 			all[i] = out
-			w.fail(s.spend(len(out.Values)))
+			w.fail(s.spend(len(out.Values) + cellsPerRow))
 		}
 	})
 	return Vector{s.grid, slices.DeleteFunc(all, func(s Series) bool { return len(s.Values) == 0 })}.Relation(), err

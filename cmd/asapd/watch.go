@@ -1,0 +1,105 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/signal"
+	"slices"
+	"syscall"
+	"time"
+
+	"github.com/asapd/asapd/internal/sidecar"
+	"github.com/asapd/asapd/workload"
+)
+
+// watched is the disk, and a record of each file and folder as it was when it was looked at.
+type watched struct{ seen map[string]string }
+
+func version(name string) string {
+	info, err := disk{}.Stat(name)
+	if err != nil {
+		return "missing"
+	}
+	return fmt.Sprint(info.Size(), info.ModTime().UnixNano())
+}
+
+func (w *watched) note(name string) {
+	if w.seen == nil {
+		w.seen = map[string]string{}
+	}
+	if w.seen[name] == "" {
+		w.seen[name] = version(name)
+	}
+}
+
+func (w *watched) Open(name string) (fs.File, error) {
+	w.note(name)
+	return disk{}.Open(name)
+}
+
+func (w *watched) Stat(name string) (fs.FileInfo, error) {
+	w.note(name)
+	return disk{}.Stat(name)
+}
+
+func (w *watched) changed() bool {
+	for name, was := range w.seen {
+		if version(name) != was {
+			return true
+		}
+	}
+	return false
+}
+
+// watch reads the workload again when one of its files changes, and on SIGHUP. It polls, which
+// also sees a ConfigMap's swap of links.
+func (c *serveCommand) watch(ctx context.Context, files *watched, current *workload.Workload, s *sidecar.Sidecar) {
+	hangups, ticker := make(chan os.Signal, 1), time.NewTicker(time.Second)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-hangups:
+		case <-ticker.C:
+			if !files.changed() {
+				continue
+			}
+		}
+		again := &watched{}
+		w, err := c.workloadFrom(again, c.Workload)
+		for name := range files.seen { // a load that failed early did not reach them all
+			again.note(name)
+		}
+		if files = again; err != nil {
+			s.Log.Error("the workload cannot be read; the old plan stays", "error", err)
+			continue
+		}
+		if w.Upstream != current.Upstream {
+			s.Log.Warn("the workload names another upstream, which takes a restart")
+		}
+		for _, broken := range keepBroken(w, current) {
+			s.Log.Error("a file cannot be read; its old queries stay", "file", broken.File, "error", broken.Reason)
+		}
+		current = w
+		s.Log.Info("the workload was read again", "queries", len(w.Queries))
+		limitMemory(w)
+		s.Reload(w)
+	}
+}
+
+// keepBroken gives a workload the old queries of each file in a folder that can no longer be read.
+func keepBroken(w, old *workload.Workload) (broken []workload.Skipped) {
+	for _, skipped := range w.Skipped {
+		from := func(q workload.Query) bool { return q.File == skipped.File }
+		if skipped.Name == "" && !slices.ContainsFunc(w.Queries, from) && slices.ContainsFunc(old.Queries, from) {
+			broken = append(broken, skipped)
+			w.Queries = append(w.Queries, slices.DeleteFunc(slices.Clone(old.Queries), func(q workload.Query) bool { return !from(q) })...)
+		}
+	}
+	return broken
+}

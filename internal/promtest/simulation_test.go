@@ -1,0 +1,178 @@
+package promtest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"testing/iotest"
+	"time"
+
+	"github.com/asapd/asapd/internal/promsim"
+	"github.com/asapd/asapd/internal/sidecar"
+	"github.com/asapd/asapd/internal/synth"
+	"github.com/asapd/asapd/workload"
+)
+
+// sample is one that was scraped, and has yet to arrive.
+type sample struct {
+	series     int
+	t, arrives int64
+	v          float64
+}
+
+// world is an upstream on which everything goes wrong that may, under a fake clock.
+type world struct {
+	*rig
+	*rand.Rand
+	config   sidecar.Config
+	queries  []string
+	pending  []sample
+	past     map[int64]*promsim.Storage // what the upstream held at each time
+	honest   http.RoundTripper
+	faulty   bool
+	mishaps  map[string]int
+	bySource map[string]int
+}
+
+func (w *world) misbehave(r *http.Request) (*http.Response, error) {
+	resp, err := w.honest.RoundTrip(r)
+	if err != nil || !w.faulty || w.IntN(25) > 0 {
+		return resp, err
+	}
+	body, _ := io.ReadAll(resp.Body)
+	half := bytes.NewReader(body[:len(body)/2])
+	switch w.mishaps["bad answer"]++; w.IntN(3) {
+	case 0:
+		resp.StatusCode, resp.Body = http.StatusServiceUnavailable, io.NopCloser(strings.NewReader("busy"))
+	case 1:
+		resp.Body = io.NopCloser(io.MultiReader(half, iotest.ErrReader(io.ErrUnexpectedEOF)))
+	default:
+		resp.Body = io.NopCloser(io.MultiReader(half, strings.NewReader("an error after the 200\n")))
+	}
+	return resp, nil
+}
+
+// tick moves the clock, and lets the samples arrive that are due: most at once, some almost a minute late.
+func (w *world) tick() {
+	for w.advance(time.Duration(500+w.IntN(4000)) * time.Millisecond); !w.scraped.Add(synth.Interval).After(w.now()); {
+		w.scraped = w.scraped.Add(synth.Interval)
+		w.fleet.Scrape(w.scraped.UnixMilli(), func(series int, t int64, v float64) {
+			late := int64(0)
+			if w.IntN(10) == 0 {
+				late = w.Int64N(55_000)
+			}
+			w.pending = append(w.pending, sample{series, t, t + late, v})
+		})
+	}
+	w.pending = slices.DeleteFunc(w.pending, func(s sample) bool {
+		if s.arrives <= w.now().UnixMilli() {
+			w.storage.Append(s.series, s.t, s.v)
+		}
+		return s.arrives <= w.now().UnixMilli()
+	})
+	w.past[w.now().UnixMilli()] = w.storage.Snapshot()
+	asOf := w.sidecar.Status().AsOf.UnixMilli()
+	maps.DeleteFunc(w.past, func(t int64, _ *promsim.Storage) bool { return t != asOf && t != w.now().UnixMilli() })
+}
+
+func (w *world) workload(memory int64) *workload.Workload {
+	some := slices.DeleteFunc(slices.Clone(w.queries), func(string) bool { return w.IntN(10) == 0 })
+	load := asked(20*time.Minute, some...)
+	load.Queries, load.Memory = append(load.Queries, asked(0, some...).Queries...), &memory
+	return load
+}
+
+func (w *world) upset() {
+	switch roll := w.IntN(1000); {
+	case w.down.Load() && roll < 100:
+		w.down.Store(false)
+	case roll < 5:
+		w.mishaps["outage"]++
+		w.down.Store(true)
+	case roll < 13: // without a word, as by kill -9
+		w.mishaps["restart"]++
+		w.mishaps["eviction"] += int(w.metric("asapd_state_evictions_total"))
+		w.rig = newRig(w.t, w.upstream, w.config)
+	case roll < 21:
+		w.mishaps["replan"]++
+		w.config.Workload = w.workload([]int64{150 << 10, 1 << 20, 1 << 20}[w.IntN(3)])
+		w.sidecar.Reload(w.config.Workload)
+	case roll < 24: // a burst of short-lived series
+		for i := range 1500 {
+			series := w.addSeries("container_memory_bytes", "service", "svc-0", "pod", fmt.Sprint("burst-", w.now().Unix(), "-", i))
+			w.pending = append(w.pending, sample{series, w.now().UnixMilli(), w.now().UnixMilli() + 1, float64(i)})
+		}
+	}
+}
+
+func (w *world) check() {
+	text := w.queries[w.IntN(len(w.queries))]
+	q := w.last(text, time.Duration(1+w.IntN(22))*time.Minute)
+	if w.IntN(4) == 0 {
+		q = at(text, w.now().Add(-time.Duration(w.IntN(3000))*time.Millisecond))
+	}
+	got := w.ask(q)
+	if w.bySource[got.source()]++; got.source() == "upstream" {
+		return
+	}
+	asOf, err := time.Parse(time.RFC3339, got.header.Get("X-Asap-As-Of"))
+	if err != nil {
+		w.t.Fatal(err)
+	}
+	// What a mixed answer has from the upstream is as of now.
+	var differences []error
+	for _, storage := range []*promsim.Storage{w.past[asOf.UnixMilli()], w.storage} {
+		if storage != nil && (len(differences) == 0 || got.source() == "mixed") {
+			reference := promsim.Transport(promsim.NewServer(storage, w.now))
+			differences = append(differences, difference(q, got, send(w.t, reference, post(w.t, w.url, q)), nil))
+		}
+	}
+	if !slices.Contains(differences, nil) {
+		w.t.Fatalf("at %s, as of %s, from %s (%s): %s: %v", w.now().UTC(), asOf, got.source(), got.header.Get("X-Asap-Reason"), text, errors.Join(differences...))
+	}
+}
+
+func TestSimulation(t *testing.T) {
+	for seed := range uint64(2) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			u := simulated(synth.Shape{Services: 3, Pods: 2, Routes: 1, Containers: 2, Rough: true, Seed: seed}, 2*time.Hour)
+			w := &world{
+				Rand: rand.New(rand.NewPCG(seed, 9)), queries: append(panels(), functions[1], functions[12], functions[18]),
+				past: map[int64]*promsim.Storage{}, honest: u.transport, mishaps: map[string]int{}, bySource: map[string]int{},
+			}
+			u.transport = roundTripper(w.misbehave)
+			w.config = sidecar.Config{Workload: w.workload(1 << 20), Dir: openDir(t, t.TempDir(), slog.New(slog.DiscardHandler)), Seed: seed}
+			w.rig = newRig(t, u, w.config)
+			const steps = 2000
+			for step := range steps {
+				w.upset()
+				w.tick()
+				w.faulty = w.IntN(4) == 0
+				for range 1 + w.IntN(6) {
+					if _, err := w.sidecar.Step(t.Context()); err != nil {
+						t.Fatal(err)
+					}
+				}
+				if w.faulty = false; w.sidecar.Plan() != nil || !w.down.Load() {
+					w.check()
+				}
+				if step%16 == 0 && w.metric(`asapd_audits_total{result="different"}`) > 0 {
+					t.Fatal("the audit withdrew a state that was right")
+				}
+			}
+			t.Logf("answers: %v; mishaps: %v", w.bySource, w.mishaps)
+			if 2*w.bySource["state"] < steps || len(w.mishaps) < 5 || w.mishaps["eviction"] == 0 {
+				t.Error("too little was served from states, or too little went wrong")
+			}
+		})
+	}
+}

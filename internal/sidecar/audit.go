@@ -1,0 +1,199 @@
+package sidecar
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/frontend/promql"
+	"github.com/asapd/asapd/internal/engine/series"
+	"github.com/asapd/asapd/internal/equal"
+	"github.com/asapd/asapd/internal/labelset"
+	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/source/prom"
+	"github.com/asapd/asapd/internal/store"
+	"github.com/asapd/asapd/ir"
+)
+
+const (
+	// auditInstants is how many of a request's instants one audit compares, spread over its range.
+	auditInstants = 12
+	// auditShare bounds the time that audits take, upstream and here, to a fiftieth.
+	auditShare = 50
+	// auditEvery is the least time between audits.
+	auditEvery = 5 * time.Second
+	// maxWaiting bounds the requests that wait for an audit.
+	maxWaiting = 256
+	// distrustFor is how long a query is forwarded after it differed again from rebuilt states.
+	distrustFor = time.Hour
+)
+
+// audits is the requests that were served and wait to be compared. It is safe for concurrent use.
+type audits struct {
+	mu      sync.Mutex
+	order   []string
+	waiting map[string]Request
+
+	differed map[string]time.Time // by query: when it last did; only Step touches it
+}
+
+func (a *audits) offer(r Request) {
+	if !a.mu.TryLock() { // there will be other requests; none waits for this
+		return
+	}
+	defer a.mu.Unlock()
+	if a.waiting == nil {
+		a.waiting = map[string]Request{}
+	}
+	if _, known := a.waiting[r.Query]; known {
+		a.waiting[r.Query] = r
+	} else if len(a.order) < maxWaiting {
+		a.waiting[r.Query], a.order = r, append(a.order, r.Query)
+	}
+}
+
+func (a *audits) take() (r Request, ok bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if len(a.order) == 0 {
+		return r, false
+	}
+	r, a.order = a.waiting[a.order[0]], a.order[1:]
+	delete(a.waiting, r.Query)
+	return r, true
+}
+
+// The results of an audit.
+const (
+	auditEqual     = "equal"
+	auditDifferent = "different"
+	auditUndecided = "undecided" // rounding or a tie may explain it, or the upstream could not say
+)
+
+// audit compares some sealed instants of a served request with the upstream's answer.
+func (s *Sidecar) audit(ctx context.Context) error {
+	began := s.Now()
+	defer func() { s.next.audit = s.Now().Add(max(auditEvery, auditShare*s.Now().Sub(began))) }()
+	r, ok := s.audits.take()
+	v := s.view.Load()
+	if !ok {
+		return nil
+	}
+	if r.Instant && r.End > v.sealedUpTo() {
+		r.Grid, r.End = series.Instant(v.sealedUpTo()), v.sealedUpTo()
+	}
+	c := v.compile(v.keyOf(r, began))
+	if c.Plan == nil {
+		return nil
+	}
+	request := series.Request{Start: r.Grid.Start, End: r.End}
+	i, j := longestRun(v.statuses(c.Plan, r.Grid, request, false), store.Sealed)
+	if i == j {
+		return nil
+	}
+	stride := (j - i + auditInstants - 1) / auditInstants
+	grid := series.NewGrid(r.Grid.At(i+s.random.IntN(stride)), r.Grid.At(j-1), int64(stride)*r.Grid.Step)
+	ctx, cancel := context.WithTimeout(ctx, feedTimeout)
+	defer cancel()
+	result, difference := s.compare(ctx, v, c, r.Query, request, grid)
+	if s.counters.audits.WithLabelValues(result).Inc(); result == auditDifferent {
+		s.withdraw(r.Query, c.States, difference)
+	}
+	return nil
+}
+
+func (s *Sidecar) compare(ctx context.Context, v *view, c *compiled, query string, request series.Request, grid series.Grid) (result string, difference error) {
+	query, err := promql.Pin(query, time.UnixMilli(request.Start), time.UnixMilli(request.End))
+	if err != nil {
+		return auditUndecided, nil
+	}
+	ours, err := v.evaluator(s.newRaw(v, false), request, nil).Vector(ctx, c.Plan, grid)
+	if err != nil {
+		return auditUndecided, nil
+	}
+	theirs, err := s.Upstream.Query(ctx, query, grid)
+	if refusal := (*prom.Error)(nil); errors.As(err, &refusal) && refusesQuery(refusal) {
+		return auditDifferent, err
+	}
+	if err != nil || theirs.Partial {
+		return auditUndecided, nil
+	}
+	rule := equal.For(c.Root, c.Guarantee)
+	var found *equal.Difference
+	if _, difference = rule.Compare(ours, theirs.Vector); !errors.As(difference, &found) {
+		return auditEqual, nil
+	}
+	if !rule.Fragile && !rule.Cancels {
+		return auditDifferent, difference
+	}
+	// The answer proves nothing. The states still can: the same samples give the same cells.
+	for _, state := range c.States {
+		if difference := s.recompute(ctx, v, state, series.Instant(found.At)); difference != nil {
+			return auditDifferent, difference
+		}
+	}
+	return auditUndecided, nil
+}
+
+// refusesQuery reports whether an error says that the query has no answer, rather than that a limit was met.
+func refusesQuery(e *prom.Error) bool {
+	return (e.Status == http.StatusBadRequest || e.Status == http.StatusUnprocessableEntity) && !strings.Contains(e.Message, "too many") &&
+		!strings.Contains(e.Message, "limit") && !strings.Contains(e.Message, "exceed")
+}
+
+// recompute evaluates a step state at one instant from samples that are read anew, and says how it differs.
+func (s *Sidecar) recompute(ctx context.Context, v *view, state *planner.State, at series.Grid) error {
+	if state.Kind != coverage.Steps || state.Sketch != nil {
+		return nil
+	}
+	stored, storedErr := v.Cells(state.ID, at, func(labelset.Set) bool { return true })
+	fresh, freshErr := v.evaluator(s.newRaw(v, false).reader, series.Request{}, nil).Vector(ctx, state.Spec.Def, at)
+	rule := equal.For(state.Spec.Def, ir.Guarantee{})
+	if storedErr != nil || freshErr != nil || len(state.Feeds) > 1 && (rule.Fragile || rule.Cancels) { // it may have been added up in another order
+		return nil
+	}
+	if _, err := rule.Compare(stored, fresh); err != nil {
+		return fmt.Errorf("state %s: %w", state.ID, err)
+	}
+	return nil
+}
+
+// withdraw empties some states, and all others over the same metrics, since what changed under one
+// has changed under them too. If the query differs again once they are rebuilt, the fault may be
+// ours, and it is forwarded.
+func (s *Sidecar) withdraw(query string, states []*planner.State, why error) {
+	var metrics, ids []string
+	for _, state := range states {
+		metrics = append(metrics, metricsOf(state)...)
+	}
+	now := s.Now()
+	again := now.Sub(s.audits.differed[query]) < distrustFor
+	if len(s.audits.differed) == 0 || len(s.audits.differed) > maxWaiting {
+		s.audits.differed = map[string]time.Time{}
+	}
+	s.audits.differed[query] = now
+	s.publish(func(v *view) {
+		for i := range v.plan.States {
+			state := &v.plan.States[i]
+			if !slices.ContainsFunc(metricsOf(state), func(m string) bool { return m == "" || slices.Contains(metrics, m) || slices.Contains(metrics, "") }) {
+				continue
+			}
+			if delete(v.heads, state.ID); v.cells[state.ID] != nil {
+				v.cells[state.ID], ids = emptyCells(state), append(ids, state.ID)
+			}
+		}
+		if v.routes = (&routes{}); again {
+			v.distrusted[query] = now.Add(distrustFor)
+		}
+	})
+	s.counters.withdrawals.Add(float64(len(ids)))
+	s.Log.Error("an answer differs from the upstream's; its states are withdrawn and rebuilt", "query", query, "difference", why, "states", ids, "now_forwarded", again)
+	s.next.cycle, s.next.backfill = time.Time{}, time.Time{}
+	s.save() // or a restart would bring them back
+}
