@@ -185,11 +185,11 @@ func (s Stats) Selectivity(condition Expr) float64 {
 	case Not:
 		return max(0.01, 1-s.Selectivity(c.Args[0]))
 	case Eq, NotDistinct:
-		return 1 / max(1, s.Of(c.Args[0]).Distinct, s.Of(c.Args[1]).Distinct)
+		return 1 / max(s.choices(c.Args[0]), s.choices(c.Args[1]))
 	case Ne, Distinct:
 		return 1 - 1/max(2, s.Of(c.Args[0]).Distinct, s.Of(c.Args[1]).Distinct)
 	case In:
-		return min(1, float64(len(c.Args)-1)/max(1, s.Of(c.Args[0]).Distinct))
+		return min(1, float64(len(c.Args)-1)/s.choices(c.Args[0]))
 	case IsNull:
 		return min(1, max(0.01, s.Of(c.Args[0]).Nulls/max(s.Rows, 1)))
 	case IsNotNull:
@@ -204,6 +204,16 @@ func (s Stats) Selectivity(condition Expr) float64 {
 		return s.rangeSelectivity(c)
 	}
 	return defaultSelectivity
+}
+
+// choices estimates among how many values a test picks. What is computed for a test, such as a prefix
+// or a year, mostly has far fewer than its column.
+func (s Stats) choices(e Expr) float64 {
+	distinct := max(1, s.Of(e).Distinct)
+	if c, ok := e.(*Call); ok && c.Fn != Cast {
+		return min(distinct, defaultDistinct)
+	}
+	return distinct
 }
 
 func (s Stats) rangeSelectivity(c *Call) float64 {
@@ -249,6 +259,14 @@ func joined(n *Join, left, right Stats) Stats {
 	}
 	leftGroups, rightGroups := left.Groups(leftKeys), right.Groups(rightKeys)
 	both.Rows = max(1, both.Rows/max(leftGroups, rightGroups))
+	for _, k := range keys {
+		l, leftIsColumn := k.Left.(*Ref)
+		if r, ok := k.Right.(*Ref); ok && leftIsColumn && n.Kind == InnerJoin { // only the values of both are left
+			a, b := &both.Columns[l.Index], &both.Columns[len(left.Columns)+r.Index]
+			a.Distinct = min(a.Distinct, b.Distinct)
+			b.Distinct = a.Distinct
+		}
+	}
 	both = both.Filtered(AllOf(rest...))
 	matched := min(1, rightGroups/leftGroups, both.Rows/max(left.Rows, 1))
 	switch n.Kind {

@@ -71,7 +71,9 @@ func (o *optimizer) expand(memo *ir.Memo, rules []offer) {
 
 // undoes reports whether a rule would work against those that made a candidate.
 func undoes(rule offer, applied []string) bool {
-	return slices.ContainsFunc(offers, func(earlier offer) bool { return earlier.widens != rule.widens && slices.Contains(applied, earlier.name) }) &&
+	return slices.ContainsFunc(offers, func(earlier offer) bool {
+		return earlier.widens != rule.widens && slices.Contains(applied, earlier.name)
+	}) &&
 		rule.name != summarize.name
 }
 

@@ -13,7 +13,7 @@ import (
 // It takes only what every row computes anyway: in CASE WHEN b <> 0 THEN a/b END, the division must
 // stay behind its guard. An aggregate only loses repeated measures, so that a state's definition
 // stays one operator; the engine computes their common arguments once by itself.
-func extractCommonExpressions(_ *optimizer, n ir.Node) ir.Node {
+func extractCommonExpressions(o *optimizer, n ir.Node) ir.Node {
 	if onGrid(n) {
 		return n
 	}
@@ -34,7 +34,7 @@ func extractCommonExpressions(_ *optimizer, n ir.Node) ir.Node {
 				}
 				return nil
 			})
-		}).WithInputs(below)
+		}).WithInputs(extractCommonExpressions(o, below))
 	}
 	return n
 }

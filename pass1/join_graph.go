@@ -10,7 +10,10 @@ import (
 // set is some of a graph's relations, a bit for each.
 type set uint64
 
-const maxRelations = 64
+const (
+	maxRelations = 64
+	noColumn     = -1
+)
 
 func (s set) single() bool        { return s&(s-1) == 0 }
 func (s set) first() int          { return bits.TrailingZeros64(uint64(s)) }
@@ -20,7 +23,9 @@ func (s set) holds(part set) bool { return s&part == part }
 type relation struct {
 	node   ir.Node
 	offset int // of its columns among those of all relations
+	extra  int // how many columns at its end are not the graph's
 	rows   float64
+	bytes  float64 // of a row
 
 	// The right side of a semi or anti join is only a test of the others' rows.
 	kind  ir.JoinKind
@@ -96,7 +101,13 @@ func (g *joinGraph) add(o *optimizer, n ir.Node, room int, input func(ir.Node) i
 
 func (g *joinGraph) addRelation(o *optimizer, n ir.Node) (set, []int) {
 	stats, columns := o.sizes.Stats(n), make([]int, len(n.Schema()))
-	g.relations = append(g.relations, relation{node: n, offset: len(g.owners), rows: max(1, stats.Rows)})
+	r := relation{node: n, offset: len(g.owners), rows: max(1, stats.Rows)}
+	for i, c := range n.Schema() {
+		if r.bytes += 8; c.Type.Kind == ir.Text {
+			r.bytes += 8 + stats.Columns[i].Width
+		}
+	}
+	g.relations = append(g.relations, r)
 	for i := range columns {
 		columns[i], g.owners = len(g.owners), append(g.owners, len(g.relations)-1)
 	}
@@ -201,6 +212,21 @@ func (c class) divisor(s set) float64 {
 		}
 	}
 	return product / max(1, least)
+}
+
+// size is the estimated result of joining some relations.
+type size struct{ rows, weight float64 }
+
+// size weighs a row by the bytes that a join copies for it.
+func (g *joinGraph) size(s set) size {
+	const bytesPerUnit = 64
+	out := size{g.rows(s), 0.5}
+	for rest := s; rest != 0; rest &= rest - 1 {
+		if r := &g.relations[rest.first()]; r.kind == ir.InnerJoin {
+			out.weight += r.bytes / bytesPerUnit
+		}
+	}
+	return out
 }
 
 // rows estimates the join of some relations. The estimate does not depend on their order.

@@ -84,20 +84,23 @@ func (g *joinGraph) testOf(s set) *relation {
 	return nil
 }
 
-// step returns the cost of one join, given the rows of its sides and its result; infinite if it cannot be made.
-func (g *joinGraph) step(l, r set, leftRows, rightRows, rows float64) float64 {
+// step returns the cost of one join, given the sizes of its sides and its result; infinite if it cannot be made.
+func (g *joinGraph) step(l, r set, a, b, result size) float64 {
 	// Relative to a row of the result. Most rows without a partner are dropped by the scan.
 	const building, probing = 3, 0.2
 	test := g.testOf(r)
 	if g.testOf(l) != nil || test != nil && !l.holds(test.tests) {
 		return math.Inf(1)
 	}
-	cost := building*min(leftRows, rightRows) + probing*max(leftRows, rightRows) + rows
+	if a.rows < b.rows {
+		a, b = b, a
+	}
+	cost := building*b.rows*b.weight + probing*a.rows + result.rows*result.weight
 	if test != nil { // it meets the partners of each left row, and not only those that are left
-		return cost + min(leftRows, rightRows)
+		return cost + b.rows
 	}
 	if !slices.ContainsFunc(g.classes, func(c class) bool { return c.of&l != 0 && c.of&r != 0 }) {
-		cost += leftRows * rightRows
+		cost += a.rows * b.rows
 	}
 	return cost
 }
@@ -107,22 +110,22 @@ func (g *joinGraph) cost(order map[set]set, s set) float64 {
 		return 0
 	}
 	l, r := order[s], s&^order[s]
-	return g.cost(order, l) + g.cost(order, r) + g.step(l, r, g.rows(l), g.rows(r), g.rows(s))
+	return g.cost(order, l) + g.cost(order, r) + g.step(l, r, g.size(l), g.size(r), g.size(s))
 }
 
 // cheapest tries every tree, from the smallest sets up.
 func (g *joinGraph) cheapest() map[set]set {
 	all := set(1)<<len(g.relations) - 1
-	rows, costs, lefts := make([]float64, all+1), make([]float64, all+1), make([]set, all+1)
+	sizes, costs, lefts := make([]size, all+1), make([]float64, all+1), make([]set, all+1)
 	for s := set(1); s <= all; s++ {
-		if rows[s] = g.rows(s); s.single() {
+		if sizes[s] = g.size(s); s.single() {
 			continue
 		}
 		costs[s] = math.Inf(1)
 		for l := (s - 1) & s; l > 0; l = (l - 1) & s {
 			r := s &^ l
-			if below := costs[l] + costs[r]; below+rows[s] < costs[s] && (rows[l] >= rows[r] || g.testOf(r) != nil) {
-				if cost := below + g.step(l, r, rows[l], rows[r], rows[s]); cost < costs[s] {
+			if below := costs[l] + costs[r]; below+sizes[s].rows*sizes[s].weight < costs[s] && (sizes[l].rows >= sizes[r].rows || g.testOf(r) != nil) {
+				if cost := below + g.step(l, r, sizes[l], sizes[r], sizes[s]); cost < costs[s] {
 					costs[s], lefts[s] = cost, l
 				}
 			}
@@ -142,10 +145,10 @@ func (g *joinGraph) cheapest() map[set]set {
 
 // greedy always makes the cheapest join next.
 func (g *joinGraph) greedy() map[set]set {
-	order, known, trees := map[set]set{}, map[set]float64{}, make([]set, len(g.relations))
-	rows := func(s set) float64 {
-		if known[s] == 0 {
-			known[s] = g.rows(s)
+	order, known, trees := map[set]set{}, map[set]size{}, make([]set, len(g.relations))
+	sized := func(s set) size {
+		if known[s].rows == 0 {
+			known[s] = g.size(s)
 		}
 		return known[s]
 	}
@@ -159,7 +162,7 @@ func (g *joinGraph) greedy() map[set]set {
 				if l == r {
 					continue
 				}
-				if cost := g.step(l, r, rows(l), rows(r), rows(l|r)); cost < least {
+				if cost := g.step(l, r, sized(l), sized(r), sized(l|r)); cost < least {
 					least, a, b = cost, l, r
 				}
 			}
@@ -178,7 +181,9 @@ func (g *joinGraph) build(order map[set]set, s, all set) (ir.Node, []int) {
 		r := g.relations[s.first()]
 		columns := span(len(r.node.Schema()))
 		for i := range columns {
-			columns[i] += r.offset
+			if columns[i] += r.offset; i >= len(columns)-r.extra {
+				columns[i] = noColumn
+			}
 		}
 		var own []ir.Expr
 		for _, c := range g.residues {

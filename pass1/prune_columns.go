@@ -55,7 +55,9 @@ func within(columns ir.Columns, from, to int) (part ir.Columns) {
 	return part
 }
 
-func measureRaises(m ir.Measure) bool { return (m.Fn.Traits | ir.TraitsOf(m.Exprs()...)).Has(ir.Raises) }
+func measureRaises(m ir.Measure) bool {
+	return (m.Fn.Traits | ir.TraitsOf(m.Exprs()...)).Has(ir.Raises)
+}
 
 // kept returns the wanted columns of n, and those that it must compute anyway.
 func kept(n ir.Node, wanted ir.Columns) (all ir.Columns) {

@@ -39,6 +39,9 @@ func pushFilters(o *optimizer, root ir.Node) ir.Node {
 		if done[n.ID()] == nil {
 			done[n.ID()] = c.build(n, build)
 		}
+		if len(conjuncts) == len(brought[n.ID()]) {
+			return done[n.ID()]
+		}
 		_, own := partition(conjuncts, func(e ir.Expr) bool { return has(brought[n.ID()], e) })
 		for _, e := range own {
 			o.decline(hasConsumers, e, n)

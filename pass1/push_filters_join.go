@@ -57,9 +57,7 @@ func (o *optimizer) crossJoin(n *ir.Join, conjuncts []ir.Expr) crossing {
 		o.sendArms(e, width, end, func(e ir.Expr) { send(e, filtersLeft, j.Kind != ir.FullJoin) })
 	}
 	for _, e := range c.above {
-		if !ir.TraitsOf(c.above...).Has(ir.Raises) {
-			o.sendArms(e, width, width, func(e ir.Expr) { send(e, j.Kind != ir.FullJoin, false) })
-		}
+		o.sendArms(e, width, width, func(e ir.Expr) { send(e, j.Kind != ir.FullJoin, false) })
 	}
 	c.node = n
 	if j.On = ir.AllOf(on...); j.Kind != n.Kind || j.On.ID() != ir.AllOf(n.On).ID() {

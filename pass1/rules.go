@@ -24,7 +24,6 @@ type pass struct {
 }
 
 const (
-	pushFiltersRule     = "PushFilters"
 	inferPredicatesRule = "InferPredicates"
 	liftFilterRule      = "LiftFilterAboveAggregate"
 )
@@ -35,8 +34,8 @@ var passes = []pass{
 	{"UnwrapCasts", eachNode(unwrapCasts), "Lowering spells each coercion as a cast. This moves one from a column to the constant that it is compared with, where no value is lost."},
 	{"FactorDisjunctions", eachNode(factorDisjunctions), "Takes the conjuncts common to all arms out of an OR."},
 	{"ShareCommonSubplans", shareCommonSubplans, "Makes one node of subplans that differ only in the order of conjuncts or of a comparison's sides."},
-	{pushFiltersRule, pushFilters, "Moves predicates through everything but an aggregate, into scans and matchers. An outer join whose padded rows they reject becomes an inner join."},
 	{inferPredicatesRule, inferPredicates, "Gives one side of an equality join or a vector match what is known of the keys on the other."},
+	{"PushFilters", pushFilters, "Moves predicates through everything but an aggregate, into scans and matchers. An outer join whose padded rows they reject becomes an inner join."},
 	{"PruneEmpty", eachNode(pruneEmpty), "Removes true filters, and what can have no rows."},
 	{"PushLimits", eachNode(pushLimits), "Moves a limit below projections, merges it with another, and copies it into the branches of a union and the left side of a left join."},
 	{"FuseTopN", eachNode(fuseTopN), "Turns a limit over a sort into a top-n."},
@@ -45,6 +44,7 @@ var passes = []pass{
 	{"PruneColumns", pruneColumns, "Removes the columns, measures and window functions that nothing reads, through joins and into scans."},
 	{"OrderJoins", orderJoins, "Orders inner, semi and anti joins by the estimated sizes of their results."},
 	{"ChooseBuildSide", chooseBuildSides, "Holds the smaller side of each join in memory."},
+	{"OrderConjuncts", eachNode(orderConjuncts), "Tests first the columns of a scan that drop the most rows."},
 	{"MergeProjections", eachNode(mergeProjections), "Merges a projection into the projection or aggregate above it, where nothing is then computed twice."},
 	{"ExtractCommonExpressions", eachNode(extractCommonExpressions), "Computes once what a projection or an aggregate's measures repeat."},
 }
@@ -60,6 +60,8 @@ type offer struct {
 var offers = []offer{
 	{"PushFilterBelowAggregate", pushFilterBelowAggregate, false, "Drops a group's rows instead of the finished group, where a predicate reads only keys. Each level of a nest is a candidate."},
 	{"HoldFilterInMeasure", holdFilterInMeasure, false, "Spells count(y) over a nullable y, and a measure of a CASE without ELSE, with the measure's own filter."},
+	{"ShareReducedScan", shareReducedScan, false, "Reads a table once where a join reads it twice on one key, and a filtered table leaves few values of that key."},
+	{"ReuseAggregate", reuseAggregate, false, "Joins a table's groups instead of its rows, where the query computes those groups anyway."},
 	{"TurnMeasureFilterIntoKey", turnMeasureFilterIntoKey, true, "Groups by what a measure's filter reads, and applies the filter while rolling up."},
 	{liftFilterRule, liftFilterAboveAggregate, true, "Moves a predicate from a scan, through joins too, to above the aggregate, which makes its column a key."},
 }

@@ -65,7 +65,8 @@ type stage struct {
 	keeps     []bool // the columns that are needed after it
 }
 
-// stages puts the cheap tests first: those of numbers, then the sieves, then those of text.
+// stages puts the cheap tests first: those of numbers, then the sieves, then those of text
+// and those with alternatives.
 func (src *source) stages(d demand) []stage {
 	firstFailing := slices.IndexFunc(src.conjuncts, func(e ir.Expr) bool { return e.Traits().Has(ir.Raises | ir.Overflows) })
 	if firstFailing < 0 {
@@ -73,7 +74,7 @@ func (src *source) stages(d demand) []stage {
 	}
 	var early, sieves, late []stage
 	for _, e := range src.conjuncts[:firstFailing] {
-		if ir.Contains(e, func(e ir.Expr) bool { return vector.KindOfType(e.Type()) == vector.Texts }) {
+		if ir.Contains(e, func(e ir.Expr) bool { return vector.KindOfType(e.Type()) == vector.Texts || ir.CallOf(e, ir.Or) != nil }) {
 			late = withConjunct(late, e)
 		} else {
 			early = withConjunct(early, e)
