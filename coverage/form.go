@@ -18,10 +18,16 @@ type Form struct {
 }
 
 // Splitter splits subplans, each once. It is for one goroutine.
-type Splitter struct{ forms map[ir.ID]*Form }
+type Splitter struct {
+	forms   map[ir.ID]*Form
+	assumed map[assumedKey]assumed
+	failed  map[attempt]bool
+}
 
 // NewSplitter returns a splitter.
-func NewSplitter() *Splitter { return &Splitter{forms: map[ir.ID]*Form{}} }
+func NewSplitter() *Splitter {
+	return &Splitter{forms: map[ir.ID]*Form{}, assumed: map[assumedKey]assumed{}, failed: map[attempt]bool{}}
+}
 
 // Split returns a subplan's form, which is shared and must not be changed.
 func (s *Splitter) Split(n ir.Node) *Form {

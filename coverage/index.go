@@ -110,8 +110,8 @@ func (x *Index) Covers(s *Splitter, n ir.Node, g Grid) []Cover {
 		for _, labels := range x.observed[metric] {
 			if name := strings.Join(labels, ","); !tried[name] {
 				tried[name] = true
-				if wider, assumes, ok := assume(n, labels); ok {
-					all = append(all, x.covers(s, wider, name, assumes, usable)...)
+				if a := s.assume(n, labels, name); a.wider != nil {
+					all = append(all, x.covers(s, a.wider, name, a.assumes, usable)...)
 				}
 			}
 		}
@@ -119,28 +119,74 @@ func (x *Index) Covers(s *Splitter, n ir.Node, g Grid) []Cover {
 	return all
 }
 
+type assumedKey struct {
+	node   ir.ID
+	labels string
+}
+
+// assumed is a subplan without its matchers on some labels, or nil if they cannot be dropped.
+type assumed struct {
+	wider   ir.Node
+	assumes []Assumption
+}
+
 // assume drops the matchers on some labels. A variable that is not "All" is never dropped.
-func assume(n ir.Node, labels []string) (wider ir.Node, assumes []Assumption, ok bool) {
-	ok = true
-	wider = WithoutMatchers(n, func(scan *ir.Scan, label string, c ir.Expr) bool {
-		if !slices.Contains(labels, label) {
-			return false
-		}
-		ok = ok && !ir.Contains(c, func(e ir.Expr) bool { p, is := e.(*ir.Param); return is && p.Name != ir.AllValues })
-		assumes = append(assumes, Assumption{scan.Table.Name, label, c})
-		return true
-	})
-	return wider, assumes, ok
+func (s *Splitter) assume(n ir.Node, labels []string, name string) assumed {
+	out, known := s.assumed[assumedKey{n.ID(), name}]
+	if known {
+		return out
+	}
+	ok := true
+	if _, isScan := n.(*ir.Scan); isScan {
+		out.wider = WithoutMatchers(n, func(scan *ir.Scan, label string, c ir.Expr) bool {
+			if !slices.Contains(labels, label) {
+				return false
+			}
+			ok = ok && !ir.Contains(c, func(e ir.Expr) bool { p, is := e.(*ir.Param); return is && p.Name != ir.AllValues })
+			out.assumes = append(out.assumes, Assumption{scan.Table.Name, label, c})
+			return true
+		})
+	} else {
+		out.wider = ir.MapInputs(n, func(in ir.Node) ir.Node {
+			part := s.assume(in, labels, name)
+			if ok = ok && part.wider != nil; !ok {
+				return in
+			}
+			for _, a := range part.assumes {
+				if !slices.Contains(out.assumes, a) {
+					out.assumes = append(out.assumes, a)
+				}
+			}
+			return part.wider
+		})
+	}
+	if !ok {
+		out = assumed{}
+	}
+	s.assumed[assumedKey{n.ID(), name}] = out
+	return out
+}
+
+// attempt is a way to answer a subplan from a definition. One that fails does so on every grid.
+type attempt struct {
+	node   ir.ID
+	from   *definition
+	rollUp bool
 }
 
 func (x *Index) covers(s *Splitter, n ir.Node, observed string, assumes []Assumption, usable func(*State) bool) (all []Cover) {
-	try := func(d *definition, answer func(read ir.Node) ir.Node) {
+	try := func(d *definition, rollUp bool, answer func(read ir.Node) ir.Node) {
+		this := attempt{n.ID(), d, rollUp}
 		for _, state := range d.states {
 			if !usable(state) || slices.ContainsFunc(all, func(c Cover) bool { return c.State == state }) {
 				continue
 			}
+			if s.failed[this] {
+				return
+			}
 			plan := answer(state.Read())
 			if plan == nil {
+				s.failed[this] = true
 				return
 			}
 			all = append(all, Cover{state, plan, assumes})
@@ -149,14 +195,14 @@ func (x *Index) covers(s *Splitter, n ir.Node, observed string, assumes []Assump
 	f := s.Split(n)
 	for _, d := range x.near(f, observed) {
 		if d.form.Base.ID() == f.Base.ID() {
-			try(d, func(read ir.Node) ir.Node { return d.slice(f, read) })
+			try(d, false, func(read ir.Node) ir.Node { return d.slice(f, read) })
 		}
 	}
 	if aggregate, ok := n.(*ir.Aggregate); ok {
 		if g, ok := s.Grouping(aggregate); ok {
 			for _, d := range x.near(&g.Input, observed) {
 				if d.grouping != nil && d.grouping.Input.Base.ID() == g.Input.Base.ID() {
-					try(d, func(read ir.Node) ir.Node {
+					try(d, true, func(read ir.Node) ir.Node {
 						if plan := d.rollUp(&g, read); plan != nil {
 							return plan
 						}

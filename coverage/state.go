@@ -87,6 +87,17 @@ func Storable(n ir.Node) bool {
 
 // LabelOf returns the one label that a scan's condition reads, if it reads nothing else.
 func LabelOf(condition ir.Expr) (name string, ok bool) {
+	if c, isCall := condition.(*ir.Call); isCall { // most are a label and constants
+		if c.Fn == ir.Not {
+			return LabelOf(c.Args[0])
+		}
+		if len(c.Args) > 1 && len(ir.ColumnsOf(c.Args[1:]...)) == 0 {
+			if label := ir.CallOf(c.Args[0], ir.LabelOf); label != nil && label.Args[0].ID() == ir.LabelsColumn.ID() {
+				v, _ := ir.ConstOf(label.Args[1])
+				return v.Text, v.Text != ""
+			}
+		}
+	}
 	ir.Contains(condition, func(e ir.Expr) bool {
 		if c := ir.CallOf(e, ir.LabelOf); c != nil {
 			name = ir.LabelNames(c)[0]
@@ -104,11 +115,16 @@ func WithoutMatchers(n ir.Node, drop func(scan *ir.Scan, label string, condition
 		if !ok || !scan.Table.Metric || scan.Where == nil {
 			return n
 		}
-		wider := *scan
-		wider.Where = ir.AllOf(slices.DeleteFunc(ir.Conjuncts(scan.Where), func(c ir.Expr) bool {
+		all := ir.Conjuncts(scan.Where)
+		kept := slices.DeleteFunc(all, func(c ir.Expr) bool {
 			label, ok := LabelOf(c)
 			return ok && drop(scan, label, c)
-		})...)
+		})
+		if len(kept) == len(all) {
+			return n
+		}
+		wider := *scan
+		wider.Where = ir.AllOf(kept...)
 		return wider.Build()
 	})
 }

@@ -61,7 +61,7 @@ func (p *proposer) enlist(a *ir.Aggregate, g coverage.Grid, accuracy ir.Guarante
 }
 
 func (p *proposer) join(measure ir.Measure, m member, g coverage.Grid) {
-	key := familyKey{without(m.input, m.matchers).ID(), measure.ID(), g.Step, g.Phase, m.without}
+	key := familyKey{p.without(m.input, m.matchers).ID(), measure.ID(), g.Step, g.Phase, m.without}
 	f := p.byFamily[key]
 	if f == nil {
 		f = &family{measure: measure, grid: g}
@@ -144,7 +144,7 @@ func (p *proposer) proposeShared(f *family, members []member, observed []string)
 	}
 	slices.Sort(differing)
 	differing = slices.Compact(differing)
-	input := without(first.input, choose(first.matchers, func(x matcher) bool { return slices.Contains(differing, x.label) }))
+	input := p.without(first.input, choose(first.matchers, func(x matcher) bool { return slices.Contains(differing, x.label) }))
 	sliced := slices.DeleteFunc(differing, func(label string) bool { return slices.Contains(observed, label) })
 	keys := keysOf(names, sliced, first.without)
 

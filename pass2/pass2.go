@@ -34,6 +34,8 @@ type proposer struct {
 	byKey    map[string]*coverage.State
 	visited  map[visit]bool
 	liftable map[ir.ID][]matcher
+	matchers map[ir.ID][]matcher
+	widened  map[widening]ir.Node
 
 	families []*family
 	byFamily map[familyKey]*family
@@ -52,6 +54,7 @@ type visit struct {
 func Propose(splitter *coverage.Splitter, queries []Query, lookback time.Duration) []*coverage.State {
 	p := &proposer{
 		splitter: splitter, lookback: lookback, byKey: map[string]*coverage.State{},
+		matchers: map[ir.ID][]matcher{}, widened: map[widening]ir.Node{},
 		visited: map[visit]bool{}, liftable: map[ir.ID][]matcher{}, byFamily: map[familyKey]*family{}, byBase: map[ir.ID]*relation{},
 	}
 	for _, q := range queries {

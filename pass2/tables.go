@@ -142,7 +142,7 @@ func groupsBy(consumers []*consumer, likeness func(*consumer) string) (groups []
 }
 
 // shareRelation proposes states for each consumer alone, for those that summarize the same at the
-// same bounds, for those that summarize the same, and for all.
+// same bounds, for those that summarize the same, for those with and without distinct counts, and for all.
 func (p *proposer) shareRelation(r *relation) {
 	for _, c := range r.consumers {
 		p.shareTable(r, []*consumer{c})
@@ -159,6 +159,9 @@ func (p *proposer) shareRelation(r *relation) {
 			return fmt.Sprint(c.summaries, bounds)
 		},
 		func(c *consumer) string { return fmt.Sprint(c.summaries) },
+		func(c *consumer) string { // a distinct count's summary is far larger than the others, so it wants fewer keys
+			return fmt.Sprint(slices.ContainsFunc(c.Measures, func(m ir.Measure) bool { return exactFamily(m.Sketch.Family) == ir.DistinctSet }))
+		},
 		func(*consumer) string { return "" },
 	} {
 		for _, alike := range groupsBy(r.consumers, likeness) {

@@ -18,23 +18,68 @@ type matcher struct {
 func (m matcher) isVariable() bool { return m.condition.Traits().Has(ir.Parametric) }
 
 func (m matcher) isAll() bool {
-	return ir.Contains(m.condition, func(e ir.Expr) bool { p, ok := e.(*ir.Param); return ok && p.Name == ir.AllValues })
+	return m.isVariable() && ir.Contains(m.condition, func(e ir.Expr) bool { p, ok := e.(*ir.Param); return ok && p.Name == ir.AllValues })
 }
 
-func without(n ir.Node, matchers []matcher) ir.Node {
-	if len(matchers) == 0 {
+type widening struct {
+	node     ir.ID
+	matchers string
+}
+
+// without returns a subplan without some of its matchers. A subplan recurs under many others, so the
+// results are kept.
+func (p *proposer) without(n ir.Node, matchers []matcher) ir.Node {
+	var dropped []matcher
+	own := p.matchersOf(n)
+	mask := make([]byte, len(own))
+	for i, m := range own {
+		if slices.ContainsFunc(matchers, m.is) {
+			dropped, mask[i] = append(dropped, m), 1
+		}
+	}
+	if len(dropped) == 0 {
 		return n
 	}
-	return coverage.WithoutMatchers(n, func(scan *ir.Scan, _ string, c ir.Expr) bool {
-		return slices.ContainsFunc(matchers, func(m matcher) bool { return m.scan == scan.ID() && m.condition.ID() == c.ID() })
-	})
+	key := widening{n.ID(), string(mask)}
+	wider := p.widened[key]
+	if wider != nil {
+		return wider
+	}
+	if len(n.Inputs()) > 0 {
+		wider = ir.MapInputs(n, func(in ir.Node) ir.Node { return p.without(in, dropped) })
+	} else {
+		wider = coverage.WithoutMatchers(n, func(_ *ir.Scan, label string, c ir.Expr) bool {
+			return slices.ContainsFunc(dropped, matcher{n.ID(), label, c}.is)
+		})
+	}
+	p.widened[key] = wider
+	return wider
 }
 
-func matchersOf(n ir.Node) (all []matcher) {
-	coverage.WithoutMatchers(n, func(scan *ir.Scan, label string, c ir.Expr) bool {
-		all = append(all, matcher{scan.ID(), label, c})
-		return false
-	})
+func (m matcher) is(other matcher) bool {
+	return m.scan == other.scan && m.condition.ID() == other.condition.ID()
+}
+
+// matchersOf returns a subplan's matchers, which must not be changed.
+func (p *proposer) matchersOf(n ir.Node) []matcher {
+	all, ok := p.matchers[n.ID()]
+	if ok {
+		return all
+	}
+	for _, in := range n.Inputs() {
+		if more := p.matchersOf(in); all == nil {
+			all = more
+		} else {
+			all = slices.Concat(all, choose(more, func(m matcher) bool { return !slices.ContainsFunc(all, m.is) }))
+		}
+	}
+	if len(n.Inputs()) == 0 {
+		coverage.WithoutMatchers(n, func(_ *ir.Scan, label string, c ir.Expr) bool {
+			all = append(all, matcher{n.ID(), label, c})
+			return false
+		})
+	}
+	p.matchers[n.ID()] = all
 	return all
 }
 
@@ -56,7 +101,12 @@ func (p *proposer) lifted(n ir.Node) []matcher {
 	all, ok := p.liftable[n.ID()]
 	if !ok {
 		base := p.splitter.Split(n).Base.ID()
-		all = choose(matchersOf(n), func(m matcher) bool { return p.splitter.Split(without(n, []matcher{m})).Base.ID() == base })
+		all = choose(p.matchersOf(n), func(m matcher) bool {
+			stuck := slices.ContainsFunc(n.Inputs(), func(in ir.Node) bool {
+				return slices.ContainsFunc(p.matchersOf(in), m.is) && !slices.ContainsFunc(p.lifted(in), m.is)
+			})
+			return !stuck && p.splitter.Split(p.without(n, []matcher{m})).Base.ID() == base
+		})
 		p.liftable[n.ID()] = all
 	}
 	return all
@@ -87,7 +137,7 @@ func (p *proposer) visitVector(n ir.Node, g coverage.Grid, accuracy ir.Guarantee
 
 // proposeRaw proposes what answers a Sample at any instant: its raw samples, or panes and edges.
 func (p *proposer) proposeRaw(n *ir.Sample, g coverage.Grid) {
-	wide, ok := without(n, choose(matchersOf(n), matcher.isVariable)).(*ir.Sample)
+	wide, ok := p.without(n, choose(p.matchersOf(n), matcher.isVariable)).(*ir.Sample)
 	if ok {
 		p.propose(coverage.HeadFor(wide, 0, g.Range, p.lookback))
 		p.propose(coverage.PanesFor(wide, g.Range))
@@ -109,16 +159,16 @@ func (p *proposer) proposeVector(n ir.Node, g coverage.Grid) {
 		return
 	}
 	sliced := p.lifted(n)
-	observed := labelsOf(choose(matchersOf(n), func(m matcher) bool {
+	observed := labelsOf(choose(p.matchersOf(n), func(m matcher) bool {
 		return m.isAll() && !slices.ContainsFunc(sliced, func(s matcher) bool { return s.label == m.label })
 	}))
-	all := choose(matchersOf(n), func(m matcher) bool { return slices.Contains(observed, m.label) })
+	all := choose(p.matchersOf(n), func(m matcher) bool { return slices.Contains(observed, m.label) })
 	origins := []string{shareIdentical, widenSelection}
 	if observed != nil {
 		origins = []string{observeAll, observeAll}
 	}
-	p.proposeSteps(without(n, slices.Concat(all, choose(sliced, matcher.isVariable))), g, observed, origins[0])
-	p.proposeSteps(without(n, slices.Concat(all, sliced)), g, observed, origins[1])
+	p.proposeSteps(p.without(n, slices.Concat(all, choose(sliced, matcher.isVariable))), g, observed, origins[0])
+	p.proposeSteps(p.without(n, slices.Concat(all, sliced)), g, observed, origins[1])
 }
 
 // reduces reports whether a vector costs more to compute than to read: it aggregates, joins or

@@ -14,11 +14,12 @@ type option struct {
 	facilities []int
 }
 
-// The dense simplex is cubic, so it gets only small parts of the problem, and only so many.
+// The dense simplex factorizes its basis at each step, so its work is the fourth power of the rows.
+// So it gets only small parts of the problem, and only so many.
 const (
 	maxOptions  = 48
-	maxLPRows   = 160
-	maxLPEffort = 40 * maxLPRows * maxLPRows
+	maxLPRows   = 64
+	maxLPEffort = 2 * maxLPRows * maxLPRows * maxLPRows
 )
 
 // options lists the ways to a goal that no other beats with fewer facilities, unless there are too many.
@@ -100,7 +101,7 @@ func (p *problem) lowerBound() (bound float64) {
 		}
 		if effort < maxLPEffort {
 			relaxed, rows := p.relaxation(part, known)
-			weak, effort = max(weak, relaxed), effort+rows*rows
+			weak, effort = max(weak, relaxed), effort+rows*rows*rows
 		}
 		bound += weak
 	}

@@ -38,7 +38,7 @@ type Verdict struct {
 // work of explaining them all.
 const (
 	maxVerdicts      = 12
-	maxVerdictEffort = 4_000_000
+	maxVerdictEffort = 2_000_000
 )
 
 // Choose picks states for the queries from the candidates, within a budget of bytes.

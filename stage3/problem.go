@@ -23,12 +23,14 @@ type facility struct {
 	upkeep, bytes float64
 	closure       []int // itself and all that it needs
 	users         []int // the demands that have a way through it
+	readers       []int // those of them that it can answer; for the others it only feeds a state
 }
 
 // way is one way to compute a goal. It needs its facilities to be open, and its parts computed.
 type way struct {
 	cost       float64
 	facilities []int
+	reads      []int // those of the facilities that are not there only to feed another
 	parts      []*goal
 }
 
@@ -219,6 +221,11 @@ func (b *builder) enrol(g *goal, demand int, seen map[*goal]bool) {
 				f.users = append(f.users, demand)
 			}
 		}
+		for _, i := range w.reads {
+			if f := &b.facilities[i]; len(f.readers) == 0 || f.readers[len(f.readers)-1] != demand {
+				f.readers = append(f.readers, demand)
+			}
+		}
 		for _, part := range w.parts {
 			b.enrol(part, demand, seen)
 		}
@@ -234,7 +241,7 @@ func (b *builder) goalOf(root, n ir.Node, key goalKey) *goal {
 	b.goals[key] = g
 	for _, cover := range b.index.Covers(b.splitter, n, key.grid) {
 		if Acceptable(root, n, cover, key.accuracy) {
-			g.ways = append(g.ways, way{cost: b.model.cover(n, cover, key.grid), facilities: b.facilitiesOf(n, cover, key.grid)})
+			g.ways = append(g.ways, b.wayThrough(n, cover, key.grid))
 		}
 	}
 	if other := coverage.Alternative(n); other != nil {
@@ -256,15 +263,17 @@ func (b *builder) goalOf(root, n ir.Node, key goalKey) *goal {
 	return g
 }
 
-func (b *builder) facilitiesOf(n ir.Node, cover coverage.Cover, g coverage.Grid) []int {
-	all := b.facilities[b.byState[cover.State]].closure
+func (b *builder) wayThrough(n ir.Node, cover coverage.Cover, g coverage.Grid) way {
+	own := b.byState[cover.State]
+	all, reads := b.facilities[own].closure, []int{own}
 	if sample, ok := n.(*ir.Sample); ok && cover.State.Kind == coverage.Panes {
 		for _, edge := range coverage.Edges(sample, cover.State, 0, g.Range) {
-			all = slices.Concat(all, b.facilities[b.facilityOf(edge)].closure)
+			i := b.facilityOf(edge)
+			all, reads = slices.Concat(all, b.facilities[i].closure), append(reads, i)
 		}
 		slices.Sort(all)
 	}
-	return slices.Compact(all)
+	return way{cost: b.model.cover(n, cover, g), facilities: slices.Compact(all), reads: reads}
 }
 
 func isOpaque(n ir.Node) bool {

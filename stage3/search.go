@@ -72,10 +72,14 @@ func (s *solution) change(facilities []int, open bool) {
 	var demands []int
 	touched := slices.Clone(facilities)
 	for _, f := range facilities {
-		if s.open[f] != open {
-			s.set(f, open)
+		switch {
+		case s.open[f] == open:
+		case open: // a state is open only with all that it needs, so a new way starts at a new state
+			demands = append(demands, s.facilities[f].readers...)
+		default:
 			demands = append(demands, s.facilities[f].users...)
 		}
+		s.set(f, open)
 	}
 	slices.Sort(demands)
 	for _, d := range slices.Compact(demands) {
@@ -226,7 +230,7 @@ func (s *solution) rivals(bundle []int) (all []int) {
 }
 
 // maxEffort bounds the local search. It counts work rather than time, so the plan is always the same.
-const maxEffort = 12_000_000
+const maxEffort = 4_000_000
 
 // improve tries, until neither helps, to open a bundle in place of its rivals, and to close a
 // facility and spend its bytes on others.
@@ -277,12 +281,15 @@ func (p *problem) solve() *solution {
 	bundles := p.bundles()
 	best := newSolution(p)
 	best.greedy(bundles, false)
+	const small = 200
 	other := newSolution(p)
-	if other.greedy(bundles, true); other.total < best.total {
+	if len(bundles) <= small || best.bytes > p.budget*0.9 { // bytes matter only where they run out
+		other.greedy(bundles, true)
+	}
+	if other.total < best.total {
 		best, other = other, best
 	}
 	best.improve(bundles)
-	const small = 200
 	if len(bundles) <= small {
 		if other.improve(bundles); other.total < best.total {
 			return other

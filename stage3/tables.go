@@ -14,7 +14,7 @@ import (
 const TableHorizon = time.Hour
 
 const (
-	cacheBytes = 4 << 20 // of groups, beyond which updating one waits for memory
+	cacheBytes = 64 << 20 // of groups, at which about half the updates wait for memory
 	// edgeFloor is the least that is decoded for the ends of a time range: a row group at each.
 	edgeFloor = 250_000
 )
@@ -48,8 +48,8 @@ func (m *Model) grouping(a *ir.Aggregate, rows float64) float64 {
 		weight += measureWeight(measure)
 	}
 	bytes := m.tableBytes(a)
-	const missPenalty = 1.5
-	return rows*m.Costs.TableRow*weight*(1+missPenalty*bytes/(bytes+4*cacheBytes)) + bytes*min(1, rows/max(1, m.Rows(a.Input)))*m.Costs.SummaryByte
+	const missPenalty, copies = 2, 4 // a byte is cleared, grown, encoded and kept
+	return rows*m.Costs.TableRow*weight*(1+missPenalty*bytes/(bytes+cacheBytes)) + copies*bytes*min(1, rows/max(1, m.Rows(a.Input)))*m.Costs.SummaryByte
 }
 
 // tableBytes returns the memory of an aggregate's result.
@@ -73,7 +73,7 @@ func (m *Model) tableBytes(a *ir.Aggregate) float64 {
 		if family := measure.Sketch.Family; family == ir.DistinctSet || family == ir.HyperLogLog {
 			values = ir.Aggregate{Input: values, Keys: slices.Concat(a.Keys, measure.Args)}.Build()
 		}
-		row += summaries.ExpectedBytes(measure.Sketch, m.Rows(values)/groups)
+		row += summaries.ExpectedEncoding(measure.Sketch, m.Rows(values)/groups)
 	}
 	return groups * row
 }

@@ -44,8 +44,14 @@ func (h *hyperLogLog) add(hash uint64) {
 		}
 		h.spill()
 	}
-	register := &h.registers[hash>>(64-h.precision)]
-	*register = max(*register, byte(bits.LeadingZeros64(hash<<h.precision|1<<(h.precision-1))+1))
+	register, rank := h.register(hash)
+	*register = max(*register, rank)
+}
+
+// register returns the register that a hash's top bits choose, and one more than the zeros that it ends in.
+func (h *hyperLogLog) register(hash uint64) (_ *byte, rank byte) {
+	shift := (64 - h.precision) & 63
+	return &h.registers[hash>>shift], byte(bits.TrailingZeros64(hash|1<<shift) + 1)
 }
 
 func (h *hyperLogLog) spill() {

@@ -107,7 +107,6 @@ var errOtherSketch = errors.New("summaries of different sketches do not merge")
 // ExpectedBytes estimates the memory of a summary that has seen so many values, or for a distinct
 // family so many different ones.
 func ExpectedBytes(s ir.Sketch, values float64) float64 {
-	const usualSpread = 8 // the natural logarithm of the largest value over the smallest
 	switch s.Family {
 	case ir.DDSketch:
 		if values > fewValues {
@@ -125,7 +124,23 @@ func ExpectedBytes(s ir.Sketch, values float64) float64 {
 	}
 }
 
+// ExpectedEncoding is [ExpectedBytes] for the summary's encoding.
+func ExpectedEncoding(s ir.Sketch, values float64) float64 {
+	const header = 20
+	switch {
+	case s.Family == ir.DDSketch && values > fewValues:
+		buckets := usualSpread / (2 * s.Epsilon) * 1.08
+		return 2*header + buckets*max(1, math.Ceil(math.Log2(values/buckets)/7))
+	case s.Family == ir.KLL:
+		return 2*header + 8*min(values, 3*kllWidth(s))
+	case s.Family == ir.HyperLogLog && values > math.Exp2(hllPrecision(s))/16:
+		return header + math.Exp2(hllPrecision(s))
+	}
+	return header + 8*values
+}
+
 const (
+	usualSpread = 8 // the natural logarithm of the largest value over the smallest
 	headerBytes = 48
 	slack       = 1.25 // the room that a growing slice has on average
 )

@@ -87,6 +87,9 @@ func (s *Setting) start(ctx context.Context, w *workload.Workload) (*job, error)
 	lowered := map[string][]ir.Node{} // by text: the lowered plan, then those to choose among
 	for _, q := range w.Queries {
 		if err := j.admit(q, lowered); err != nil {
+			if q.File != "" && q.Line > 0 {
+				err = fmt.Errorf("line %d: %w", q.Line, err)
+			}
 			j.plan.Skipped = append(j.plan.Skipped, Skip{q.File, q.Name, q.Text, err.Error()})
 		}
 	}

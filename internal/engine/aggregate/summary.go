@@ -57,9 +57,7 @@ func (s *summarizer[S]) Add(groups []int32, inputs []*vector.Vector) {
 }
 
 func addNumbers(states []summaries.Quantiles, groups []int32, v *vector.Vector) {
-	for i, x := range vector.Values[float64](v)[:len(groups)] {
-		states[groups[i]].Add(x)
-	}
+	summaries.AddNumbers(states, groups, vector.Values[float64](v))
 }
 
 // addDistinct gives values that SQL calls equal one spelling.
@@ -69,9 +67,7 @@ func addDistinct(states []summaries.Distinct, groups []int32, v *vector.Vector) 
 	}
 	switch v.Kind() {
 	case vector.Ints:
-		for i, x := range vector.Values[int64](v)[:len(groups)] {
-			states[groups[i]].AddWord(uint64(x))
-		}
+		summaries.AddWords(states, groups, vector.Values[int64](v))
 	case vector.Texts:
 		for i, x := range vector.Values[string](v)[:len(groups)] {
 			states[groups[i]].AddText(x)
