@@ -68,6 +68,9 @@ func runCase(t *testing.T, rule Rule, head string) string {
 		"1%": {Kind: ir.RelativeError, Epsilon: 0.01, Delta: 0.01}, "rank 1%": {Kind: ir.RankError, Epsilon: 0.01, Delta: 0.01},
 	}[fields["accuracy"]]
 	x := Explore(lowered, accuracy, opts)
+	if x.Cut != "" {
+		t.Errorf("%s%s", head, x.Cut)
+	}
 	want := outcomeOf(t, lowered)
 	var out strings.Builder
 	for _, c := range x.Candidates {

@@ -7,10 +7,11 @@ import (
 	"github.com/asapd/asapd/ir"
 )
 
-// How many candidates a query may have: without summaries, and in all.
+// The bounds of the search.
 const (
-	maxExact      = 24
+	maxExact      = 24 // candidates without summaries
 	maxCandidates = 64
+	maxVisits     = 200_000 // of nodes: a very large plan gets fewer candidates
 )
 
 // Exploration is all that Pass 1 makes of a query.
@@ -33,7 +34,9 @@ func Explore(root ir.Node, accuracy ir.Guarantee, opts Options) Exploration {
 		all.Add(c)
 	}
 	o.expand(all, []offer{summarize})
-	if exact.Cut() {
+	if o.visits > maxVisits {
+		x.Cut = fmt.Sprintf("the search stopped after %d candidates, because the plan is large", len(all.Candidates()))
+	} else if exact.Cut() {
 		x.Cut = fmt.Sprintf("the search stopped at %d candidates without summaries", maxExact)
 	} else if all.Cut() {
 		x.Cut = fmt.Sprintf("the search stopped at %d candidates", maxCandidates)
@@ -49,24 +52,32 @@ func (o *optimizer) expand(memo *ir.Memo, rules []offer) {
 			if !o.enabled(rule.name) || undoes(rule, from.Rules) {
 				continue
 			}
-			o.begin(rule.name, from.Plan)
-			var plans []ir.Node
-			for _, n := range slices.Backward(o.nodes) {
-				for _, rewrite := range rule.apply(o, n) {
-					if len(plans) <= maxCandidates {
-						plans = append(plans, replaced(from.Plan, n, rewrite))
-						o.observe(plans[len(plans)-1])
-					}
-				}
-			}
 			applied := append(slices.Clip(from.Rules), rule.name)
-			for _, plan := range plans {
+			for _, plan := range o.rewrites(rule, from.Plan) {
+				if o.visits > maxVisits {
+					return
+				}
 				if memo.Add(ir.Candidate{Plan: o.settle(plan, applied), Rules: applied}); memo.Cut() {
 					return
 				}
 			}
 		}
 	}
+}
+
+// rewrites returns the plan with each of a rule's offers, the topmost first.
+func (o *optimizer) rewrites(rule offer, root ir.Node) (plans []ir.Node) {
+	o.begin(rule.name, root)
+	for _, n := range slices.Backward(o.nodes) {
+		if len(plans) > maxCandidates {
+			break
+		}
+		for _, rewrite := range rule.apply(o, n) {
+			plans = append(plans, replaced(root, n, rewrite))
+			o.observe(plans[len(plans)-1])
+		}
+	}
+	return plans
 }
 
 // undoes reports whether a rule would work against those that made a candidate.

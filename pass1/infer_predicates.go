@@ -6,6 +6,10 @@ import (
 	"github.com/asapd/asapd/ir"
 )
 
+// maxFacts bounds what is known of one node, and what is inferred for it. Without a bound, a chain of
+// joins would give every input the predicates of all the others.
+const maxFacts = 16
+
 // inferPredicates filters one side of a join by what is known of the other side's keys.
 //
 //	Join(l.k = r.k, Scan l where k = 1, Scan r)  =>  Join(l.k = r.k, Scan l where k = 1, Filter(k = 1, Scan r))
@@ -22,6 +26,9 @@ func inferPredicates(o *optimizer, root ir.Node) ir.Node {
 		sides, changed := slices.Clone(j.Inputs()), false
 		for from, source := range j.Inputs() {
 			to := j.Inputs()[1-from]
+			if len(known.of(source)) == 0 || len(known.of(to)) == maxFacts {
+				continue
+			}
 			_, news := partition(o.across(j, from, known.of(source)), func(e ir.Expr) bool { return implied(e, known.of(to)) })
 			if len(news) > 0 && fence(j) != "" {
 				o.decline("the join can fail on the rows that it would drop", news[0], to)
@@ -48,7 +55,7 @@ func (o *optimizer) across(j *ir.Join, from int, predicates []ir.Expr) (inferred
 			sides[left], sides[right] = append(sides[left], k.Left), append(sides[right], k.Right)
 		}
 	}
-	for _, p := range predicates {
+	for _, p := range predicates[:min(len(predicates), maxFacts)] {
 		overKeys, ok := ir.InTermsOf(p, sides[from])
 		if !ok || len(overKeys.Columns()) == 0 || tellsApart(overKeys) {
 			continue
@@ -67,11 +74,10 @@ type facts struct {
 }
 
 func (f facts) of(n ir.Node) []ir.Expr {
-	const most = 64
 	found, ok := f.known[n.ID()]
 	if !ok {
 		found = ir.Conjuncts(ir.AllOf(f.find(n)...))
-		found = slices.Clip(found[:min(len(found), most)])
+		found = slices.Clip(found[:min(len(found), maxFacts)])
 		f.known[n.ID()] = found
 	}
 	return found
@@ -79,7 +85,7 @@ func (f facts) of(n ir.Node) []ir.Expr {
 
 // stated returns the conjuncts that are about one column. Copies of others could multiply without end.
 func (f facts) stated(condition ir.Expr) []ir.Expr {
-	found, _ := partition(ir.Conjuncts(condition), func(e ir.Expr) bool { return len(e.Columns()) == 1 && f.free(e) })
+	found, _ := partition(ir.Conjuncts(condition), func(e ir.Expr) bool { return len(e.Columns()) == 1 && f.free(e) && !isLargeList(e) })
 	return found
 }
 

@@ -23,7 +23,7 @@ func joinLargeInLists(o *optimizer, n ir.Node) ir.Node {
 		condition = n.Where
 	}
 	conjuncts := ir.Conjuncts(condition)
-	at := slices.IndexFunc(conjuncts, func(e ir.Expr) bool { _, values := listed(e); return len(values) >= largeInList })
+	at := slices.IndexFunc(conjuncts, isLargeList)
 	if at < 0 || onGrid(n) || isMetric(n) {
 		return n
 	}
@@ -51,6 +51,13 @@ func joinLargeInLists(o *optimizer, n ir.Node) ir.Node {
 	}
 	on := ir.Predicate(ir.Eq, subject, ir.NewRef(len(input.Schema()), subject.Type()))
 	return ir.Select(ir.Join{Kind: ir.SemiJoin, Left: input, Right: list.Build(), On: on}.Build(), columns...)
+}
+
+// isLargeList reports whether this rule takes e. No rule may infer such a predicate: once it is a join,
+// nothing tells that it is there, and it would be inferred again without end.
+func isLargeList(e ir.Expr) bool {
+	_, values := listed(e)
+	return len(values) >= largeInList
 }
 
 // isOrdered reports whether a node's rows are in an order that was asked for.

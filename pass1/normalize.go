@@ -10,8 +10,10 @@ import (
 // Options are what a caller may set.
 type Options struct {
 	// Fold evaluates an expression that reads no column. One that it fails on is left as it is.
-	Fold     func(ir.Expr) (ir.Value, error)
-	Disabled []string // names of rules
+	Fold func(ir.Expr) (ir.Value, error)
+	// CheckSketch, if set, says why a summary cannot be built.
+	CheckSketch func(ir.Sketch) error
+	Disabled    []string // names of rules
 	// Explain records the refusals, whose reasons take time to spell.
 	Explain bool
 	// Observe, if set, sees the plan after each rule that changed it.

@@ -99,7 +99,9 @@ func (o *optimizer) sendArms(e ir.Expr, width, end int, send func(ir.Expr)) {
 		}
 		if !has(arms, ir.True) {
 			for _, conjunct := range ir.Conjuncts(o.simplify(o.factor(ir.AnyOf(arms...)))) {
-				send(conjunct)
+				if !isLargeList(conjunct) {
+					send(conjunct)
+				}
 			}
 		}
 	}

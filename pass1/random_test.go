@@ -200,11 +200,22 @@ func TestManyJoinsAreOrderedGreedily(t *testing.T) {
 	checkEquivalence(t, rand.New(rand.NewPCG(1, 2)), text, lowered)
 }
 
+func TestInferenceSettlesInALongChain(t *testing.T) {
+	var selectors []string
+	for i := range 100 {
+		selectors = append(selectors, fmt.Sprintf(`sum by (service) (service_info{service!="svc-%d"})`, i+1))
+	}
+	lowered := lower(t, "", strings.Join(selectors, " and on (service) "))
+	x := Normalize(lowered, checked(t, lowered))
+	if err := outcomeOf(t, lowered).differ(outcomeOf(t, x.Plan)); err != nil || x.Cut != "" {
+		t.Error(err, x.Cut)
+	}
+}
+
 func TestMemoIsBounded(t *testing.T) {
 	var totals []string
 	for i := range 12 {
-		totals = append(totals, fmt.Sprintf("SELECT k, max(y) FROM t GROUP BY k, x HAVING x = %d AND max(y) > %[1]d AND min(y) > %[1]d", i))
-		totals[i] = strings.ReplaceAll(totals[i], "FROM t", fmt.Sprintf("FROM t WHERE y <> %d", i))
+		totals = append(totals, fmt.Sprintf("SELECT k, max(y + %d) FROM t GROUP BY k, x HAVING x = 1", i))
 	}
 	lowered := lower(t, strings.Join(totals, " UNION ALL "), "")
 	if x := Explore(lowered, ir.Guarantee{}, checked(t, lowered)); len(x.Candidates) != maxExact || x.Cut == "" {

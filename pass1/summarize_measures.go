@@ -25,9 +25,19 @@ func summarizeMeasures(o *optimizer, n ir.Node) (out []ir.Node) {
 				a.Measures, columns = append(a.Measures, m), append(columns, ir.NewRef(at, m.Type))
 			}
 		}
-		if served {
-			out = append(out, ir.Select(a.Build(), append(columns, n.Schema().Refs()[len(columns):]...)...))
+		if !served {
+			continue
 		}
+		if o.CheckSketch != nil {
+			if err := o.CheckSketch(sketch); err != nil {
+				o.decline(reason(err.Error()), nil, n)
+				continue
+			}
+		}
+		if len(a.Sets) > 0 {
+			columns = append(columns, n.Schema().Ref(len(columns)))
+		}
+		out = append(out, ir.Select(a.Build(), columns...))
 	}
 	return out
 }

@@ -54,12 +54,16 @@ func Run(ctx context.Context, dataDir string, out io.Writer) error {
 			return fmt.Errorf("%s: %w", q.name, err)
 		}
 	}
-	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
-	s.print(w)
-	if err := s.printWorth(ctx, w); err != nil {
+	var report strings.Builder
+	s.print(&report)
+	if err := s.printWorth(ctx, &report); err != nil {
 		return err
 	}
-	if err := s.printPlanning(w); err != nil {
+	if err := s.printPlanning(&report); err != nil {
+		return err
+	}
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
+	if _, err := io.WriteString(w, report.String()); err != nil {
 		return err
 	}
 	return w.Flush()
@@ -167,7 +171,7 @@ func (s *suite) total() *query {
 	return total
 }
 
-func (s *suite) print(w io.Writer) {
+func (s *suite) print(w *strings.Builder) {
 	fmt.Fprintf(w, "TPC-H over Parquet, %d threads, best of %d, in ms\nquery\tplain\tby hand\tratio\tDuckDB\tratio\t\n", runtime.GOMAXPROCS(0), repeats)
 	for _, q := range append(slices.Clip(s.queries), s.total()) {
 		fmt.Fprintf(w, "%s\t%.0f\t%.0f\t%.2f\t%.0f\t%.2f\t\n", q.name, ms(q.ours), ms(q.theHands), ms(q.ours)/ms(q.theHands), ms(q.duckDBs), ms(q.ours)/ms(q.duckDBs))
@@ -175,7 +179,7 @@ func (s *suite) print(w io.Writer) {
 }
 
 // printWorth switches off each pass in turn. Only the plans that this changes run again, once each.
-func (s *suite) printWorth(ctx context.Context, w io.Writer) error {
+func (s *suite) printWorth(ctx context.Context, w *strings.Builder) error {
 	fmt.Fprint(w, "\nswitched off\tplans changed\ttotal\tratio\t\n")
 	for _, rule := range pass1.Rules() {
 		if rule.Candidate {
@@ -203,7 +207,7 @@ func (s *suite) printWorth(ctx context.Context, w io.Writer) error {
 	return nil
 }
 
-func (s *suite) printPlanning(w io.Writer) error {
+func (s *suite) printPlanning(w *strings.Builder) error {
 	const depth = 40
 	var text strings.Builder
 	text.WriteString("WITH c0 AS (SELECT n_nationkey AS k, n_regionkey AS v FROM nation)")

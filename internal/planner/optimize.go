@@ -12,6 +12,7 @@ import (
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/pass1"
 	"github.com/asapd/asapd/stage3"
+	"github.com/asapd/asapd/summaries"
 )
 
 // Disable switches rules of Pass 1 off.
@@ -38,7 +39,7 @@ func rulesWhere(f func(pass1.Rule) bool) (names []string) {
 var wideningRules = rulesWhere(func(r pass1.Rule) bool { return r.Widens })
 
 func (s *Setting) pass1Options(alsoOff ...string) pass1.Options {
-	return pass1.Options{Fold: kernel.Evaluate, Disabled: slices.Concat(s.disabled, alsoOff)}
+	return pass1.Options{Fold: kernel.Evaluate, CheckSketch: summaries.Check, Disabled: slices.Concat(s.disabled, alsoOff)}
 }
 
 // plansFor returns the equal plans among which Stage 3 chooses. For PromQL the lowered one is first,

@@ -35,6 +35,7 @@ func TestChoose(t *testing.T) {
 		{text: having, off: "Nothing", want: "there is no rule"},
 		{text: quantile, want: "percentile_cont"},
 		{text: quantile, accuracy: onePercent, id: "c2", want: "ddsketch"},
+		{text: quantile, accuracy: ir.Guarantee{Kind: ir.RelativeError, Epsilon: 1e-15}, id: "c2", want: "there is no candidate"},
 		{text: "SELECT k FROM t GROUP BY k HAVING count(DISTINCT y) > 5", accuracy: onePercent, want: "count(distinct y)"},
 	} {
 		q, err := sql.Lower(c.text, sql.Options{Catalog: oneTable{}})

@@ -3,7 +3,6 @@ package sqltest
 import (
 	"cmp"
 	"fmt"
-	"hash/fnv"
 	"math/rand/v2"
 
 	"github.com/asapd/asapd/internal/engine/kernel"
@@ -26,9 +25,7 @@ func addOptimized(plans map[string]ir.Node, root ir.Node) (err error) {
 	if again := pass1.Normalize(x.Plan, opts); again.Plan.ID() != x.Plan.ID() || again.Cut != "" {
 		err = cmp.Or(err, fmt.Errorf("optimizing twice changes the plan, by %v:\n%s\n%s", again.Applied, ir.Format(x.Plan), ir.Format(again.Plan)))
 	}
-	seed := fnv.New64a()
-	fmt.Fprint(seed, root.ID())
-	r := rand.New(rand.NewPCG(seed.Sum64(), 0))
+	r := rand.New(rand.NewChaCha8([32]byte([]byte(root.ID().String()))))
 	for _, rule := range pass1.Rules() {
 		if r.IntN(2) == 0 {
 			opts.Disabled = append(opts.Disabled, rule.Name)
