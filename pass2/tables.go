@@ -14,6 +14,7 @@ import (
 type consumer struct {
 	coverage.Grouping
 	summaries []ir.ID // what it summarizes, whatever the bound, sorted
+	raising   []ir.ID // the arguments of its measures that can fail on a value, likewise
 }
 
 // relation is the SQL aggregates over one base.
@@ -33,12 +34,25 @@ func (p *proposer) visitTables(root ir.Node, accuracy ir.Guarantee) {
 		scan, isScan := n.(*ir.Scan)
 		overFiles[n.ID()] = isScan && !scan.Table.Metric ||
 			len(n.Inputs()) > 0 && !slices.ContainsFunc(n.Inputs(), func(in ir.Node) bool { return !overFiles[in.ID()] })
+		var having []ir.Expr
+		if f, ok := n.(*ir.Filter); ok {
+			n, having = f.Input, ir.Conjuncts(f.Predicate)
+		}
 		a, ok := n.(*ir.Aggregate)
 		if !ok || !overFiles[n.ID()] || slices.ContainsFunc(a.Measures, func(m ir.Measure) bool { return m.Fn.Positional || m.Type.Kind == ir.Summary }) {
 			return
 		}
 		g, ok := p.splitter.Grouping(a)
 		if !ok || len(g.Input.After) > 0 || g.Input.Base.Traits().Has(ir.Parametric) {
+			return
+		}
+		if having != nil { // a consumer's own predicate goes below only in a copy, which is not shared
+			for _, c := range having {
+				if len(c.Columns()) > 0 && c.Columns().Within(0, len(g.Keys)) && !c.Traits().Has(ir.Raises|ir.Parametric) {
+					g.Input.Where = append(slices.Clip(g.Input.Where), ir.Substitute(c, g.Keys))
+				}
+			}
+			p.proposeTable(&g, shareIdentical)
 			return
 		}
 		p.proposeTable(&g, shareIdentical)
@@ -71,12 +85,18 @@ func (r *relation) enlist(g coverage.Grouping, accuracy ir.Guarantee) {
 			return
 		}
 		c.Measures = append(c.Measures, parts...)
+		for _, e := range m.Exprs() {
+			if e.Traits().Has(ir.Raises) {
+				c.raising = append(c.raising, e.ID())
+			}
+		}
 		if parts[0].Fn == ir.Summarize {
 			c.summaries = append(c.summaries, subject(parts[0]))
 		}
 	}
 	slices.SortFunc(c.summaries, ir.ID.Compare)
-	c.summaries = slices.Compact(c.summaries)
+	slices.SortFunc(c.raising, ir.ID.Compare)
+	c.summaries, c.raising = slices.Compact(c.summaries), slices.Compact(c.raising)
 	if id := c.Node().ID(); !r.known[id] {
 		r.known[id], r.consumers = true, append(r.consumers, c)
 	}
@@ -147,7 +167,11 @@ func (p *proposer) shareRelation(r *relation) {
 	for _, c := range r.consumers {
 		p.shareTable(r, []*consumer{c})
 	}
-	seen := map[string]bool{}
+	type group struct {
+		first *consumer
+		size  int
+	}
+	seen := map[group]bool{}
 	for _, likeness := range []func(*consumer) string{
 		func(c *consumer) string {
 			var bounds []ir.Sketch
@@ -164,8 +188,9 @@ func (p *proposer) shareRelation(r *relation) {
 		},
 		func(*consumer) string { return "" },
 	} {
-		for _, alike := range groupsBy(r.consumers, likeness) {
-			if key := fmt.Sprintf("%p %d", alike[0], len(alike)); !seen[key] && len(alike) > 1 {
+		// A measure that fails takes its state with it, so only those who ask for it run that risk.
+		for _, alike := range groupsBy(r.consumers, func(c *consumer) string { return likeness(c) + fmt.Sprint(c.raising) }) {
+			if key := (group{alike[0], len(alike)}); !seen[key] && len(alike) > 1 {
 				seen[key] = true
 				p.shareByKeys(r, alike)
 			}

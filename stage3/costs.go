@@ -101,6 +101,12 @@ func (m *Model) Upstream(root ir.Node, g coverage.Grid) float64 {
 	return m.Costs.UpstreamRequest + m.upstreamWork(root, g) + m.Rows(root)*points(g)*m.Costs.UpstreamOutput
 }
 
+// Fetch is Upstream for a vector that is read here, rather than passed on.
+func (m *Model) Fetch(root ir.Node, g coverage.Grid) float64 {
+	const parsing = 2 // times what sending takes
+	return m.Upstream(root, g) + parsing*m.Rows(root)*points(g)*m.Costs.UpstreamOutput
+}
+
 func (m *Model) upstreamWork(n ir.Node, g coverage.Grid) (cost float64) {
 	c, rows := &m.Costs, m.inputRows(n)
 	if s, ok := n.(*ir.Sample); ok {

@@ -248,8 +248,7 @@ func (b *builder) goalOf(root, n ir.Node, key goalKey) *goal {
 		g.ways = append(g.ways, way{parts: []*goal{b.goalOf(root, other, key)}})
 	}
 	if n.ID() != root.ID() && Forwardable(n) {
-		const parsing = 2 // what comes back has to be read, as well as sent
-		g.ways = append(g.ways, way{cost: b.model.Upstream(n, key.grid) + parsing*b.model.Rows(n)*points(key.grid)*b.model.Costs.UpstreamOutput})
+		g.ways = append(g.ways, way{cost: b.model.Fetch(n, key.grid)})
 	}
 	if scan, ok := n.(*ir.Scan); !(ok && scan.Table.Metric) && !isOpaque(n) {
 		here := way{cost: b.model.operator(n, key.grid)}

@@ -135,7 +135,30 @@ func (p *problem) bundles() (all [][]int) {
 			add(used(d.goal))
 		}
 	}
+	for i, f := range p.facilities {
+		if f.state == nil && len(f.users) > 1 {
+			add(p.fedBy(i))
+		}
+	}
 	return all
+}
+
+// fedBy returns what a feed's users would build if it were free. None of them may pay for it alone.
+func (p *problem) fedBy(feed int) (bundle []int) {
+	for _, user := range p.facilities[feed].users {
+		d := p.demands[user]
+		p.cost(d.goal, func(f int) float64 {
+			if slices.Contains(p.facilities[feed].closure, f) {
+				return 0
+			}
+			return p.facilities[f].upkeep / d.frequency
+		})
+		if uses := used(d.goal); slices.Contains(uses, feed) {
+			bundle = append(bundle, uses...)
+		}
+	}
+	slices.Sort(bundle)
+	return slices.Compact(bundle)
 }
 
 type offer struct {
@@ -292,8 +315,9 @@ func (p *problem) solve() *solution {
 	best.improve(bundles)
 	if len(bundles) <= small {
 		if other.improve(bundles); other.total < best.total {
-			return other
+			best = other
 		}
+		return p.exact(best)
 	}
 	return best
 }

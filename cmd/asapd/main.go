@@ -14,12 +14,13 @@ import (
 )
 
 type commands struct {
-	Demo    demoCommand    `cmd:"" help:"Show the speed-up on generated data, with no server, file or network."`
-	Serve   serveCommand   `cmd:"" help:"Stand in front of a Prometheus and answer its dashboards from states."`
-	Plan    planCommand    `cmd:"" help:"Choose the states for a workload, and say what they gain."`
-	Explain explainCommand `cmd:"" help:"Show what each stage makes of some queries."`
-	Query   queryCommand   `cmd:"" help:"Run one query on the engine."`
-	Run     runCommand     `cmd:"" help:"Answer each query of a workload once, through shared states, into files."`
+	Demo      demoCommand      `cmd:"" help:"Show the speed-up on generated data, with no server, file or network."`
+	Serve     serveCommand     `cmd:"" help:"Stand in front of a Prometheus and answer its dashboards from states."`
+	Plan      planCommand      `cmd:"" help:"Choose the states for a workload, and say what they gain."`
+	Explain   explainCommand   `cmd:"" help:"Show what each stage makes of some queries."`
+	Query     queryCommand     `cmd:"" help:"Run one query on the engine."`
+	Run       runCommand       `cmd:"" help:"Answer each query of a workload once, through shared states, into files."`
+	Calibrate calibrateCommand `cmd:"" help:"Fit the planner's cost constants to this machine and an upstream."`
 }
 
 // process is what a command runs in.

@@ -119,6 +119,7 @@ func (j *Job) answer(ctx context.Context, q workload.Query, file string, out io.
 	rows := report.NewRows(out, "csv", lowered.Names, lowered.Root.Schema())
 	route, err := j.tables.Answer(ctx, lowered.Root, rows.Write)
 	if err != nil {
+		record.Source, record.States, record.Output, record.Reason = planner.FromScan, []string{}, "", err.Error()
 		return err
 	}
 	if route.Source != record.Source {

@@ -98,8 +98,8 @@ func (s *Setting) start(ctx context.Context, w *workload.Workload) (*job, error)
 	for i, a := range j.asks {
 		past, roots[i] = max(past, min(a.Grid.Range, 6*time.Hour)), a.Plans[0]
 	}
-	census, err := s.newCensus(ctx, roots, past)
-	if err != nil {
+	var err error
+	if j.model, err = s.Model(ctx, roots, past); err != nil {
 		return nil, err
 	}
 	if s.Series == nil && slices.ContainsFunc(roots, isPromQL) {
@@ -107,11 +107,20 @@ func (s *Setting) start(ctx context.Context, w *workload.Workload) (*job, error)
 			"There is no upstream to ask, so each metric is taken to have %d series and each label %d values.", ir.DefaultSeries, ir.DefaultLabelValues))
 	}
 	timing := TimingOf(w, s.Profile)
-	j.model = &stage3.Model{
-		Costs: cmp.Or(s.Costs, stage3.DefaultCosts), Rows: census.rows, ScrapeInterval: s.Profile.ScrapeInterval,
-		Lookback: s.Profile.Semantics.Lookback, Cycle: timing.Cycle(), Unsealed: timing.Unsealed(),
-	}
+	j.model.Cycle, j.model.Unsealed = timing.Cycle(), timing.Unsealed()
 	return j, nil
+}
+
+// Model returns the cost model for some plans, with their series counted over the recent past. The
+// caller sets how states are fed.
+func (s *Setting) Model(ctx context.Context, roots []ir.Node, past time.Duration) (*stage3.Model, error) {
+	census, err := s.newCensus(ctx, roots, past)
+	if err != nil {
+		return nil, err
+	}
+	return &stage3.Model{
+		Costs: cmp.Or(s.Costs, stage3.DefaultCosts), Rows: census.rows, ScrapeInterval: s.Profile.ScrapeInterval, Lookback: s.Profile.Semantics.Lookback,
+	}, nil
 }
 
 func isPromQL(root ir.Node) bool { return root.Traits().Has(ir.OnGrid) }

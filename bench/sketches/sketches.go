@@ -1,0 +1,135 @@
+package sketches
+
+import (
+	"cmp"
+	"context"
+	"encoding/binary"
+	"fmt"
+	"io"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"text/tabwriter"
+	"time"
+
+	"github.com/DataDog/sketches-go/ddsketch"
+	"github.com/apache/datasketches-go/common"
+	"github.com/apache/datasketches-go/kll"
+	"github.com/axiomhq/hyperloglog"
+
+	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/summaries"
+)
+
+const (
+	values         = 2_000_000
+	epsilon, delta = 0.01, 0.01
+)
+
+// contender is one sketch, to be given the values one at a time.
+type contender struct {
+	name   string
+	add    func(x float64)
+	encode func() ([]byte, error)
+	off    func() (float64, error) // its error, of the kind that it bounds
+}
+
+// Run prints a table. All the sketches are sized for 1%, and see the same log-normal values.
+func Run(ctx context.Context, _ string, out io.Writer) error {
+	r, data := rand.New(rand.NewPCG(1, 1)), make([]float64, values)
+	for i := range data {
+		data[i] = math.Exp(2 * r.NormFloat64())
+	}
+	sorted := slices.Sorted(slices.Values(data))
+	ours, ourErr := ourContenders(sorted)
+	theirs, theirErr := libraries(sorted)
+	if err := cmp.Or(ourErr, theirErr); err != nil {
+		return err
+	}
+	table := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
+	fmt.Fprintf(table, "sketch of %d M values\tns a value\tencoded bytes\tworst error\n", values/1_000_000)
+	for i := range ours {
+		for _, c := range []contender{ours[i], theirs[i]} {
+			start := time.Now()
+			for _, x := range data {
+				c.add(x)
+			}
+			took := time.Since(start)
+			encoded, encodeErr := c.encode()
+			off, err := c.off()
+			if err := cmp.Or(encodeErr, err, ctx.Err()); err != nil {
+				return fmt.Errorf("%s: %w", c.name, err)
+			}
+			fmt.Fprintf(table, "%s\t%.1f\t%d\t%.2f%%\n", c.name, float64(took.Nanoseconds())/values, len(encoded), 100*off)
+		}
+	}
+	return table.Flush()
+}
+
+// worst returns the largest error of the percentiles, in value or in rank.
+func worst(sorted []float64, byRank bool, quantile func(float64) (float64, error)) func() (float64, error) {
+	return func() (most float64, err error) {
+		for p := 1; p < 100; p++ {
+			fraction := float64(p) / 100
+			got, err := quantile(fraction)
+			if err != nil {
+				return 0, err
+			}
+			off := got/sorted[int(fraction*float64(len(sorted)-1))] - 1
+			if rank, _ := slices.BinarySearch(sorted, got); byRank {
+				off = float64(rank)/float64(len(sorted)) - fraction
+			}
+			most = max(most, math.Abs(off))
+		}
+		return most, nil
+	}
+}
+
+func countError(sorted []float64, estimate func() float64) func() (float64, error) {
+	return func() (float64, error) {
+		return math.Abs(estimate()/float64(len(slices.Compact(slices.Clone(sorted)))) - 1), nil
+	}
+}
+
+func ourContenders(sorted []float64) (all []contender, err error) {
+	for _, sketch := range []ir.Sketch{
+		{Family: ir.DDSketch, Epsilon: epsilon}, {Family: ir.KLL, Epsilon: epsilon, Delta: delta}, {Family: ir.HyperLogLog, Epsilon: epsilon, Delta: delta},
+	} {
+		s, err := summaries.New(sketch)
+		if err != nil {
+			return nil, err
+		}
+		c := contender{name: string(sketch.Family) + ", asapd", encode: func() ([]byte, error) { return s.AppendBinary(nil) }}
+		switch s := s.(type) {
+		case summaries.Quantiles:
+			c.add, c.off = s.Add, worst(sorted, sketch.Family == ir.KLL, func(f float64) (float64, error) { return s.Quantile(f, summaries.Discrete) })
+		case summaries.Distinct:
+			c.add, c.off = func(x float64) { s.AddWord(math.Float64bits(x)) }, countError(sorted, func() float64 { return float64(s.Estimate()) })
+		}
+		all = append(all, c)
+	}
+	return all, nil
+}
+
+func libraries(sorted []float64) ([]contender, error) {
+	const width, smallestLevel, precision = 270, 8, 17 // DataSketches' own sizing for 1% at 99%; our registers
+	dd, ddErr := ddsketch.NewDefaultDDSketch(epsilon)
+	ranks, kllErr := kll.NewKllItemsSketch[float64](width, smallestLevel, common.ItemSketchDoubleComparator(false), common.ItemSketchDoubleSerDe{})
+	hll, hllErr := hyperloglog.NewSketch(precision, true)
+	word := make([]byte, 8)
+	return []contender{
+		{
+			"ddsketch, DataDog/sketches-go", func(x float64) { _ = dd.Add(x) }, // it refuses only NaN and infinities
+			func() (b []byte, _ error) { dd.Encode(&b, false); return b, nil },
+			worst(sorted, false, func(f float64) (float64, error) { return dd.GetValueAtQuantile(f) }),
+		},
+		{
+			"kll, apache/datasketches-go", func(x float64) { ranks.Update(x) }, func() ([]byte, error) { return ranks.ToSlice() },
+			worst(sorted, true, func(f float64) (float64, error) { return ranks.GetQuantile(f, true) }),
+		},
+		{
+			"hyperloglog, axiomhq/hyperloglog", func(x float64) { hll.Insert(binary.LittleEndian.AppendUint64(word[:0], math.Float64bits(x))) },
+			func() ([]byte, error) { return hll.MarshalBinary() }, countError(sorted, func() float64 { return float64(hll.Estimate()) }),
+		},
+	}, cmp.Or(ddErr, kllErr, hllErr)
+}
