@@ -178,7 +178,20 @@ func (s *suite) print(w *strings.Builder) {
 	}
 }
 
-// printWorth switches off each pass in turn. Only the plans that this changes run again, once each.
+// best returns a plan's best time. A slow one runs fewer times, since noise matters less there.
+func (s *suite) best(ctx context.Context, plan ir.Node) (time.Duration, error) {
+	var times []time.Duration
+	for spent := time.Duration(0); len(times) < repeats && spent < time.Second; {
+		_, took, err := s.run(ctx, plan)
+		if err != nil {
+			return 0, err
+		}
+		times, spent = append(times, took), spent+took
+	}
+	return slices.Min(times), nil
+}
+
+// printWorth switches off each pass in turn. Only the plans that this changes run again.
 func (s *suite) printWorth(ctx context.Context, w *strings.Builder) error {
 	fmt.Fprint(w, "\nswitched off\tplans changed\ttotal\tratio\t\n")
 	for _, rule := range pass1.Rules() {
@@ -194,7 +207,7 @@ func (s *suite) printWorth(ctx context.Context, w *strings.Builder) error {
 			took := q.ours
 			plan, err := setting.Choose(q.lowered, ir.Guarantee{}, "")
 			if err == nil && plan.ID() != q.plain.ID() {
-				_, took, err = s.run(ctx, plan)
+				took, err = s.best(ctx, plan)
 				changed++
 			}
 			if err != nil {

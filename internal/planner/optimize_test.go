@@ -42,7 +42,8 @@ func TestChoose(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		s, got := &Setting{}, ""
+		var s Setting
+		var got string
 		if err := s.Disable(strings.Fields(c.off)); err != nil {
 			got = err.Error()
 		} else if plan, err := s.Choose(q.Root, c.accuracy, c.id); err != nil {
