@@ -16,6 +16,7 @@ type definition struct {
 	grouping *Grouping
 	keys     []ir.Expr     // over the input's base; a constant for a column that is no key
 	measures []*ir.Measure // nil for a column that is no measure
+	reads    ir.Columns    // of the input's base, by its keys and measures
 	allKeys  bool          // no key was projected away, so a row is a group
 }
 
@@ -42,6 +43,10 @@ func (s *Splitter) define(def ir.Node) *definition {
 		} else if ref, ok := c.(*ir.Ref); ok {
 			d.measures[i] = &g.Measures[ref.Index-len(g.Keys)]
 		}
+	}
+	d.reads = ir.ColumnsOf(g.Keys...)
+	for _, m := range g.Measures {
+		d.reads = d.reads.Union(ir.ColumnsOf(m.Args...))
 	}
 	d.allKeys = allInTermsOf(g.Keys, d.keys) != nil || len(g.Keys) == 0
 	return d
@@ -87,7 +92,7 @@ func (d *definition) slice(f *Form, read ir.Node) ir.Node {
 
 // rollUp answers an aggregate over the same input from the state's groups.
 func (d *definition) rollUp(g *Grouping, read ir.Node) ir.Node {
-	if ir.TraitsOf(g.Keys...).Has(ir.Raises) && allInTermsOf(g.Keys, d.grouping.Keys) == nil {
+	if !d.mayHold(g) || ir.TraitsOf(g.Keys...).Has(ir.Raises) && allInTermsOf(g.Keys, d.grouping.Keys) == nil {
 		return nil
 	}
 	conditions, ok := residue(&g.Input, &d.grouping.Input, d.keys)
@@ -117,6 +122,17 @@ func (d *definition) rollUp(g *Grouping, read ir.Node) ir.Node {
 	}
 	groups := ir.Aggregate{Input: input, Keys: r.keys, Measures: r.rolled}.Build()
 	return ir.Select(groups, slices.Concat(groups.Schema().Refs()[:len(r.keys)], results)...)
+}
+
+// mayHold is a quick test that most states fail: whether it reads every column that a query groups
+// by or measures. Over a join, one column may stand for another.
+func (d *definition) mayHold(g *Grouping) bool {
+	has := func(exprs []ir.Expr) bool {
+		return !slices.ContainsFunc(exprs, func(e ir.Expr) bool {
+			return slices.ContainsFunc(e.Columns(), func(c int) bool { return !d.reads.Has(c) })
+		})
+	}
+	return len(g.Input.equal) > 0 || has(g.Keys) && !slices.ContainsFunc(g.Measures, func(m ir.Measure) bool { return !has(m.Args) })
 }
 
 // key rewrites a query's key over the stored ones.

@@ -202,6 +202,9 @@ func wholePanes(fn *ir.Function, limit ir.Expr, width time.Duration) (_ *ir.Func
 // composed answers an aggregate from the whole panes of its time range, and from the raw rows at the
 // range's ends, which are aggregated as the state's own were.
 func (d *definition) composed(g *Grouping, read ir.Node) ir.Node {
+	if !d.mayHold(g) {
+		return nil
+	}
 	width, pane := d.grouping.PaneWidth()
 	if _, plain := d.node.(*ir.Aggregate); width == 0 || !plain || len(g.Input.After) > 0 {
 		return nil

@@ -68,6 +68,9 @@ func (s Selection) implies(condition ir.Expr, splits int) bool {
 	if ir.IsTrue(condition) || !condition.Traits().Has(ir.Volatile) && slices.ContainsFunc(s, func(c ir.Expr) bool { return c.ID() == condition.ID() }) {
 		return true
 	}
+	if len(s) == 0 && len(condition.Columns()) > 0 {
+		return false // only a tautology would be true, which is not worth the search
+	}
 	if goal, ok := sideOf(condition); ok && s.confines(goal.subject, everything.minus(goal.yes)) {
 		return true
 	}
@@ -108,6 +111,9 @@ func (s Selection) isEmpty() bool {
 func (s Selection) allowed(subject ir.Expr) valueSet {
 	set := everything
 	for _, c := range s {
+		if !slices.Equal(c.Columns(), subject.Columns()) {
+			continue
+		}
 		if side, ok := sideOf(c); ok && side.subject.ID() == subject.ID() {
 			set = set.and(side.yes)
 		}

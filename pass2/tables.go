@@ -313,7 +313,10 @@ func (p *proposer) shareTable(r *relation, consumers []*consumer) {
 			filtered = filtered || slices.ContainsFunc(c.Measures, func(m ir.Measure) bool { return m.Filter != nil })
 		}
 		// Only what every consumer applies goes below the aggregate.
-		union := slices.DeleteFunc(coverage.Union(selections...), func(c ir.Expr) bool { return c.Traits().Has(ir.Parametric) })
+		union := slices.DeleteFunc(coverage.Union(selections...), func(c ir.Expr) bool {
+			const mostArms = 3 // a longer disjunction costs more to test than it saves
+			return c.Traits().Has(ir.Parametric) || len(ir.Disjuncts(c)) > mostArms && !slices.Contains(selections[0], c)
+		})
 		choices := []coverage.Selection{union}
 		if n := len(union); n > 0 { // without the last, which is the disjunction if there is one, other values are served too
 			choices = append(choices, union[:n-1])

@@ -55,7 +55,7 @@ func TestRun(t *testing.T) {
 		{Name: "total", Language: workload.SQL, Text: "SELECT sum(v) FROM t WHERE k = 'b'"},
 		{Name: "all", Language: workload.SQL, Text: "SELECT count(v) FROM t"},
 		{Name: "range", Language: workload.PromQL, Text: "sum(m)", Every: time.Second, Range: 10 * time.Minute, Step: time.Minute},
-		{Name: "instant", Language: workload.PromQL, Text: "count(m)", Every: 1000 * time.Hour},
+		{Name: "instant", Language: workload.PromQL, Text: "count(other) or vector(50)", Every: 1000 * time.Hour},
 	}}
 	client, profile := constantSeries(t)
 	db := database.New(t.Context(), database.Config{Tables: w.Tables, Upstream: client, Profile: profile})

@@ -56,8 +56,9 @@ func (s *Setting) candidates(ctx context.Context, w *workload.Workload) ([]State
 	if err != nil {
 		return nil, err
 	}
-	all := []State{}
-	for _, spec := range j.propose(j.queries()) {
+	all, proposed := []State{}, j.propose(j.queries())
+	j.withdraw(proposed)
+	for _, spec := range slices.DeleteFunc(proposed, j.unwritable) {
 		state := j.sized(spec)
 		if err := j.bind(&state); err != nil {
 			return nil, err
@@ -197,9 +198,7 @@ func (j *job) propose(queries []stage3.Query) []*coverage.State {
 	for i, q := range queries {
 		shared[i] = pass2.Query{Plans: q.Plans, Grid: q.Grid, Accuracy: q.Accuracy}
 	}
-	all := slices.DeleteFunc(pass2.Propose(j.splitter, shared, j.model.Lookback), func(s *coverage.State) bool {
-		return s.Kind != coverage.Table && j.whyNoPromQLStates() != "" || j.described(s).Definition == ""
-	})
+	all := slices.DeleteFunc(pass2.Propose(j.splitter, shared, j.model.Lookback), j.unwritable)
 	for _, s := range all {
 		if s.Kind == coverage.Steps && j.workload.Retention != nil {
 			s.Retention = max(s.Retention, *j.workload.Retention)
@@ -209,7 +208,19 @@ func (j *job) propose(queries []stage3.Query) []*coverage.State {
 }
 
 func (j *job) choose(queries []stage3.Query) stage3.Choice {
-	return stage3.Choose(j.splitter, j.model, queries, j.propose(queries), j.plan.Budget)
+	candidates := j.propose(queries)
+	for {
+		choice := stage3.Choose(j.splitter, j.model, queries, candidates, j.plan.Budget)
+		if !j.withdraw(choice.States) {
+			return choice
+		}
+		j.withdraw(candidates) // others are likely to fail alike
+		candidates = slices.DeleteFunc(candidates, j.unwritable)
+	}
+}
+
+func (j *job) unwritable(s *coverage.State) bool {
+	return s.Kind != coverage.Table && j.whyNoPromQLStates() != "" || j.described(s).Definition == ""
 }
 
 // described returns a state's record. Spelling a definition is checked by lowering it again, so

@@ -81,7 +81,7 @@ func (s *Setting) definition(state *State) (ir.Node, error) {
 // describe returns the part of a state's record that follows from its definition.
 func (s *Setting) describe(spec *coverage.State) (State, error) {
 	if spec.Kind == coverage.Table {
-		return s.describeTable(spec)
+		return describeTable(spec)
 	}
 	language, text, sketch, err := s.spell(spec)
 	return State{Language: string(language), Definition: text, Sketch: sketch, Keys: keysOf(spec.Def), Selection: selectionOf(spec.Def)}, err

@@ -13,7 +13,7 @@ import (
 
 // describeTable is describe for a table state. SQL has no summaries, so one is written as the median
 // or the distinct count that it could give, with its sketch beside the text.
-func (s *Setting) describeTable(spec *coverage.State) (state State, err error) {
+func describeTable(spec *coverage.State) (state State, err error) {
 	def, ok := spec.Def.(*ir.Aggregate)
 	if !ok {
 		return state, errors.New("it is no aggregate")
@@ -37,14 +37,21 @@ func (s *Setting) describeTable(spec *coverage.State) (state State, err error) {
 			plain.Measures[i] = ir.Measure{Fn: ir.PercentileCont, Type: ir.Float64.Type(), Args: []ir.Expr{m.Args[0], median}, Filter: m.Filter}
 		}
 	}
-	if state.Definition, err = sql.Spell(plain.Build()); err != nil {
-		return state, err
-	}
-	again, err := s.definition(&state)
-	if err == nil && again.ID() != def.ID() {
-		err = errors.New("its text does not lower to the same plan")
-	}
+	state.Definition, err = sql.Spell(plain.Build())
 	return state, err
+}
+
+// withdraw takes the text from each table state whose text does not lower to its definition, and
+// reports whether there was any. Lowering is slow, so this is asked only of those that are chosen.
+func (j *job) withdraw(states []*coverage.State) (some bool) {
+	for _, spec := range states {
+		if state := j.described(spec); spec.Kind == coverage.Table {
+			if again, err := j.definition(&state); err != nil || again.ID() != spec.Def.ID() {
+				j.records[spec.Def.ID()], some = State{}, true
+			}
+		}
+	}
+	return some
 }
 
 // tableDefinition turns a table state's lowered text into its definition.
