@@ -100,9 +100,9 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		"select 1;\nselect 'a":                                "w:2: a quote or comment opens here",
 		"memory: 1\n# caf\xe9":                                "w:2: not UTF-8",
 		"Some notes about the dashboards (old).":              "w: not a kind of file",
-		"{\n \"panels\": [{\"expr\": \"rate(x[5m])\"}]\n}":    "w: not a kind of file",
+		"{\n \"charts\": [{\"expr\": \"rate(x[5m])\"}]\n}":    "w: not a kind of file",
 		"user_id,ms\n1,2":                                     "w: not a kind of file",
-		"groups:\n- name: a\n  rules:\n  - expr: rate(x[5m])": "w: not a kind of file",
+		"alerts:\n- name: a\n  steps:\n  - expr: rate(x[5m])": "w: not a kind of file",
 		" \n": "w: the file is empty",
 	} {
 		_, err := Load(files("w", text, "loop", "include: w"), "w")

@@ -1,10 +1,12 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/url"
 	"slices"
 	"time"
@@ -19,6 +21,7 @@ import (
 	"github.com/asapd/asapd/internal/sidecar"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/summaries"
 	"github.com/asapd/asapd/workload"
 )
 
@@ -80,19 +83,35 @@ func (c *queryCommand) Run(p *process) error {
 			return err
 		}
 	}
-	if g := ir.GuaranteeOf(plan); g.Kind != ir.Exact {
-		fmt.Fprintf(p.stderr, "asapd: this answer is approximate (%s)\n", g)
+	answer := func(plan ir.Node, out io.Writer) (err error) {
+		rows := report.NewRows(out, c.Format, lowered.Names, plan.Schema())
+		if q.Language == workload.PromQL {
+			err = runPromQL(p, db, plan, request, rows)
+		} else {
+			err = db.Run(p.ctx, plan, rows.Write)
+		}
+		if err != nil {
+			return err
+		}
+		return rows.Close()
 	}
-	rows := report.NewRows(p.stdout, c.Format, lowered.Names, plan.Schema())
-	if q.Language == workload.PromQL {
-		err = runPromQL(p, db, plan, request, rows)
-	} else {
-		err = db.Run(p.ctx, plan, rows.Write)
+	guarantee := ir.GuaranteeOf(plan)
+	if guarantee.Kind == ir.Exact {
+		return answer(plan, p.stdout)
 	}
-	if err != nil {
+	var estimates bytes.Buffer // held back, since the data may yet break what a sketch assumes
+	if err = answer(plan, &estimates); errors.Is(err, summaries.ErrAssumption) {
+		fmt.Fprintf(p.stderr, "asapd: answering exactly instead: %v\n", err)
+		if plan, err = setting.Choose(lowered.Root, ir.Guarantee{}, ""); err == nil {
+			err = answer(plan, p.stdout)
+		}
 		return err
 	}
-	return rows.Close()
+	if err == nil {
+		fmt.Fprintf(p.stderr, "asapd: this answer is approximate (%s)\n", guarantee)
+		_, err = estimates.WriteTo(p.stdout)
+	}
+	return err
 }
 
 func (c *queryCommand) request() (sidecar.Request, error) {
@@ -116,7 +135,7 @@ func runPromQL(p *process, db *database.Database, plan ir.Node, r sidecar.Reques
 		if result = relation.Vector(); err != nil {
 			fmt.Fprintf(p.stderr, "asapd: %v\n", err)
 		}
-	case db.Upstream == nil || p.ctx.Err() != nil:
+	case db.Upstream == nil || p.ctx.Err() != nil || errors.Is(err, summaries.ErrAssumption):
 		return err
 	default:
 		fmt.Fprintf(p.stderr, "asapd: asking the upstream instead: %s\n", report.Plain(err.Error()))

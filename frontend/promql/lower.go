@@ -44,9 +44,6 @@ func texts(all annotations.Annotations, query string) []string {
 	return warnings
 }
 
-// MaxDepth is the deepest nesting that is lowered.
-const MaxDepth = 1000
-
 var (
 	stable       = parser.NewParser(parser.Options{})
 	experimental = parser.NewParser(parser.Options{
@@ -56,6 +53,9 @@ var (
 
 // Lower returns the plan for an expression, or the parser's error.
 func Lower(text string, opts Options) (Query, error) {
+	if TooDeep(text) {
+		return Query{}, ErrTooDeep
+	}
 	expr, err := stable.ParseExpr(text)
 	reason := ""
 	if err != nil {
@@ -92,18 +92,7 @@ func whyNotLowered(text string, expr parser.Expr, opts Options) string {
 	if opts.ClassicSyntax && usesNewSyntax(text) {
 		return "it uses syntax that the upstream may lack"
 	}
-	if depth(expr) > MaxDepth {
-		return fmt.Sprintf("it is nested more than %d deep", MaxDepth)
-	}
 	return ""
-}
-
-func depth(n parser.Node) int {
-	deepest := 0
-	for child := range parser.ChildrenIter(n) {
-		deepest = max(deepest, depth(child))
-	}
-	return deepest + 1
 }
 
 type lowering struct {

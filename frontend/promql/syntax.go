@@ -9,6 +9,36 @@ import (
 	"github.com/prometheus/prometheus/promql/parser"
 )
 
+// maxDepth bounds the open parentheses and the chained operators at any point of a query. The time
+// that Prometheus's parser takes grows with the square of that.
+const maxDepth = 1000
+
+// ErrTooDeep is the error for a query that is [TooDeep].
+var ErrTooDeep = errors.New("the query is nested more than 1,000 deep, which is asapd's limit")
+
+// TooDeep reports, without parsing it, whether a query is nested too deeply to be looked at.
+func TooDeep(query string) bool {
+	if len(query) <= maxDepth {
+		return false
+	}
+	lexer, depth, outer := parser.Lex(query), 0, []int(nil)
+	var item parser.Item
+	inBraces := false
+	for lexer.NextItem(&item); item.Typ != parser.EOF && item.Typ != parser.ERROR && depth <= maxDepth; lexer.NextItem(&item) {
+		switch {
+		case item.Typ == parser.LEFT_BRACE || item.Typ == parser.RIGHT_BRACE:
+			inBraces = item.Typ == parser.LEFT_BRACE
+		case item.Typ == parser.LEFT_PAREN:
+			outer, depth = append(outer, depth), depth+1
+		case item.Typ == parser.RIGHT_PAREN && len(outer) > 0:
+			depth, outer = outer[len(outer)-1], outer[:len(outer)-1]
+		case item.Typ.IsOperator() && !inBraces:
+			depth++
+		}
+	}
+	return depth > maxDepth
+}
+
 // usesNewSyntax reports whether a query that the current parser accepts may be an error to an old one.
 func usesNewSyntax(query string) bool {
 	lexer := parser.Lex(query)

@@ -15,6 +15,9 @@ import (
 // and the values of all of them. It numbers the matchers that select by a label other than the
 // name, in an order that does not depend on how they were written.
 func Template(query string, open func(matcher int) bool) (text string, values []string, err error) {
+	if TooDeep(query) {
+		return "", nil, ErrTooDeep
+	}
 	expr, err := stable.ParseExpr(query)
 	if err != nil {
 		return "", nil, err

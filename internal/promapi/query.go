@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/asapd/asapd/frontend/promql"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/sidecar"
 )
@@ -41,6 +42,11 @@ func (s *Server) query(w http.ResponseWriter, r *http.Request, instant bool) {
 	if len(form.Get("query")) > MaxQueryLength {
 		s.metrics.refused.WithLabelValues("query").Inc()
 		Fail(w, http.StatusBadRequest, "bad_data", "the query is over asapd's limit of 1 MiB")
+		return
+	}
+	if promql.TooDeep(form.Get("query")) {
+		s.metrics.refused.WithLabelValues("nesting").Inc()
+		Fail(w, http.StatusBadRequest, "bad_data", promql.ErrTooDeep.Error())
 		return
 	}
 	var request sidecar.Request

@@ -144,6 +144,9 @@ func newMetrics(r prometheus.Registerer) *metrics {
 	for _, source := range []string{planner.FromState, planner.FromBoth, planner.FromUpstream} {
 		m.answers.WithLabelValues(source)
 	}
+	for _, reason := range []string{"body", "concurrency", "nesting", "query", "write"} {
+		m.refused.WithLabelValues(reason)
+	}
 	r.MustRegister(m.answers, m.refused)
 	return m
 }

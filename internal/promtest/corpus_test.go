@@ -217,8 +217,6 @@ func replay(t *testing.T, queries []workload.Query, seriesEach int, history time
 			if counted := i == 0 && f.Range > 0 && aggregating.MatchString(f.Text) && f.Every < time.Hour; counted {
 				if sum.panels++; got.source() == "state" {
 					sum.fromStates++
-				} else if testing.Verbose() && os.Getenv("WHY") != "" {
-					t.Logf("%s: %s", got.header.Get("X-Asap-Reason"), request.Query)
 				}
 			}
 			want := got

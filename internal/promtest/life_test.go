@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -195,4 +196,22 @@ func TestReloadKeepsUnchangedStates(t *testing.T) {
 	r.expect("upstream", u.last(synth.Panels[3].Query, time.Hour))
 	r.backfill()
 	r.expect("state", u.last(synth.Panels[3].Query, time.Hour))
+}
+
+// Sealed instants have one right answer whichever cycle a request happens to see.
+func TestConcurrentRequestsWhileFeeding(t *testing.T) {
+	u := simulated(roughFleet, history)
+	r := serving(t, u, asked(time.Hour, panels()...))
+	end := u.now().Truncate(step).Add(-2 * time.Minute)
+	var clients sync.WaitGroup
+	for _, q := range slices.Concat(panels(), panels()) {
+		clients.Go(func() {
+			for back := range 8 {
+				shift := time.Duration(back%3) * 5 * time.Minute
+				r.expect("state", between(q, end.Add(-30*time.Minute-shift), end.Add(-shift), step))
+			}
+		})
+	}
+	r.run(3 * time.Minute)
+	clients.Wait()
 }

@@ -16,15 +16,21 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/internal/datadir"
+	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/sidecar"
 	"github.com/asapd/asapd/internal/synth"
+	"github.com/asapd/asapd/workload"
 )
+
+func (r *rig) metricsPage() string {
+	page := httptest.NewRecorder()
+	r.api.ServeHTTP(page, httptest.NewRequestWithContext(r.t.Context(), http.MethodGet, "/metrics", nil))
+	return page.Body.String()
+}
 
 func (r *rig) metric(name string) float64 {
 	r.t.Helper()
-	page := httptest.NewRecorder()
-	r.api.ServeHTTP(page, httptest.NewRequestWithContext(r.t.Context(), http.MethodGet, "/metrics", nil))
-	m := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(name) + ` (.*)$`).FindStringSubmatch(page.Body.String())
+	m := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(name) + ` (.*)$`).FindStringSubmatch(r.metricsPage())
 	if m == nil {
 		r.t.Fatalf("/metrics has no %s", name)
 	}
@@ -250,5 +256,23 @@ func TestReleasedFormatsOpen(t *testing.T) {
 	}
 	if log.Len() > 0 || len(blockFiles(t, path)) != len(blockFiles(t, "testdata/v1/data")) {
 		t.Errorf("not everything was opened:\n%s", &log)
+	}
+}
+
+func TestOurOwnDashboardAndAlertsReadMetricsThatExist(t *testing.T) {
+	w, err := workload.Load(os.DirFS("../../deploy"), "dashboard.json", "alerts.yaml")
+	if err != nil || len(w.Queries) < 10 || len(w.Skipped) > 0 {
+		t.Fatalf("got %+v, %v", w, err)
+	}
+	r := serving(t, simulated(steadyFleet, time.Hour), asked(0))
+	for _, q := range w.Queries {
+		if _, err := (&planner.Setting{}).Lower(q, strings.ReplaceAll(q.Text, "$__rate_interval", "1m")); err != nil {
+			t.Errorf("%s: %v", q.Text, err)
+		}
+		for _, name := range regexp.MustCompile(`asapd_\w+`).FindAllString(q.Text, -1) {
+			if !strings.Contains(r.metricsPage(), "\n"+name) {
+				t.Errorf("/metrics has no %s", name)
+			}
+		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/klauspost/compress/snappy"
@@ -67,6 +68,36 @@ func Prometheus(ctx context.Context, binary, dir, config string, flags ...string
 		binary, "--config.file=" + file, "--storage.tsdb.path=" + filepath.Join(dir, "tsdb"), "--web.listen-address=" + address,
 		"--web.enable-remote-write-receiver",
 	}, flags...)...)
+}
+
+// Build compiles asapd into a folder, and returns the binary's path.
+func Build(ctx context.Context, dir string) (string, error) {
+	binary := filepath.Join(dir, "asapd")
+	if out, err := exec.CommandContext(ctx, "go", "build", "-o", binary, "github.com/asapd/asapd/cmd/asapd").CombinedOutput(); err != nil {
+		return "", fmt.Errorf("building asapd: %w\n%s", err, out)
+	}
+	return binary, nil
+}
+
+// Serve starts asapd serve on a free address.
+func Serve(ctx context.Context, binary, dir string, args ...string) (*Process, error) {
+	address, err := FreeAddress()
+	if err != nil {
+		return nil, err
+	}
+	return Run(ctx, dir, address, "/-/ready", append([]string{binary, "serve", "--listen", address}, args...)...)
+}
+
+// Until waits for a condition, and returns how long that took.
+func Until(ctx context.Context, limit time.Duration, what string, holds func() bool) (time.Duration, error) {
+	began := time.Now()
+	for !holds() {
+		if time.Since(began) > limit || ctx.Err() != nil {
+			return 0, fmt.Errorf("gave up waiting for %s after %v", what, time.Since(began).Round(time.Second))
+		}
+		time.Sleep(20 * time.Millisecond)
+	}
+	return time.Since(began), nil
 }
 
 // Start starts the process, again if it was stopped.
@@ -150,7 +181,7 @@ type Loader struct {
 	Fleet *synth.Fleet
 	URLs  []string  // for remote write
 	Next  time.Time // the end of the next scrape's interval
-	// Relabel, if set, changes each series' labels.
+	// Relabel, if set, changes each series' labels. A series that is left without any is not written.
 	Relabel func(labels.Labels) labels.Labels
 
 	series []prompb.TimeSeries
@@ -175,9 +206,10 @@ func (l *Loader) Until(ctx context.Context, end time.Time) error {
 				l.series[s].Samples = append(l.series[s].Samples, prompb.Sample{Timestamp: t, Value: v})
 			})
 		}
-		for i := 0; i < len(l.series); i += seriesAtOnce {
+		wanted := slices.DeleteFunc(slices.Clone(l.series), func(s prompb.TimeSeries) bool { return len(s.Labels) == 0 })
+		for some := range slices.Chunk(wanted, seriesAtOnce) {
 			for _, url := range l.URLs {
-				if err := Write(ctx, url, l.series[i:min(i+seriesAtOnce, len(l.series))]); err != nil {
+				if err := Write(ctx, url, some); err != nil {
 					return err
 				}
 			}

@@ -126,6 +126,9 @@ func (b *block) replace(from, to int, fresh []row) *block {
 	if len(out.rows) > known {
 		slices.SortFunc(out.rows, func(a, b row) int { return labelset.Compare(a.labels.Value(), b.labels.Value()) })
 	}
+	if len(out.rows) < cap(out.rows) { // the room for series that are absent here
+		out.rows = slices.Clone(out.rows)
+	}
 	out.measure()
 	return out
 }

@@ -138,7 +138,7 @@ func (d *decoder) row() (r row, holds byte) {
 		case series.IsAbsent(v) || d.err != nil:
 		case holds == holdsSummaries:
 			if encoded := d.take(d.uvarint()); d.err == nil {
-				r.summaries[i], d.err = decodeQuantiles(encoded)
+				r.summaries[i], d.err = summaries.DecodeQuantiles(encoded)
 			}
 		case holds == holdsRuns:
 			x := &r.runs[i]
@@ -149,14 +149,6 @@ func (d *decoder) row() (r row, holds byte) {
 		}
 	}
 	return r, holds
-}
-
-func decodeQuantiles(encoded []byte) (summaries.Quantiles, error) {
-	s, err := summaries.Decode(encoded)
-	if q, ok := s.(summaries.Quantiles); ok || err != nil {
-		return q, err
-	}
-	return nil, errors.New("a cell holds a summary without quantiles")
 }
 
 // WithBlock returns the contents with an encoded block added.

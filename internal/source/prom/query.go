@@ -66,6 +66,7 @@ func ParseData(data []byte, grid series.Grid) (v series.Vector, err error) {
 }
 
 func parseSeries(item gjson.Result, grid series.Grid) (s series.Series, err error) {
+	s.Labels = labelset.Empty
 	item.ForEach(func(key, field gjson.Result) bool {
 		switch key.Str {
 		case "metric":
