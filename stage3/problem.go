@@ -250,7 +250,7 @@ func (b *builder) goalOf(root, n ir.Node, key goalKey) *goal {
 	if n.ID() != root.ID() && Forwardable(n) {
 		g.ways = append(g.ways, way{cost: b.model.Fetch(n, key.grid)})
 	}
-	if scan, ok := n.(*ir.Scan); !(ok && scan.Table.Metric) && !isOpaque(n) {
+	if scan, ok := n.(*ir.Scan); (!ok || !scan.Table.Metric) && !isOpaque(n) {
 		here := way{cost: b.model.operator(n, key.grid)}
 		for i, in := range n.Inputs() {
 			below := key

@@ -222,6 +222,7 @@ func (s *solution) shed(among, kept []int) {
 	}
 	for s.bytes > s.budget {
 		cheapest, least := -1, never
+		s.effort += len(s.open) / 8
 		for f, open := range s.open {
 			if total, bytes := s.total, s.bytes; open && !slices.Contains(kept, f) {
 				restore := s.mark()
@@ -253,7 +254,7 @@ func (s *solution) rivals(bundle []int) (all []int) {
 }
 
 // maxEffort bounds the local search. It counts work rather than time, so the plan is always the same.
-const maxEffort = 4_000_000
+const maxEffort = 2_000_000
 
 // improve tries, until neither helps, to open a bundle in place of its rivals, and to close a
 // facility and spend its bytes on others.

@@ -5,7 +5,9 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"runtime"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -85,7 +87,7 @@ func (s *Setting) start(ctx context.Context, w *workload.Workload) (*job, error)
 	for _, skipped := range w.Skipped {
 		j.plan.Skipped = append(j.plan.Skipped, Skip(skipped))
 	}
-	lowered := map[string][]ir.Node{} // by text: the lowered plan, then those to choose among
+	lowered := s.lowerAll(w)
 	for _, q := range w.Queries {
 		if err := j.admit(q, lowered); err != nil {
 			if q.File != "" && q.Line > 0 {
@@ -126,21 +128,70 @@ func (s *Setting) Model(ctx context.Context, roots []ir.Node, past time.Duration
 
 func isPromQL(root ir.Node) bool { return root.Traits().Has(ir.OnGrid) }
 
-// admit lowers each form of a query. Only its usual form has to be valid.
-func (j *job) admit(q workload.Query, lowered map[string][]ir.Node) error {
+// source is all that the lowering of a form depends on.
+type source struct {
+	language   workload.Language
+	variables  bool
+	text, plan string
+}
+
+func sourceOf(q workload.Query, form workload.Form) source {
+	return source{q.Language, len(q.Forms) > 0, form.Text, string(q.Plan)}
+}
+
+// lowering is a form in the IR, with the plans to choose among.
+type lowering struct {
+	root  ir.Node
+	plans []ir.Node
+	err   error
+}
+
+// lowerAll lowers each different form of a workload's queries, on all cores.
+func (s *Setting) lowerAll(w *workload.Workload) map[source]*lowering {
+	all, work := map[source]*lowering{}, make(chan func(), 256)
+	var workers sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			for lower := range work {
+				lower()
+			}
+		})
+	}
+	for _, q := range w.Queries {
+		for _, form := range formsOf(q) {
+			if key := sourceOf(q, form); all[key] == nil {
+				l := &lowering{}
+				all[key] = l
+				work <- func() {
+					defer func() { // no caller could recover from a panic on this goroutine
+						if p := recover(); p != nil {
+							l.err = fmt.Errorf("internal error in planning it, please report it: %v", p)
+						}
+					}()
+					var lowered Lowered
+					if lowered, l.err = s.Lower(q, form.Text); l.err == nil {
+						l.root, l.plans = lowered.Root, s.plansFor(lowered.Root)
+					}
+				}
+			}
+		}
+	}
+	close(work)
+	workers.Wait()
+	return all
+}
+
+// admit takes in each form of a query. Only its usual form has to be valid.
+func (j *job) admit(q workload.Query, lowered map[source]*lowering) error {
 	accuracy := Accuracy(j.workload.AccuracyOf(q), j.workload.Confidence)
 	for i, form := range formsOf(q) {
-		key := fmt.Sprint(q.Language, len(q.Forms) > 0, form.Text, string(q.Plan))
-		if lowered[key] == nil {
-			l, err := j.Lower(q, form.Text)
-			if err != nil && i == 0 {
-				return err
-			} else if err != nil {
-				continue
-			}
-			lowered[key] = append([]ir.Node{l.Root}, j.plansFor(l.Root)...)
+		l := lowered[sourceOf(q, form)]
+		if l.err != nil && i == 0 {
+			return l.err
+		} else if l.err != nil {
+			continue
 		}
-		plans, grid := lowered[key][1:], gridOf(form)
+		plans, grid := l.plans, gridOf(form)
 		if !isPromQL(plans[0]) {
 			grid = coverage.Grid{}
 		} else if j.workload.Retention != nil && !grid.Instant {
@@ -153,7 +204,7 @@ func (j *job) admit(q workload.Query, lowered map[string][]ir.Node) error {
 		if j.Batch && !isPromQL(plans[0]) {
 			every = stage3.TableHorizon
 		}
-		j.asks = append(j.asks, ask{len(j.plan.Queries) - 1, i == 0, lowered[key][0], stage3.Query{
+		j.asks = append(j.asks, ask{len(j.plan.Queries) - 1, i == 0, l.root, stage3.Query{
 			Plans: plans, Grid: grid, Accuracy: accuracy, Frequency: 1 / every.Seconds(),
 		}})
 	}

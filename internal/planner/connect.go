@@ -34,10 +34,12 @@ func (s *Setting) connect(p *Plan) {
 	for i := range p.States {
 		state := &p.States[i]
 		state.Reads, state.Feeds = nil, nil
-		if state.Kind == coverage.Steps {
+		switch state.Kind {
+		case coverage.Steps:
 			p.router.findFeeds(splitter, state, i)
-		} else if state.Kind == coverage.Table {
+		case coverage.Table:
 			state.Feeds = s.tableFeeds(state.Spec.Def)
+		case coverage.Head, coverage.Panes:
 		}
 		for _, need := range coverage.Needs(state.Spec, s.Profile.Semantics.Lookback) {
 			scan, ok := need.Def.(*ir.Scan)
