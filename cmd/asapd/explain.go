@@ -1,9 +1,12 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
+
+	"github.com/alecthomas/kong"
 
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/report"
@@ -11,18 +14,31 @@ import (
 )
 
 type explainCommand struct {
-	Workload    []string `arg:"" optional:"" help:"Workload files or folders."`
-	PromQL      []string `name:"promql" placeholder:"Q" sep:"none" help:"A PromQL query. Repeatable."`
-	SQL         []string `placeholder:"Q" sep:"none" help:"A SQL query. Repeatable."`
-	Substrait   []string `placeholder:"FILE" sep:"none" help:"A Substrait plan. Repeatable."`
-	Format      string   `enum:"text,json,dot" default:"text" help:"text, json, or dot for Graphviz."`
-	Stage       string   `enum:"lowered,normalized,pass1,pass2,stage3," default:"" help:"Only this stage: lowered, normalized, pass1, pass2 or stage3."`
-	DisableRule []string `placeholder:"NAME" help:"Switch a rule of Pass 1 off. Repeatable."`
+	Workload    []string   `arg:"" optional:"" help:"Workload files or folders."`
+	PromQL      queryTexts `name:"promql" placeholder:"Q" help:"A PromQL query. Repeatable."`
+	SQL         queryTexts `placeholder:"Q" help:"A SQL query. Repeatable."`
+	Substrait   []string   `placeholder:"FILE" sep:"none" help:"A Substrait plan. Repeatable."`
+	Format      string     `enum:"text,json,dot" default:"text" help:"text, json, or dot for Graphviz."`
+	Stage       string     `enum:"lowered,normalized,pass1,pass2,stage3," default:"" help:"Only this stage: lowered, normalized, pass1, pass2 or stage3."`
+	DisableRule []string   `placeholder:"NAME" help:"Switch a rule of Pass 1 off. Repeatable."`
 	inputs
 }
 
 func (*explainCommand) Help() string {
 	return "Example:\n\n    asapd explain --promql 'sum by (job) (rate(http_requests_total{job=\"api\"}[5m]))' --stage pass1"
+}
+
+// queryTexts is a repeatable flag that takes its value as it is. A query may start with a minus or a comment.
+type queryTexts []string
+
+// Decode implements [kong.MapperValue].
+func (q *queryTexts) Decode(ctx *kong.DecodeContext) error {
+	token := ctx.Scan.Pop()
+	if token.IsEOL() {
+		return errors.New("expected a query")
+	}
+	*q = append(*q, token.String())
+	return nil
 }
 
 // given returns the queries that flags name.
@@ -43,7 +59,7 @@ func given(promql, sql, substrait []string) (all []workload.Query, err error) {
 }
 
 func (c *explainCommand) Run(p *process) error {
-	if len(slices.Concat(c.Workload, c.PromQL, c.SQL, c.Substrait)) == 0 {
+	if len(slices.Concat[[]string](c.Workload, c.PromQL, c.SQL, c.Substrait)) == 0 {
 		return usage("explain needs a workload, --promql, --sql or --substrait")
 	}
 	w, err := c.workload(c.Workload)

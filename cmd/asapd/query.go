@@ -26,16 +26,16 @@ import (
 )
 
 type queryCommand struct {
-	SQL         []string `placeholder:"Q" sep:"none" help:"A SQL query, with PostgreSQL's meaning."`
-	PromQL      []string `name:"promql" placeholder:"Q" sep:"none" help:"A PromQL query."`
-	Substrait   []string `placeholder:"FILE" sep:"none" help:"A Substrait plan, binary or JSON."`
-	Format      string   `enum:"table,csv,json" default:"table" help:"table, csv or json."`
-	Start       string   `placeholder:"T" help:"The start of a PromQL range: RFC 3339, or seconds since 1970."`
-	End         string   `placeholder:"T" help:"Its end, or alone the time of an instant query. By default, now."`
-	Step        string   `placeholder:"D" help:"Its step."`
-	NoOptimize  bool     `help:"Run the plan as it was lowered."`
-	DisableRule []string `placeholder:"NAME" help:"Switch a rule of Pass 1 off. Repeatable."`
-	Candidate   string   `placeholder:"ID" help:"Run this candidate of explain --stage pass1."`
+	SQL         queryTexts `placeholder:"Q" help:"A SQL query, with PostgreSQL's meaning."`
+	PromQL      queryTexts `name:"promql" placeholder:"Q" help:"A PromQL query."`
+	Substrait   []string   `placeholder:"FILE" sep:"none" help:"A Substrait plan, binary or JSON."`
+	Format      string     `enum:"table,csv,json" default:"table" help:"table, csv or json."`
+	Start       string     `placeholder:"T" help:"The start of a PromQL range: RFC 3339, or seconds since 1970."`
+	End         string     `placeholder:"T" help:"Its end, or alone the time of an instant query. By default, now."`
+	Step        string     `placeholder:"D" help:"Its step."`
+	NoOptimize  bool       `help:"Run the plan as it was lowered."`
+	DisableRule []string   `placeholder:"NAME" help:"Switch a rule of Pass 1 off. Repeatable."`
+	Candidate   string     `placeholder:"ID" help:"Run this candidate of explain --stage pass1."`
 	inputs
 }
 
@@ -44,7 +44,7 @@ func (*queryCommand) Help() string {
 }
 
 func (c *queryCommand) Run(p *process) error {
-	if len(slices.Concat(c.SQL, c.PromQL, c.Substrait)) != 1 {
+	if len(slices.Concat[[]string](c.SQL, c.PromQL, c.Substrait)) != 1 {
 		return usage("query needs exactly one of --sql, --promql and --substrait")
 	}
 	if c.NoOptimize && c.Candidate != "" {

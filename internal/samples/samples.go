@@ -132,6 +132,9 @@ func (d *Decoder) appendChunk(c Chunk) error {
 	if len(c.Data) < 2 {
 		return errors.New("it has no header")
 	}
+	if c.Encoding == chunkenc.EncXOR {
+		return appendXOR(&d.points, c.Data)
+	}
 	chunk, err := chunkenc.FromData(c.Encoding, c.Data)
 	if err != nil {
 		return err
