@@ -54,10 +54,13 @@ func (p *exprPrinter) expr(e Expr, needs int) {
 	}
 	switch e := e.(type) {
 	case *Ref:
-		if e.Index >= 0 && e.Index < len(p.names) {
-			p.WriteString(p.names[e.Index])
-		} else {
+		switch {
+		case e.Index < 0 || e.Index >= len(p.names):
 			fmt.Fprint(p, "#", e.Index)
+		case needs > 0 && compound(p.names[e.Index]):
+			p.WriteString("(" + p.names[e.Index] + ")")
+		default:
+			p.WriteString(p.names[e.Index])
 		}
 	case *Call:
 		if binding(e.Fn) < needs {
@@ -68,6 +71,26 @@ func (p *exprPrinter) expr(e Expr, needs int) {
 	default:
 		p.WriteString(e.String())
 	}
+}
+
+// compound reports whether a column's name, which may be the text of an expression, has a space outside
+// its brackets and quotes, and so would not read as one operand.
+func compound(name string) bool {
+	depth, quoted := 0, false
+	for _, c := range name {
+		switch {
+		case c == '\'':
+			quoted = !quoted
+		case quoted:
+		case c == '(' || c == '[':
+			depth++
+		case c == ')' || c == ']':
+			depth--
+		case c == ' ' && depth == 0:
+			return true
+		}
+	}
+	return false
 }
 
 func (p *exprPrinter) list(prefix string, exprs []Expr) {
