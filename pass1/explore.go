@@ -89,7 +89,11 @@ func undoes(rule offer, applied []string) bool {
 }
 
 // settle normalizes a candidate. A lifted predicate must not be inferred again from a copy of itself.
+// A scan that was just shared is left as it is, since normalization gives each consumer its own.
 func (o *optimizer) settle(plan ir.Node, applied []string) ir.Node {
+	if applied[len(applied)-1] == shareFilteredRule {
+		return plan
+	}
 	opts, declined := o.Options, o.declined
 	defer func() { o.Options, o.declined = opts, declined }()
 	if o.Explain = false; slices.Contains(applied, liftFilterRule) {

@@ -26,6 +26,7 @@ type pass struct {
 const (
 	inferPredicatesRule = "InferPredicates"
 	liftFilterRule      = "LiftFilterAboveAggregate"
+	shareFilteredRule   = "ShareFilteredScan"
 )
 
 // passes run in this order, again and again until none changes the plan.
@@ -61,6 +62,7 @@ var offers = []offer{
 	{"PushFilterBelowAggregate", pushFilterBelowAggregate, false, "Drops a group's rows instead of the finished group, where a predicate reads only keys. Each level of a nest is a candidate."},
 	{"HoldFilterInMeasure", holdFilterInMeasure, false, "Spells count(y) over a nullable y, and a measure of a CASE without ELSE, with the measure's own filter."},
 	{"ShareReducedScan", shareReducedScan, false, "Reads a table once where a join reads it twice on one key, and a filtered table leaves few values of that key."},
+	{shareFilteredRule, shareFilteredScan, false, "Reads a table once where both sides of a join filter it, and one keeps all that the other does."},
 	{"ReuseAggregate", reuseAggregate, false, "Joins a table's groups instead of its rows, where the query computes those groups anyway."},
 	{"TurnMeasureFilterIntoKey", turnMeasureFilterIntoKey, true, "Groups by what a measure's filter reads, and applies the filter while rolling up."},
 	{liftFilterRule, liftFilterAboveAggregate, true, "Moves a predicate from a scan, through joins too, to above the aggregate, which makes its column a key."},
