@@ -73,9 +73,12 @@ func metrics(n ir.Node) (names []string) {
 
 func (x *Index) file(d *definition, f *Form, observed string) {
 	at := shelf{base: f.Base.ID(), observed: observed}
-	fewest := -1
+	// Where many states have the same base, one is filed under any of its conditions, and then found
+	// only by the subplans that have that very condition.
+	const crowd = 48
+	fewest, crowded := -1, len(x.shelves[at]) >= crowd
 	for _, c := range f.Where {
-		if here := (shelf{at.base, c.ID(), observed}); ir.CallOf(c, ir.Eq) != nil && (fewest < 0 || len(x.shelves[here]) < fewest) {
+		if here := (shelf{at.base, c.ID(), observed}); (crowded || ir.CallOf(c, ir.Eq) != nil) && (fewest < 0 || len(x.shelves[here]) < fewest) {
 			at, fewest = here, len(x.shelves[here])
 		}
 	}

@@ -55,6 +55,23 @@ type Ref struct {
 
 // NewRef returns a reference to the column at that position.
 func NewRef(index int, t Type) *Ref {
+	if index >= 0 && index < len(commonRefs) && t == t.Kind.Type() {
+		return commonRefs[index][t.Kind]
+	}
+	return newRef(index, t)
+}
+
+// commonRefs are made once, since planning makes little else as often.
+var commonRefs = func() (all [32][Summary + 1]*Ref) {
+	for i := range all {
+		for k := range all[i] {
+			all[i][k] = newRef(i, Kind(k).Type())
+		}
+	}
+	return all
+}()
+
+func newRef(index int, t Type) *Ref {
 	id := newDigest("ref").int(int64(index)).typ(t).sum()
 	return &Ref{exprFacts{id: id, typ: t, columns: Columns{index}}, index}
 }
@@ -106,7 +123,12 @@ type Call struct {
 	Fn   *Function
 	Args []Expr
 	Site int // tells the calls of a volatile function in one query apart
+
+	calls int // in its tree, up to smallTree
 }
+
+// smallTree is the size below which walking a tree again is cheaper than remembering its parts.
+const smallTree = 16
 
 // NewCall returns fn(args...), of type t. The arguments must already have the types fn takes.
 func NewCall(fn *Function, t Type, args ...Expr) *Call { return NewCallAt(0, fn, t, args...) }
@@ -116,7 +138,12 @@ func NewCallAt(site int, fn *Function, t Type, args ...Expr) *Call {
 	c := &Call{Fn: fn, Args: args, Site: site}
 	c.id = newDigest("call").text(fn.Name).typ(t).int(int64(site)).exprs(args).sum()
 	c.typ, c.columns = t, ColumnsOf(args...)
-	c.traits = TraitsOf(args...) | c.OwnTraits()
+	c.traits, c.calls = TraitsOf(args...)|c.OwnTraits(), 1
+	for _, a := range args {
+		if inner, ok := a.(*Call); ok {
+			c.calls = min(c.calls+inner.calls, smallTree)
+		}
+	}
 	return c
 }
 

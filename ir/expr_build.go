@@ -1,5 +1,7 @@
 package ir
 
+import "slices"
+
 // Predicate returns the boolean call fn(args...).
 func Predicate(fn *Function, args ...Expr) Expr { return NewCall(fn, Bool.Type(), args...) }
 
@@ -89,6 +91,9 @@ func (r *replacer) replace(e Expr) Expr {
 	if args, changed := mapExprs(c.Args, r.replace); changed {
 		out = c.WithArgs(args...)
 	}
+	if c.calls < smallTree {
+		return out
+	}
 	if r.done == nil {
 		r.done = map[ID]Expr{}
 	}
@@ -100,10 +105,14 @@ func mapExprs(exprs []Expr, f func(Expr) Expr) (out []Expr, changed bool) {
 	if exprs == nil {
 		return nil, false
 	}
-	out = make([]Expr, len(exprs))
+	out = slices.Clip(exprs) // shared until something differs
 	for i, e := range exprs {
-		out[i] = f(e)
-		changed = changed || out[i].ID() != e.ID()
+		if mapped := f(e); mapped != e && mapped.ID() != e.ID() {
+			if !changed {
+				out, changed = slices.Clone(exprs), true
+			}
+			out[i] = mapped
+		}
 	}
 	return out, changed
 }
@@ -120,8 +129,7 @@ func Substitute(e Expr, columns []Expr) Expr {
 
 // SubstituteAll is [Substitute] for each of the expressions.
 func SubstituteAll(exprs, columns []Expr) []Expr {
-	out, _ := mapExprs(exprs, func(e Expr) Expr { return Substitute(e, columns) })
-	return out
+	return mapAll(exprs, func(e Expr) Expr { return Substitute(e, columns) })
 }
 
 // Remap returns e with each column i moved to position to(i).

@@ -41,8 +41,10 @@ func Label(set Expr, name string) Expr {
 	if c, ok := set.(*Call); ok {
 		switch {
 		case c.Fn == LabelsOf:
-			if value, ok := LabelPairs(c)[name]; ok {
-				return value
+			for i := 0; i < len(c.Args); i += 2 {
+				if textOf(c.Args[i]) == name {
+					return c.Args[i+1]
+				}
 			}
 			return text("")
 		case c.Fn == LabelsDrop && slices.Contains(LabelNames(c), name):
@@ -119,14 +121,13 @@ func WithLabel(set Expr, name string, value Expr) Expr {
 
 // foldLabels returns fn(args...) in its one spelling, or nil if fn is not about label sets.
 func foldLabels(fn *Function, args []Expr) Expr {
-	call := &Call{Fn: fn, Args: args}
-	switch fn {
+	switch call := (Call{Fn: fn, Args: args}); fn {
 	case LabelOf:
 		return Label(args[0], textOf(args[1]))
 	case LabelsOf:
-		return MakeLabels(LabelPairs(call))
+		return MakeLabels(LabelPairs(&call))
 	case LabelsDrop:
-		return DropLabels(args[0], LabelNames(call)...)
+		return DropLabels(args[0], LabelNames(&call)...)
 	case LabelsWith:
 		return WithLabel(args[0], textOf(args[1]), args[2])
 	}

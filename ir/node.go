@@ -1,5 +1,7 @@
 package ir
 
+import "slices"
+
 // Node is a relational operator.
 type Node interface {
 	ID() ID
@@ -123,7 +125,10 @@ func collect(into *[]Expr) func(Expr) Expr {
 }
 
 func mapAll(exprs []Expr, f func(Expr) Expr) []Expr {
-	out, _ := mapExprs(exprs, f)
+	out, changed := mapExprs(exprs, f)
+	if !changed {
+		return slices.Clone(out) // the caller may change it
+	}
 	return out
 }
 

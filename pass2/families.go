@@ -183,6 +183,10 @@ func keysOf(names, sliced []string, without bool) (keys []ir.Expr) {
 // narrowed returns the input with only the series that some member selects, where one selector
 // can say that, and otherwise nil.
 func narrowed(input ir.Node, members []member) ir.Node {
+	const tooManyToList = 64
+	if len(members) > tooManyToList {
+		return nil
+	}
 	var selections []coverage.Selection
 	for _, m := range members {
 		var s coverage.Selection

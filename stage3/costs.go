@@ -26,7 +26,7 @@ type Costs struct {
 	Row     float64 `json:"row"`    // one operator on one series' labels
 	Cell    float64 `json:"cell"`   // one operator on one series at one instant
 	Sample  float64 `json:"sample"` // to decode a raw sample and slide a window over it
-	Output  float64 `json:"output"` // to send one point of the result
+	Output  float64 `json:"output"` // to send one point of the result, which is mostly rendered already
 
 	TableValue  float64 `json:"table_value"`  // to read one value from a file
 	TableRow    float64 `json:"table_row"`    // one operator on one row
@@ -37,7 +37,7 @@ type Costs struct {
 var DefaultCosts = Costs{
 	UpstreamRequest: 700e-6, UpstreamSeries: 4e-6, UpstreamSample: 30e-9, UpstreamPoint: 110e-9, UpstreamWindow: 5e-9, UpstreamOutput: 200e-9,
 	ReadSeries: 8e-6, ReadSample: 45e-9,
-	Request: 100e-6, Row: 150e-9, Cell: 2e-9, Sample: 12e-9, Output: 50e-9,
+	Request: 130e-6, Row: 150e-9, Cell: 2e-9, Sample: 12e-9, Output: 15e-9,
 	TableValue: 4e-9, TableRow: 8e-9, SummaryByte: 1e-9,
 }
 
@@ -98,7 +98,7 @@ func (m *Model) window(n *ir.Sample, g coverage.Grid) (each, all float64) {
 
 // Upstream returns the cost of asking the upstream for a vector.
 func (m *Model) Upstream(root ir.Node, g coverage.Grid) float64 {
-	return m.Costs.UpstreamRequest + m.upstreamWork(root, g) + m.Rows(root)*points(g)*m.Costs.UpstreamOutput
+	return m.Costs.UpstreamRequest + m.upstreamWork(root, g) + m.resultRows(root)*points(g)*m.Costs.UpstreamOutput
 }
 
 // Fetch is Upstream for a vector that is read here, rather than passed on.
@@ -206,9 +206,17 @@ func (m *Model) cover(n ir.Node, cover coverage.Cover, g coverage.Grid) float64 
 	return stored*c.Row + read*(operators*c.Row+points(g)*c.Cell*(operators+cell-1))
 }
 
+// resultRows returns a result's rows at one instant. Over time, far more series pass through a topk.
+func (m *Model) resultRows(root ir.Node) float64 {
+	if top, ok := root.(*ir.Limit); ok && top.NaNLast && top.CountFrom == nil && len(top.Per) == 1 {
+		return min(m.Rows(root), float64(top.Count))
+	}
+	return m.Rows(root)
+}
+
 // answer returns the cost of receiving a request and sending its result.
 func (m *Model) answer(root ir.Node, g coverage.Grid) float64 {
-	return m.Costs.Request + m.Rows(root)*points(g)*m.Costs.Output
+	return m.Costs.Request + m.resultRows(root)*points(g)*m.Costs.Output
 }
 
 // cellBytes returns the size of a state's row at one time.
@@ -233,8 +241,8 @@ const (
 	rowBytes        = 88  // for a series in a block
 	labelBytes      = 100 // a raw series' labels; an aggregate's are about half
 	paneBytes       = 96
-	headSeriesBytes = 420 // headers and the newest samples, which are not compressed
-	headSampleBytes = 3
+	headSeriesBytes = 200 // headers and the newest samples, which are not compressed
+	headSampleBytes = 2
 )
 
 // Bytes returns the memory that a state takes.

@@ -86,6 +86,7 @@ type scope struct {
 	zoom
 	choice   choice
 	override [2]string // a variable's name, and its value
+	parts    [][]int   // where promqlPart matches the query, if that is known
 }
 
 func seconds(d time.Duration) string { return strconv.FormatInt(int64(d/time.Second), 10) }
@@ -135,10 +136,14 @@ func (s *scope) values(name string) []string {
 	return values
 }
 
+func mayHaveVariables(text string) bool {
+	return strings.Contains(text, "$") || strings.Contains(text, "[[")
+}
+
 // substitute puts values in the place of variables, which may in turn hold variables.
 func (s *scope) substitute(text string) (_ string, err error) {
 	for range 3 {
-		if !strings.ContainsAny(text, "$[") || len(text) > 1<<20 {
+		if !mayHaveVariables(text) || len(text) > 1<<20 {
 			break
 		}
 		text = reference.ReplaceAllStringFunc(text, func(ref string) string {
@@ -159,7 +164,7 @@ var promqlPart = regexp.MustCompile("#[^\n]*|(?:(\\w+|\"[^\"]*\")\\s*(=~|!~|!=|=
 
 // promql expands a query. A variable in a matcher stays one, as Query.Forms describes.
 func (s *scope) promql(text string) (_ string, err error) {
-	if !strings.Contains(text, "$") && !strings.Contains(text, "[[") {
+	if !mayHaveVariables(text) {
 		return text, nil
 	}
 	var out strings.Builder
@@ -169,7 +174,10 @@ func (s *scope) promql(text string) (_ string, err error) {
 		err = cmp.Or(err, failure)
 	}
 	done := 0
-	for _, m := range promqlPart.FindAllStringSubmatchIndex(text, -1) {
+	if s.parts == nil {
+		s.parts = promqlPart.FindAllStringSubmatchIndex(text, -1)
+	}
+	for _, m := range s.parts {
 		if m[6] < 0 { // a comment
 			plain(text[done:m[0]])
 		} else if plain(text[done:m[6]]); m[4] < 0 {

@@ -97,13 +97,16 @@ func (d *dashboard) forms(t target, q Query) (forms []Form, err error) {
 		every *= whenHidden
 	}
 	instant := t.spec.get("instant").isTrue() && q.Language == PromQL
+	var parts [][]int
 	add := func(s scope, rarity time.Duration) {
 		f := Form{Every: every * rarity, Range: s.span, Step: s.step}
 		var failure error
 		if q.Language == SQL {
 			f.Text, failure = s.sql(q.Text)
 		} else {
+			s.parts = parts
 			f.Text, failure = s.promql(q.Text)
+			parts = s.parts
 		}
 		if len(forms) == 0 {
 			err = cmp.Or(err, failure)

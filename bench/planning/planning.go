@@ -8,6 +8,7 @@ import (
 	"io"
 	"math"
 	"math/rand/v2"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -63,6 +64,7 @@ func (catalog) Table(name string) (*ir.Table, error) {
 
 // Run plans 2,000 generated queries of each language, and prints the best of a few times.
 func Run(ctx context.Context, _ string, out io.Writer) error {
+	defer debug.SetGCPercent(planner.CollectSeldom()) // as asapd plan does
 	for _, l := range languages {
 		r, w := rand.New(rand.NewPCG(1, 1)), &workload.Workload{Accuracy: &workload.Accuracy{Kind: workload.Relative, Epsilon: 0.01}}
 		for i := range queries {

@@ -59,6 +59,7 @@ func given(promql, sql, substrait []string) (all []workload.Query, err error) {
 }
 
 func (c *explainCommand) Run(p *process) error {
+	planner.CollectSeldom()
 	if len(slices.Concat[[]string](c.Workload, c.PromQL, c.SQL, c.Substrait)) == 0 {
 		return usage("explain needs a workload, --promql, --sql or --substrait")
 	}

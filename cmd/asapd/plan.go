@@ -24,6 +24,7 @@ func (*planCommand) Help() string {
 }
 
 func (c *planCommand) Run(p *process) error {
+	planner.CollectSeldom()
 	w, err := c.workload(c.Workload)
 	if err != nil {
 		return err

@@ -81,7 +81,7 @@ func (s *Setting) Curve(ctx context.Context, w *workload.Workload, budgets []int
 
 func (s *Setting) start(ctx context.Context, w *workload.Workload) (*job, error) {
 	j := &job{Setting: s, workload: w, splitter: coverage.NewSplitter(), records: map[ir.ID]State{}, plan: &Plan{
-		Version: FormatVersion, Budget: Memory(w), Queries: []Query{}, States: []State{}, Skipped: []Skip{},
+		workload: w, Version: FormatVersion, Budget: Memory(w), Queries: []Query{}, States: []State{}, Skipped: []Skip{},
 		Accuracy: boundOf(Accuracy(orDefault(w.Accuracy, workload.Accuracy{}), w.Confidence)),
 	}}
 	for _, skipped := range w.Skipped {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/workload"
 )
 
 // FormatVersion is the version of the plan's JSON.
@@ -27,7 +28,8 @@ type Plan struct {
 	// AtOnePercent is what the exact queries that a sketch could answer would gain by it.
 	AtOnePercent *Gain `json:"at_one_percent,omitempty"`
 
-	router *Router
+	router   *Router
+	workload *workload.Workload // nil for a plan that was loaded
 }
 
 // Cost is the seconds of work that each second takes, upstream and here together.

@@ -258,5 +258,8 @@ func (rt *routing) compare(a, b coverage.Cover) int {
 	perInstant := func(s *State) float64 {
 		return float64(s.Bytes) / float64(2+s.Spec.Retention/max(s.Spec.Step, time.Second))
 	}
+	if x.Kind == coverage.Panes && y.Kind == coverage.Panes && x.Step != y.Step {
+		return cmp.Compare(x.Step, y.Step) // narrower panes have shorter edges, which any head for wider ones holds too
+	}
 	return cmp.Or(cmp.Compare(rank[x.Kind], rank[y.Kind]), cmp.Compare(x.Rows, y.Rows), cmp.Compare(perInstant(x), perInstant(y)), cmp.Compare(x.ID, y.ID))
 }

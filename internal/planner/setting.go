@@ -3,6 +3,7 @@ package planner
 import (
 	"cmp"
 	"context"
+	"runtime/debug"
 	"time"
 
 	"github.com/asapd/asapd/internal/labelset"
@@ -31,6 +32,13 @@ type Setting struct {
 	Batch bool
 
 	disabled []string // rules of Pass 1
+}
+
+// CollectSeldom is for a process that only plans. Planning makes many small nodes and keeps most,
+// so at Go's usual pace a quarter of its time goes to looking at them. It returns the pace before.
+func CollectSeldom() (gcPercent int) {
+	const seldom = 400
+	return debug.SetGCPercent(seldom)
 }
 
 func orDefault[T int64 | float64 | time.Duration | workload.Accuracy](given *T, byDefault T) T {

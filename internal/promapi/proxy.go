@@ -46,6 +46,14 @@ func (s *Server) pass(w http.ResponseWriter, r *http.Request) {
 	s.proxy.ServeHTTP(w, r)
 }
 
+// Upstream returns a handler that proxies what reads, past the states. It is nil without an upstream.
+func (s *Server) Upstream() http.Handler {
+	if s.proxy == nil {
+		return nil
+	}
+	return http.HandlerFunc(s.pass)
+}
+
 func (s *Server) newProxy() *httputil.ReverseProxy {
 	return &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
