@@ -94,5 +94,5 @@ func (c *explainCommand) Run(p *process) error {
 	case c.Format == "dot":
 		return report.Dot(p.stdout, explanation)
 	}
-	return report.Explanation(p.stdout, explanation)
+	return report.Explanation(report.Terminal(p.stdout), explanation)
 }

@@ -14,13 +14,16 @@ import (
 )
 
 type commands struct {
-	Demo      demoCommand      `cmd:"" help:"Show the speed-up on generated data, with no server, file or network."`
-	Serve     serveCommand     `cmd:"" help:"Stand in front of a Prometheus and answer its dashboards from states."`
-	Plan      planCommand      `cmd:"" help:"Choose the states for a workload, and say what they gain."`
-	Explain   explainCommand   `cmd:"" help:"Show what each stage makes of some queries."`
-	Query     queryCommand     `cmd:"" help:"Run one query on the engine."`
-	Run       runCommand       `cmd:"" help:"Answer each query of a workload once, through shared states, into files."`
-	Calibrate calibrateCommand `cmd:"" help:"Fit the planner's cost constants to this machine and an upstream."`
+	Demo       demoCommand       `cmd:"" help:"Show the speed-up on generated data, with no server, file or network."`
+	Serve      serveCommand      `cmd:"" help:"Stand in front of a Prometheus and answer its dashboards from states."`
+	Plan       planCommand       `cmd:"" help:"Choose the states for a workload, and say what they gain."`
+	Explain    explainCommand    `cmd:"" help:"Show what each stage makes of some queries."`
+	Query      queryCommand      `cmd:"" help:"Run one query on the engine."`
+	Run        runCommand        `cmd:"" help:"Answer each query of a workload once, through shared states, into files."`
+	Calibrate  calibrateCommand  `cmd:"" help:"Fit the planner's cost constants to this machine and an upstream."`
+	Completion completionCommand `cmd:"" help:"Print a script that completes commands and flags in a shell."`
+
+	Version kong.VersionFlag `help:"Print the version."`
 }
 
 // process is what a command runs in.
@@ -51,7 +54,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	exited := -1
 	parser := kong.Must(&commands{}, kong.Name("asapd"), kong.Writers(stdout, stderr), kong.Exit(func(status int) { exited = status }),
 		kong.Description("An approximate-query planner for monitoring workloads."), kong.WithHyphenPrefixedParameters(true),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
+		kong.Vars{"version": versionText()}, kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
 	chosen, err := parser.Parse(args)
 	if exited >= 0 {
 		return exited

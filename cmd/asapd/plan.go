@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -10,12 +11,15 @@ import (
 
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/report"
+	"github.com/asapd/asapd/internal/ui"
 )
 
 type planCommand struct {
 	Workload []string `arg:"" help:"Workload files, dashboards, rules, query logs, .promql or .sql files, or folders of them."`
 	Format   string   `enum:"text,json" default:"text" help:"text or json."`
 	Output   string   `short:"o" placeholder:"FILE" help:"Also write the plan as JSON, for serve --plan."`
+	HTML     string   `placeholder:"FILE" help:"Also write the plan as a web page that works offline."`
+	Diff     string   `placeholder:"OLD.json" help:"Print what changes from an earlier plan, instead of the plan."`
 	inputs
 }
 
@@ -25,6 +29,10 @@ func (*planCommand) Help() string {
 
 func (c *planCommand) Run(p *process) error {
 	planner.CollectSeldom()
+	before, err := c.earlier()
+	if err != nil {
+		return err
+	}
 	w, err := c.workload(c.Workload)
 	if err != nil {
 		return err
@@ -37,19 +45,49 @@ func (c *planCommand) Run(p *process) error {
 	if err != nil {
 		return err
 	}
-	if c.Output != "" {
-		var file bytes.Buffer
-		if err := writeJSON(&file, plan); err != nil {
-			return err
-		}
-		if err := os.WriteFile(c.Output, file.Bytes(), 0o644); err != nil {
-			return err
-		}
+	if err := errors.Join(
+		writeFile(c.Output, func(out io.Writer) error { return writeJSON(out, plan) }),
+		writeFile(c.HTML, func(out io.Writer) error { return ui.Write(p.ctx, out, plan) }),
+	); err != nil {
+		return err
 	}
-	if c.Format == "json" {
+	switch {
+	case before != nil:
+		return report.Diff(report.Terminal(p.stdout), before, plan)
+	case c.Format == "json":
 		return writeJSON(p.stdout, plan)
 	}
-	return report.Plan(p.stdout, plan, false)
+	return report.Plan(report.Terminal(p.stdout), plan, false)
+}
+
+// earlier reads the plan to compare with, if there is one. It does so first, since -o may name the same file.
+func (c *planCommand) earlier() (before *planner.Plan, err error) {
+	if c.Diff == "" {
+		return before, nil
+	}
+	if c.Format == "json" {
+		return nil, usage("--diff prints text; use -o for the new plan's JSON")
+	}
+	data, err := os.ReadFile(c.Diff)
+	if err != nil {
+		return nil, err
+	}
+	if err := json.Unmarshal(data, &before); err != nil || before == nil || before.Version < 1 || before.Version > planner.FormatVersion {
+		return nil, fmt.Errorf("%s is not a plan that this asapd reads; write one with asapd plan -o", c.Diff)
+	}
+	return before, nil
+}
+
+// writeFile writes a file, if one is named, once all of its content is there.
+func writeFile(name string, content func(io.Writer) error) error {
+	if name == "" {
+		return nil
+	}
+	var file bytes.Buffer
+	if err := content(&file); err != nil {
+		return err
+	}
+	return os.WriteFile(name, file.Bytes(), 0o644)
 }
 
 func writeJSON[T *planner.Plan | *planner.Explanation](out io.Writer, record T) error {
