@@ -22,6 +22,7 @@ import (
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/promapi"
 	"github.com/asapd/asapd/internal/sidecar"
+	"github.com/asapd/asapd/internal/ui"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/workload"
 )
@@ -119,6 +120,7 @@ func newService(config sidecar.Config, id *access.Identity, allowWrites bool) *s
 	s.sidecar.Register(registry)
 	s.api = promapi.New(promapi.Config{Sidecar: s.sidecar, Identity: id, AllowWrites: allowWrites, Log: config.Log, Registry: registry})
 	s.api.HandleStatus(s.sidecar.Status, s.sidecar.Plan)
+	s.api.Handle("/asap/", ui.Handler(s.sidecar.Status, s.sidecar.Plan, s.api.Upstream()))
 	return s
 }
 
