@@ -68,7 +68,10 @@ func (s *Splitter) split(n ir.Node) *Form {
 	case *ir.Sample:
 		return s.sample(n)
 	case *ir.Join:
-		if n.Kind != ir.FullJoin && n.Kind != ir.MarkJoin && n.Kind != ir.SingleJoin {
+		// A base keeps the columns of all its tables, so they double with each nested self-join.
+		const maxBaseColumns = 1024
+		width := len(s.Split(n.Left).Base.Schema()) + len(s.Split(n.Right).Base.Schema())
+		if n.Kind != ir.FullJoin && n.Kind != ir.MarkJoin && n.Kind != ir.SingleJoin && width <= maxBaseColumns {
 			return s.join(n)
 		}
 	case *ir.Unique:
