@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/asapd/asapd/coverage"
+	tables "github.com/asapd/asapd/internal/database"
 	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/engine/vector"
@@ -38,7 +39,7 @@ func (a *Answerer) Answer(ctx context.Context, lowered ir.Node, yield func(*vect
 		}
 		return c.Rows != nil
 	})
-	if len(route.States) > 0 && !readsMetrics(route.Plan) {
+	if len(route.States) > 0 {
 		var batches []*vector.Batch
 		if batches, trouble = a.fromStates(ctx, route); trouble == nil {
 			for _, b := range batches {
@@ -69,7 +70,7 @@ func (a *Answerer) fromStates(ctx context.Context, route *planner.Route) (batche
 		env.States[state.ID] = a.States[state.ID].Rows
 	}
 	var held int64
-	err = engine.RunBatches(ctx, route.Plan, env, func(b *vector.Batch) error {
+	err = tables.RunIn(ctx, route.Plan, env, func(b *vector.Batch) error {
 		kept := &vector.Batch{}
 		if held, batches = held+kept.Append(b), append(batches, kept); held > mostHeld {
 			return fmt.Errorf("the answer is over %d MiB, too large to hold back", mostHeld>>20)
@@ -77,13 +78,4 @@ func (a *Answerer) fromStates(ctx context.Context, route *planner.Route) (batche
 		return nil
 	})
 	return batches, err
-}
-
-// readsMetrics reports whether a plan has a part that only Database.Run prepares rightly.
-func readsMetrics(plan ir.Node) (does bool) {
-	ir.Walk(plan, func(n ir.Node) {
-		scan, ok := n.(*ir.Scan)
-		does = does || ok && scan.Table.Metric
-	})
-	return does
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/engine"
+	"github.com/asapd/asapd/internal/engine/keys"
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/planner"
@@ -21,6 +22,44 @@ type Contents struct {
 	Rows  table.Table
 	Bytes int64
 	Err   error
+
+	chunks []chunk
+}
+
+// chunk is some of a state's rows. Contents that follow one another share the chunks that did not change.
+type chunk struct {
+	*vector.Batch
+	bytes int64
+}
+
+// Groups returns how many rows the state has.
+func (c Contents) Groups() (n int) {
+	for _, chunk := range c.chunks {
+		n += chunk.Rows
+	}
+	return n
+}
+
+func contentsOf(chunks []chunk) Contents {
+	c, batches := Contents{chunks: chunks}, make([]*vector.Batch, len(chunks))
+	for i, chunk := range chunks {
+		c.Bytes, batches[i] = c.Bytes+chunk.bytes, chunk.Batch
+	}
+	c.Rows = table.FromBatches(batches...)
+	return c
+}
+
+// pack copies a batch into the last of some chunks that nobody reads yet, or into a new one.
+func pack(chunks []chunk, b *vector.Batch) []chunk {
+	if b.Rows == 0 {
+		return chunks
+	}
+	if len(chunks) == 0 || chunks[len(chunks)-1].Rows+b.Rows > vector.BatchRows {
+		chunks = append(chunks, chunk{Batch: &vector.Batch{}})
+	}
+	last := &chunks[len(chunks)-1]
+	last.bytes += last.Append(b)
+	return chunks
 }
 
 // Set is the contents of a plan's table states, by id.
@@ -81,18 +120,15 @@ func buildTogether(ctx context.Context, name string, states []*planner.State, en
 	return all
 }
 
-func collect(ctx context.Context, plan ir.Node, env engine.Env) (c Contents) {
-	var batches []*vector.Batch
-	c.Err = engine.RunBatches(ctx, plan, env, func(b *vector.Batch) error {
-		kept := &vector.Batch{}
-		c.Bytes, batches = c.Bytes+kept.Append(b), append(batches, kept)
+func collect(ctx context.Context, plan ir.Node, env engine.Env) Contents {
+	var chunks []chunk
+	if err := engine.RunBatches(ctx, plan, env, func(b *vector.Batch) error {
+		chunks = pack(chunks, b)
 		return nil
-	})
-	if c.Err != nil {
-		return Contents{Err: c.Err}
+	}); err != nil {
+		return Contents{Err: err}
 	}
-	c.Rows = table.FromBatches(batches...)
-	return c
+	return contentsOf(chunks)
 }
 
 // ErrNoMerge says that a state has to be built again to take in new rows.
@@ -104,15 +140,64 @@ func Merge(ctx context.Context, state *planner.State, a, b Contents) Contents {
 	if err := errors.Join(a.Err, b.Err); err != nil {
 		return Contents{Err: err}
 	}
-	def := state.Spec.Def.(*ir.Aggregate)
-	if TableOf(state) == "" || slices.ContainsFunc(def.Measures, func(m ir.Measure) bool { return m.Fn.RollUp == nil || m.Distinct }) {
+	if !Merges(state) {
 		return Contents{Err: ErrNoMerge}
 	}
+	def := state.Spec.Def.(*ir.Aggregate)
+	kept, touched := split(a, b, def.Schema()[:len(def.Keys)])
 	read := func(name string) ir.Node { return ir.ReadState{State: name, Columns: def.Schema()}.Build() }
 	columns := def.Schema().Refs()
 	merged := ir.Aggregate{Input: ir.SetOp{Kind: ir.Union, All: true, Branches: []ir.Node{read("a"), read("b")}}.Build(), Keys: columns[:len(def.Keys)]}
 	for i, m := range def.Measures {
 		merged.Measures = append(merged.Measures, ir.Measure{Fn: m.Fn.RollUp, Type: m.Type, Args: []ir.Expr{columns[len(def.Keys)+i]}, Sketch: m.Sketch})
 	}
-	return collect(ctx, merged.Build(), engine.Env{States: map[string]table.Table{"a": a.Rows, "b": b.Rows}})
+	c := collect(ctx, merged.Build(), engine.Env{States: map[string]table.Table{"a": touched.Rows, "b": b.Rows}})
+	if c.Err != nil {
+		return c
+	}
+	return contentsOf(append(kept, c.chunks...))
+}
+
+// Merges reports whether a state can take in new rows without reading the old ones again.
+func Merges(state *planner.State) bool {
+	def, ok := state.Spec.Def.(*ir.Aggregate)
+	return ok && TableOf(state) != "" && !slices.ContainsFunc(def.Measures, func(m ir.Measure) bool { return m.Fn.RollUp == nil || m.Distinct })
+}
+
+// split parts the groups of a that b lacks from those that it has too. New rows fall in few panes,
+// so most summaries need not be decoded.
+func split(a, b Contents, columns ir.Schema) (kept []chunk, touched Contents) {
+	if len(columns) == 0 {
+		return nil, a
+	}
+	kinds := make([]vector.Kind, len(columns))
+	for i, c := range columns {
+		kinds[i] = vector.KindOfType(c.Type)
+	}
+	seen := keys.NewTable(kinds)
+	for _, c := range b.chunks {
+		seen.Insert(c.Columns[:len(kinds)], c.Rows)
+	}
+	inB := int32(seen.Len())
+	var both, repacked []chunk
+	for _, c := range a.chunks {
+		var in, out []int32
+		ids, _ := seen.Insert(c.Columns[:len(kinds)], c.Rows)
+		for row, id := range ids {
+			if id < inB {
+				in = append(in, int32(row))
+			} else {
+				out = append(out, int32(row))
+			}
+		}
+		if len(in) == 0 && c.Rows >= vector.BatchRows/2 {
+			kept = append(kept, c)
+			continue
+		}
+		shared, rest := vector.NewBatch(len(c.Columns)), vector.NewBatch(len(c.Columns))
+		shared.Gather(c.Batch, in)
+		rest.Gather(c.Batch, out)
+		both, repacked = pack(both, shared), pack(repacked, rest)
+	}
+	return append(kept, repacked...), contentsOf(both)
 }
