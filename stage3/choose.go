@@ -133,8 +133,10 @@ func (s *solution) verdict(facility int) Verdict {
 		v.Reason = "no query would be answered sooner with it"
 	case s.total < total && s.bytes > s.budget:
 		v.OverBudget, v.Reason = true, fmt.Sprintf("it would take the states to %s, over the budget of %s", FormatBytes(s.bytes), FormatBytes(s.budget))
+	case s.total < total:
+		v.Reason = fmt.Sprintf("its upkeep would cost nearly what it saves: the gain is %.2g ms a second", 1000*(total-s.total))
 	default:
-		v.Reason = fmt.Sprintf("its upkeep would cost %.2g ms a second more than it saves", 1000*max(0, s.total-total))
+		v.Reason = fmt.Sprintf("its upkeep would cost %.2g ms a second more than it saves", 1000*(s.total-total))
 	}
 	return v
 }
