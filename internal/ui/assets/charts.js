@@ -24,13 +24,13 @@ function costCurve(points) {
   return fill(figure, {}, [
     svg('path', {class: 'ours', d: points.map((p, i) => `${i ? 'L' : 'M'}${x(i)} ${y(p.cost)}`).join('')}),
     points.map((p, i) => svg('circle', {class: i === here ? 'dot here' : 'dot', cx: x(i), cy: y(p.cost), r: i === here ? 6 : 3.5}, svg('title', {}, cores(p.cost)))),
-    here > 0 && svg('text', {x: x(here), y: y(points[here].cost) - 12, 'text-anchor': 'middle'}, `this plan: ${cores(plan.cost.total)}`),
+    here > 0 && svg('text', {x: x(here) + 6, y: y(points[here].cost) - 12}, `this plan: ${cores(plan.cost.total)}`),
   ]);
 }
 
 // graph draws some queries, the states that answer them, the states that feed those, and the sources.
 function graph(queries) {
-  const [rowHeight, boxHeight, top, gap, letter] = [28, 22, 26, 46, 6.5];
+  const [rowHeight, boxHeight, top, gap, letter] = [28, 22, 26, 46, 7];
   const columns = [['Queries', 270], ['States', 360], ['Raw heads and panes', 220], ['Sources', 170]].map(([title, width]) => ({title, width, nodes: []}));
   columns.reduce((x, column) => (column.x = x) + column.width + gap, 1);
   const nodes = new Map(), edges = [];

@@ -40,7 +40,7 @@ function table(headings, items, cells, first = 25) {
   function grow(by) {
     const shown = body.children.length;
     body.append(...items.slice(shown, shown + by).map(item => h('tr', {}, cells(item).map((cell, i) => h('td', {class: numeric[i]}, cell)))));
-    more.textContent = `Show more of the other ${items.length - body.children.length}`;
+    more.textContent = `Show more (${(items.length - body.children.length).toLocaleString('en-US')} left)`;
     more.hidden = body.children.length === items.length;
   }
   grow(first);

@@ -3,7 +3,7 @@
 // remedies say what would change a kind of reason. The first that matches holds.
 const remedies = [
   [/over the budget/, 'The states for them do not fit the memory budget', 'Raise --memory, shorten --retention, or allow an --accuracy.'],
-  [/upkeep would cost/, 'Their states would cost more to keep current than they save', 'They are asked too seldom, or read too few series. A shorter refresh or a longer --staleness tips the balance.'],
+  [/upkeep would cost/, 'Their states would cost as much to keep current as they save, or more', 'They are asked too seldom, or read too few series. A shorter refresh or a longer --staleness tips the balance.'],
   [/aggregates nothing|no aggregate/, 'They aggregate nothing', 'A state would only copy the raw data. Aggregate in the query, if the panel allows.'],
   [/hardly any series|sooner/, 'They are already about as quick as a state would make them', 'Nothing needs to change.'],
   [/depend on the range/, 'Their values depend on the range that is asked for', 'Do without @ start() and @ end().'],
@@ -20,7 +20,7 @@ function gainCards() {
     faint(`${plan.live ? 'held now, of ' + bytes(plan.bytes) + ' expected;' : 'expected;'} the budget is ${bytes(plan.budget)}`)];
   return h('div', {class: 'cards'},
     figure('Served from states', `${served.length.toLocaleString('en-US')} of ${plan.queries.length.toLocaleString('en-US')}`,
-      bar([['state', served.length], ['mixed', partly]], plan.queries.length), faint(`queries, and ${partly} more in part`)),
+      bar([['state', served.length], ['mixed', partly]], plan.queries.length), faint(partly ? `queries, and ${partly} more in part` : 'queries')),
     figure('Expected speed-up', served.length ? times(geometricMean(served.map(q => q.baseline / q.seconds))) : '–',
       faint(`for a served query. In all, ${cores(plan.cost.total)} instead of ${digits(100 * plan.cost.baseline)}%`)),
     plan.canTry && measuredCard(),
@@ -59,14 +59,15 @@ function overview() {
     card(faint(`${count(answering.length, 'state answers', 'states answer')} queries, ${answering.filter(s => s.consumers.length > 1).length} of them more than one, and ` +
       `${plan.states.length - answering.length} only feed others. `, h('a', {href: '#/workload'}, 'See them as a graph.')), answering.length > 0 && stateTable(answering, 8)),
     h('h2', {}, 'Cost against the memory budget'),
-    card(later(curve.then(costCurve)), faint(`No choice among the candidates is more than ${digits(100 * plan.cost.gap)}% cheaper than this plan.`)),
+    card(later(curve.then(costCurve)), faint(plan.cost.gap < 1e-4 ? 'No choice among the candidates is cheaper than this plan.' :
+      `No choice among the candidates is more than ${digits(100 * plan.cost.gap)}% cheaper than this plan.`)),
   ];
 }
 
 const filter = {words: '', group: plan.queries.length > 40 ? '0' : '', page: 0};
 
 function workload() {
-  const perPage = 40, results = h('div');
+  const perPage = 20, results = h('div');
   function show() {
     const words = filter.words.toLowerCase().split(/\s+/);
     const found = plan.queries.filter(q => (filter.group === '' || q.group === Number(filter.group)) &&
