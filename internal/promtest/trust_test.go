@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -179,6 +180,15 @@ func TestRestart(t *testing.T) {
 
 	r := restartWithoutUpstream(config)
 	r.expect("state", sealed)
+	status := r.sidecar.Status()
+	restored := slices.ContainsFunc(status.States, func(s sidecar.StateStatus) bool {
+		return slices.ContainsFunc(s.Timeline, func(part sidecar.Stretch) bool {
+			return part.Status == "sealed" && part.From.UnixMilli() <= sealed.Grid.Start && !part.To.Before(end)
+		})
+	})
+	if !restored || status.Bytes == 0 || status.Backfilled {
+		t.Errorf("the status should show what was restored, and that it is not current: %+v", status)
+	}
 
 	for _, other := range []sidecar.Config{{Tenant: "b"}, {Credentials: "b"}} {
 		other.Workload, other.Dir = config.Workload, config.Dir

@@ -49,10 +49,10 @@ func (s *Sidecar) Plan() *planner.Plan { return s.view.Load().plan }
 func (s *Sidecar) Status() Status {
 	v := s.view.Load()
 	status := Status{Upstream: s.Upstream.Address(), AsOf: v.asOf.UTC(), Trouble: v.trouble, States: []StateStatus{}}
-	if v.plan == nil || v.asOf.IsZero() {
+	if v.plan == nil {
 		return status
 	}
-	status.Backfilled, status.Budget = true, v.plan.Budget
+	status.Backfilled, status.Budget = !v.asOf.IsZero(), v.plan.Budget
 	for i := range v.plan.States {
 		state := &v.plan.States[i]
 		if state.Kind == coverage.Table {
@@ -67,8 +67,12 @@ func (s *Sidecar) Status() Status {
 			}
 		} else if c := v.cells[state.ID]; c != nil {
 			have, want := v.filled(state)
-			one.Bytes, one.Series, one.Filled = c.Bytes(), c.Series(), float64(have+1)/float64(want+1)
-			for _, span := range c.Timeline(c.Grid(v.oldest(state), v.horizon())) {
+			one.Bytes, one.Series = c.Bytes(), c.Series()
+			shown := c.Extent() // until the first cycle, it has what was restored, and answers from that
+			if !v.asOf.IsZero() {
+				one.Filled, shown = float64(have+1)/float64(want+1), c.Grid(v.oldest(state), v.horizon())
+			}
+			for _, span := range c.Timeline(shown) {
 				one.Timeline = append(one.Timeline, stretchOf(span))
 			}
 		}

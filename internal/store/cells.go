@@ -36,6 +36,16 @@ func (c *Cells) Grid(from, to int64) series.Grid {
 	return g
 }
 
+// Extent returns a grid outside which the state holds nothing.
+func (c *Cells) Extent() series.Grid {
+	if len(c.blocks) == 0 {
+		return series.Grid{Start: c.phase, Step: c.step}
+	}
+	from, _ := c.span(c.blocks[0])
+	_, to := c.span(c.blocks[len(c.blocks)-1])
+	return c.Grid(from, to)
+}
+
 // number counts instants from 1970.
 func (c *Cells) number(t int64) int64 { return series.FloorDiv(t-c.phase, c.step) }
 
