@@ -128,9 +128,10 @@ func (d *decoder) row() (r row, holds byte) {
 	for i := range r.values {
 		r.values[i] = d.float()
 	}
-	if holds == holdsSummaries {
+	switch holds {
+	case holdsSummaries:
 		r.summaries = make([]summaries.Quantiles, len(r.values))
-	} else if holds == holdsRuns {
+	case holdsRuns:
 		r.runs = make([]summaries.Run, len(r.values))
 	}
 	for i, v := range r.values {
