@@ -98,8 +98,8 @@ func (d *dashboard) forms(t target, q Query) (forms []Form, err error) {
 	}
 	instant := t.spec.get("instant").isTrue() && q.Language == PromQL
 	var parts [][]int
-	add := func(s scope, rarity time.Duration) {
-		f := Form{Every: every * rarity, Range: s.span, Step: s.step}
+	add := func(s scope, rarity int64) {
+		f := Form{Every: every * time.Duration(rarity), Range: s.span, Step: s.step}
 		var failure error
 		if q.Language == SQL {
 			f.Text, failure = s.sql(q.Text)
@@ -125,7 +125,7 @@ func (d *dashboard) forms(t target, q Query) (forms []Form, err error) {
 	}
 	zooms := d.zooms(t, q.Language, q.Text)
 	for i, z := range zooms {
-		rarity := time.Duration(1)
+		rarity := int64(1)
 		if i > 0 {
 			rarity = otherZoom
 		}

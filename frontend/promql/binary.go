@@ -147,7 +147,7 @@ func match(e *parser.BinaryExpr, m matching, many, one vector) vector {
 		for _, name := range include {
 			labels = ir.WithLabel(labels, name, ir.Label(right(ir.LabelsColumn), name))
 		}
-		if !many.oneName || len(include) > 0 && !(many.closed && disjoint(many.only, include)) {
+		if !many.oneName || len(include) > 0 && (!many.closed || !disjoint(many.only, include)) {
 			const message = "multiple matches for labels: grouping labels must ensure unique matches"
 			pairs = ir.Unique{Input: pairs, Keys: []ir.Expr{labels, ir.TimeColumn}, Message: message}.Build()
 		}
