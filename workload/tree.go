@@ -33,9 +33,10 @@ func (t tree) get(path ...string) tree {
 	}
 	var merged []tree
 	for key, value := range t.fields() {
-		if key == path[0] {
+		switch key {
+		case path[0]:
 			return value.get(path[1:]...)
-		} else if key == "<<" {
+		case "<<":
 			merged = append(value.list(), value)
 		}
 	}

@@ -48,9 +48,10 @@ func (d *dashboard) readVariable(t tree) {
 			v.current = append(v.current, value.text())
 		}
 	}
-	if kind == "constant" || kind == "textbox" || kind == "text" {
+	switch kind {
+	case "constant", "textbox", "text":
 		v.options = []string{t.get("query").text()}
-	} else if kind == "custom" || kind == "interval" {
+	case "custom", "interval":
 		for option := range strings.SplitSeq(t.get("query").text(), ",") {
 			_, value, _ := strings.Cut(option, " : ")
 			v.options = append(v.options, strings.TrimSpace(cmp.Or(value, option)))
@@ -149,7 +150,7 @@ func (s *scope) substitute(text string) (_ string, err error) {
 		text = reference.ReplaceAllStringFunc(text, func(ref string) string {
 			name, format := nameAndFormat(reference.FindStringSubmatch(ref))
 			values := s.values(name)
-			if _, known := s.variables[name]; len(values) == 0 && !(known && s.variables[name].kind == "textbox") {
+			if _, known := s.variables[name]; len(values) == 0 && (!known || s.variables[name].kind != "textbox") {
 				err = cmp.Or(err, fmt.Errorf("the variable %s has no value in the dashboard, and is not in a matcher", name))
 				return ref
 			}

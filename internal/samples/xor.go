@@ -35,7 +35,7 @@ func read(data []byte, position, n uint) uint64 {
 var gapBits = [...]uint{1: 14, 2: 17, 3: 20, 4: 64}
 
 // appendXOR decodes a whole chunk in Prometheus's XOR encoding. Decoding is most of the engine's
-// work on raw samples, and one loop does it about three times as fast as chunkenc's iterator,
+// work on raw samples, and one loop spares the calls for each sample of chunkenc's iterator,
 // which is this function's oracle in the tests.
 func appendXOR(p *Points, data []byte) error {
 	count := int(binary.BigEndian.Uint16(data))

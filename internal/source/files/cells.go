@@ -141,7 +141,8 @@ func convertCells[T vector.Element](out *vector.Vector, cells []cell, rows []int
 	values := vector.Reset[T](out, len(rows))
 	for i, row := range rows {
 		c := cells[row]
-		text, ok := trim(c.content()), false
+		text := trim(c.content())
+		var ok bool
 		if c.form != jsonValue && (text == "" || meansNull(text)) {
 			out.SetNull(i)
 		} else if values[i], ok = read(text); !ok {
