@@ -18,6 +18,7 @@ import (
 	"strings"
 
 	"github.com/asapd/asapd/bench/batch"
+	"github.com/asapd/asapd/bench/events"
 	"github.com/asapd/asapd/bench/groupby"
 	"github.com/asapd/asapd/bench/planning"
 	"github.com/asapd/asapd/bench/sidecar"
@@ -53,6 +54,7 @@ func run() error {
 		{"panels", rig.Panels}, {"engine", rig.Engine}, {"upkeep", rig.Upkeep}, {"load", rig.Load}, {"learning", rig.Learning},
 		{"explosion", rig.Explosion}, {"window", sidecar.LongWindow},
 		{"groupby", groupby.Run}, {"tpch", runTPCH}, {"batch", batch.Run}, {"planning", planning.Run}, {"sketches", sketches.Run},
+		{"events", events.Run},
 	}
 	var names []string
 	for _, b := range all {

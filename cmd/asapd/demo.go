@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"net"
+	"os"
 
 	"github.com/asapd/asapd/internal/demo"
 	"github.com/asapd/asapd/internal/sidecar"
@@ -24,11 +25,25 @@ func (c *demoCommand) Run(p *process) (err error) {
 		defer listener.Close()
 	}
 	d, log := demo.New(), p.logger("text")
-	s := newService(sidecar.Config{Workload: d.Workload, Log: log}, d.Identity, false)
+	folder, err := os.MkdirTemp("", "asapd-demo-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(folder)
+	if err := d.AddEvents(folder); err != nil {
+		return err
+	}
+	s, err := newService(p.ctx, sidecar.Config{Workload: d.Workload, Log: log}, d.Identity, false)
+	if err != nil {
+		return err
+	}
 	if err := s.sidecar.Backfill(p.ctx); err != nil {
 		return err
 	}
-	if err := d.Compare(p.ctx, p.stdout, s.api, s.sidecar.CatchUp); err != nil || c.Once {
+	if err := d.Compare(p.ctx, p.stdout, s.api, s.sidecar.CatchUp); err != nil {
+		return err
+	}
+	if err := d.CompareSQL(p.ctx, p.stdout, s.tables); err != nil || c.Once {
 		return err
 	}
 	fmt.Fprintf(p.stdout, "\nServing as a Prometheus on http://%s until Ctrl-C. The plan is at http://%[1]s/asap/.\n", listener.Addr())

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -10,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"runtime/debug"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -19,24 +21,30 @@ import (
 
 	"github.com/asapd/asapd/internal/access"
 	"github.com/asapd/asapd/internal/datadir"
+	"github.com/asapd/asapd/internal/live"
+	"github.com/asapd/asapd/internal/pgwire"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/promapi"
 	"github.com/asapd/asapd/internal/sidecar"
-	"github.com/asapd/asapd/internal/ui"
 	"github.com/asapd/asapd/internal/source/prom"
+	"github.com/asapd/asapd/internal/ui"
 	"github.com/asapd/asapd/workload"
 )
 
 type serveCommand struct {
-	Workload    []string `arg:"" optional:"" help:"Workload files, dashboards, rules or folders. Without any, asapd learns from its traffic."`
-	Plan        string   `placeholder:"FILE" help:"Build the states of this plan file instead of planning."`
-	Listen      string   `default:"127.0.0.1:9095" placeholder:"ADDR" help:"Where to serve HTTP (default ${default})."`
-	DataDir     string   `placeholder:"DIR" help:"Keep states, the plan and what was learned here. Without it, nothing survives a restart."`
-	Learn       bool     `help:"Also plan for the traffic that the workload does not name. Without queries, this is always on."`
-	Shadow      bool     `help:"Forward every query, and only compare the states' answers with the upstream's."`
-	WebConfig   string   `placeholder:"FILE" help:"TLS and basic authentication, as Prometheus's web configuration."`
-	AllowWrites bool     `help:"Also proxy the upstream's write and admin routes."`
-	LogFormat   string   `enum:"text,json" default:"text" help:"text or json."`
+	Workload       []string `arg:"" optional:"" help:"Workload files, dashboards, rules or folders. Without any, asapd learns from its traffic."`
+	Plan           string   `placeholder:"FILE" help:"Build the states of this plan file instead of planning."`
+	Listen         string   `default:"127.0.0.1:9095" placeholder:"ADDR" help:"Where to serve HTTP (default ${default})."`
+	PgListen       string   `placeholder:"ADDR" help:"Also serve SQL here, as PostgreSQL does. Without a password, only on loopback."`
+	PgPasswordFile string   `placeholder:"FILE" help:"The password of every PostgreSQL user."`
+	PgTLSCert      string   `name:"pg-tls-cert" placeholder:"FILE" and:"pg-tls" help:"Require TLS of PostgreSQL clients, with this certificate."`
+	PgTLSKey       string   `name:"pg-tls-key" placeholder:"FILE" and:"pg-tls" help:"The certificate's key."`
+	DataDir        string   `placeholder:"DIR" help:"Keep states, appended rows, the plan and what was learned here. Without it, nothing survives a restart."`
+	Learn          bool     `help:"Also plan for the traffic that the workload does not name. Without queries, this is always on."`
+	Shadow         bool     `help:"Forward every query, and only compare the states' answers with the upstream's."`
+	WebConfig      string   `placeholder:"FILE" help:"TLS and basic authentication, as Prometheus's web configuration."`
+	AllowWrites    bool     `help:"Also proxy the upstream's write and admin routes."`
+	LogFormat      string   `enum:"text,json" default:"text" help:"text or json."`
 	inputs
 }
 
@@ -61,11 +69,13 @@ func (c *serveCommand) Run(p *process) error {
 	if err != nil {
 		return err
 	}
-	if id == nil {
-		return usage("serve needs --upstream, or a workload file with an upstream")
+	if id == nil && len(w.Tables) == 0 {
+		return usage("serve needs --upstream or --table, or a workload file with an upstream or tables")
 	}
-	if id.WebAuth, err = access.WebAuthenticates(c.WebConfig); err != nil {
-		return err
+	if id != nil {
+		if id.WebAuth, err = access.WebAuthenticates(c.WebConfig); err != nil {
+			return err
+		}
 	}
 	config := sidecar.Config{Workload: w, Log: p.logger(c.LogFormat), Shadow: c.Shadow, Seed: rand.Uint64()}
 	config.Learn = c.Plan == "" && (c.Learn || len(w.Queries) == 0)
@@ -78,8 +88,10 @@ func (c *serveCommand) Run(p *process) error {
 		}
 	}
 	if c.DataDir != "" {
-		if config.Credentials, err = id.Digest(); err != nil {
-			return err
+		if id != nil {
+			if config.Credentials, err = id.Digest(); err != nil {
+				return err
+			}
 		}
 		if config.Dir, err = datadir.Open(c.DataDir, config.Log); err != nil {
 			return err
@@ -90,12 +102,45 @@ func (c *serveCommand) Run(p *process) error {
 	if err != nil {
 		return err
 	}
+	defer listener.Close()
 	limitMemory(w)
-	s := newService(config, id, c.AllowWrites)
+	s, err := newService(p.ctx, config, id, c.AllowWrites)
+	if err != nil {
+		return err
+	}
+	if c.PgListen != "" {
+		if err := c.listenPostgres(p.ctx, s); err != nil {
+			return err
+		}
+	}
 	ctx, stop := context.WithCancel(p.ctx)
 	defer stop()
-	go c.watch(ctx, files, w, s.sidecar)
+	go c.watch(ctx, files, w, s)
 	return s.serve(ctx, listener, c.WebConfig)
+}
+
+func (c *serveCommand) listenPostgres(ctx context.Context, s *service) (err error) {
+	if c.PgPasswordFile != "" {
+		password, err := os.ReadFile(c.PgPasswordFile)
+		if err != nil {
+			return fmt.Errorf("--pg-password-file: %w", err)
+		}
+		if s.postgres.Password = strings.TrimRight(string(password), "\r\n"); s.postgres.Password == "" {
+			return fmt.Errorf("--pg-password-file: %s is empty", c.PgPasswordFile)
+		}
+	}
+	if c.PgTLSCert != "" {
+		pair, err := tls.LoadX509KeyPair(c.PgTLSCert, c.PgTLSKey)
+		if err != nil {
+			return fmt.Errorf("--pg-tls-cert and --pg-tls-key: %w", err)
+		}
+		s.postgres.TLS = &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
+	}
+	if s.postgresListener, err = s.postgres.Listen(ctx, c.PgListen); err != nil {
+		return fmt.Errorf("--pg-listen: %w", err)
+	}
+	s.log.Info("serving SQL as PostgreSQL", "address", s.postgresListener.Addr().String())
+	return nil
 }
 
 // limitMemory makes the collector keep the whole process near the budget, unless GOMEMLIMIT says otherwise.
@@ -106,22 +151,48 @@ func limitMemory(w *workload.Workload) {
 	}
 }
 
-// service is a sidecar behind its API.
+// service is a sidecar and tables behind their APIs.
 type service struct {
-	sidecar *sidecar.Sidecar
+	sidecar *sidecar.Sidecar // nil without an upstream
+	tables  *live.Service
 	api     *promapi.Server
+	log     *slog.Logger
+
+	postgres         *pgwire.Server
+	postgresListener net.Listener // nil unless it is served
 }
 
-func newService(config sidecar.Config, id *access.Identity, allowWrites bool) *service {
-	config.Upstream, config.Tenant = prom.NewClient(id.URL, id.Own), id.Tenant
+// newService gives the PromQL of config's workload to a sidecar, and the rest to the tables.
+func newService(ctx context.Context, config sidecar.Config, id *access.Identity, allowWrites bool) (_ *service, err error) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	s := &service{sidecar: sidecar.New(config)}
-	s.sidecar.Register(registry)
+	s, whole := &service{log: config.Log}, config.Workload
+	if id != nil {
+		config.Upstream, config.Tenant, config.Workload = prom.NewClient(id.URL, id.Own), id.Tenant, live.PromQLPart(whole)
+		s.sidecar = sidecar.New(config)
+		s.sidecar.Register(registry)
+	}
+	s.tables, err = live.New(ctx, live.Config{
+		Workload: whole, PlanFile: config.PlanFile, Costs: config.Costs, Learn: config.Learn, Sidecar: s.sidecar, Dir: config.Dir, Log: config.Log,
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.postgres = &pgwire.Server{Service: s.tables, Log: config.Log}
 	s.api = promapi.New(promapi.Config{Sidecar: s.sidecar, Identity: id, AllowWrites: allowWrites, Log: config.Log, Registry: registry})
-	s.api.HandleStatus(s.sidecar.Status, s.sidecar.Plan)
-	s.api.Handle("/asap/", ui.Handler(s.sidecar.Status, s.sidecar.Plan, s.api.Upstream()))
-	return s
+	s.api.HandleStatus(s.tables.Status, s.tables.Plan)
+	s.api.Handle("/asap/", ui.Handler(s.tables.Status, s.tables.Plan, s.api.Upstream()))
+	s.tables.Mount(s.api)
+	return s, nil
+}
+
+func (s *service) reload(ctx context.Context, w *workload.Workload) {
+	if s.sidecar != nil {
+		s.sidecar.Reload(live.PromQLPart(w))
+	}
+	if err := s.tables.Reload(ctx, w); err != nil {
+		s.log.Error("the tables stay as they were", "error", err)
+	}
 }
 
 // drainTime is how long requests in flight get to finish at shutdown.
@@ -129,13 +200,19 @@ const drainTime = 25 * time.Second
 
 // serve feeds the states and answers requests until the context ends, and then drains.
 func (s *service) serve(ctx context.Context, listener net.Listener, webConfig string) error {
-	log := s.sidecar.Log
+	log := s.log
 	server := &http.Server{
 		Handler: s.api, ReadHeaderTimeout: 30 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 5 * time.Minute,
 		MaxHeaderBytes: 4 * promapi.MaxQueryLength, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return s.sidecar.Run(ctx) })
+	if s.sidecar != nil {
+		group.Go(func() error { return s.sidecar.Run(ctx) })
+	}
+	if s.postgresListener != nil {
+		group.Go(func() error { s.postgres.Serve(ctx, s.postgresListener); return nil })
+	}
+	group.Go(func() error { s.tables.Run(ctx); return nil })
 	group.Go(func() error {
 		if err := web.Serve(listener, server, &web.FlagConfig{WebConfigFile: &webConfig}, log); !errors.Is(err, http.ErrServerClosed) {
 			return fmt.Errorf("serving on %s: %w", listener.Addr(), err)

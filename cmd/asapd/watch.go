@@ -10,7 +10,6 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/asapd/asapd/internal/sidecar"
 	"github.com/asapd/asapd/workload"
 )
 
@@ -55,7 +54,7 @@ func (w *watched) changed() bool {
 
 // watch reads the workload again when one of its files changes, and on SIGHUP. It polls, which
 // also sees a ConfigMap's swap of links.
-func (c *serveCommand) watch(ctx context.Context, files *watched, current *workload.Workload, s *sidecar.Sidecar) {
+func (c *serveCommand) watch(ctx context.Context, files *watched, current *workload.Workload, s *service) {
 	hangups, ticker := make(chan os.Signal, 1), time.NewTicker(time.Second)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
@@ -76,19 +75,19 @@ func (c *serveCommand) watch(ctx context.Context, files *watched, current *workl
 			again.note(name)
 		}
 		if files = again; err != nil {
-			s.Log.Error("the workload cannot be read; the old plan stays", "error", err)
+			s.log.Error("the workload cannot be read; the old plan stays", "error", err)
 			continue
 		}
 		if w.Upstream != current.Upstream {
-			s.Log.Warn("the workload names another upstream, which takes a restart")
+			s.log.Warn("the workload names another upstream, which takes a restart")
 		}
 		for _, broken := range keepBroken(w, current) {
-			s.Log.Error("a file cannot be read; its old queries stay", "file", broken.File, "error", broken.Reason)
+			s.log.Error("a file cannot be read; its old queries stay", "file", broken.File, "error", broken.Reason)
 		}
 		current = w
-		s.Log.Info("the workload was read again", "queries", len(w.Queries))
+		s.log.Info("the workload was read again", "queries", len(w.Queries))
 		limitMemory(w)
-		s.Reload(w)
+		s.reload(ctx, w)
 	}
 }
 

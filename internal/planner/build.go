@@ -249,7 +249,9 @@ func (j *job) propose(queries []stage3.Query) []*coverage.State {
 	for i, q := range queries {
 		shared[i] = pass2.Query{Plans: q.Plans, Grid: q.Grid, Accuracy: q.Accuracy}
 	}
-	all := slices.DeleteFunc(pass2.Propose(j.splitter, shared, j.model.Lookback), j.unwritable)
+	all := slices.DeleteFunc(pass2.Propose(j.splitter, shared, j.model.Lookback), func(s *coverage.State) bool {
+		return j.pinsTime(s) || j.unwritable(s)
+	})
 	for _, s := range all {
 		if s.Kind == coverage.Steps && j.workload.Retention != nil {
 			s.Retention = max(s.Retention, *j.workload.Retention)

@@ -18,13 +18,13 @@ type Router struct {
 	index      *coverage.Index
 	positions  map[string]int
 	heads      map[string][]*State // by metric
-	accuracies map[ir.ID]ir.Guarantee
+	accuracies map[accuracyOf]ir.Guarantee
 	retentions []time.Duration // the step states', sorted
 	grids      []coverage.Grid // the step states' steps and phases
 }
 
 func newRouter(s *Setting, p *Plan, splitter *coverage.Splitter) *Router {
-	r := &Router{setting: s, plan: p, positions: map[string]int{}, heads: map[string][]*State{}, accuracies: map[ir.ID]ir.Guarantee{}}
+	r := &Router{setting: s, plan: p, positions: map[string]int{}, heads: map[string][]*State{}, accuracies: map[accuracyOf]ir.Guarantee{}}
 	specs := make([]*coverage.State, len(p.States))
 	for i, state := range p.States {
 		if scan, ok := state.Spec.Def.(*ir.Scan); ok && state.Kind == coverage.Head {
@@ -55,13 +55,13 @@ func (r *Router) Heads(metric string) []*State { return r.heads[metric] }
 
 // require records a query's accuracy. Of several for the same query, the strictest holds.
 func (r *Router) require(root ir.Node, accuracy ir.Guarantee) {
-	if known, ok := r.accuracies[root.ID()]; ok && !accuracy.Meets(known) {
+	if known, ok := r.accuracies[accuracyKey(root)]; ok && !accuracy.Meets(known) {
 		if !known.Meets(accuracy) { // a bound on rank and one on value: only exact meets both
 			known = ir.Guarantee{}
 		}
 		accuracy = known
 	}
-	r.accuracies[root.ID()] = accuracy
+	r.accuracies[accuracyKey(root)] = accuracy
 }
 
 // Grid describes a request's instants so that requests that are routed alike are described alike.
@@ -96,7 +96,7 @@ type Usable func(state *State, assumes []coverage.Assumption) bool
 // Route finds the states that answer a lowered query. With exact, no estimate is used whatever the
 // query's accuracy.
 func (r *Router) Route(root ir.Node, g coverage.Grid, exact bool, usable Usable) *Route {
-	accuracy, ok := r.accuracies[root.ID()]
+	accuracy, ok := r.accuracies[accuracyKey(root)]
 	if !ok {
 		accuracy = r.plan.Accuracy.Guarantee()
 	}

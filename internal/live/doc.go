@@ -1,0 +1,6 @@
+// Package live answers SQL over tables that grow, from states that follow them.
+//
+// Each state records the version of each table that it was fed from. A request takes one version of
+// every table, has the states that merge take in the rows that they lack, and reads only states that
+// are then at those versions. So an answer never mixes two versions, and shows every acknowledged append.
+package live

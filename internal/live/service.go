@@ -1,0 +1,159 @@
+package live
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/asapd/asapd/internal/datadir"
+	"github.com/asapd/asapd/internal/growing"
+	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/sidecar"
+	"github.com/asapd/asapd/stage3"
+	"github.com/asapd/asapd/workload"
+)
+
+// Config is what a service is started with.
+type Config struct {
+	Workload *workload.Workload // only its tables, its settings and its SQL count
+	PlanFile []byte             // a plan to load instead of planning the workload
+	Costs    stage3.Costs
+	Learn    bool
+	Sidecar  *sidecar.Sidecar // nil if there is no upstream
+	Dir      *datadir.Dir     // nil to keep appended rows in memory only
+	Log      *slog.Logger
+}
+
+// Service is safe for concurrent use.
+type Service struct {
+	config  Config
+	setup   atomic.Pointer[setup]
+	traffic traffic
+
+	mu     sync.Mutex // held while states take in rows; it guards the next three
+	plan   *planner.Plan
+	states map[string]held
+	fault  string // why planning failed
+
+	stepping sync.Mutex // guards planned
+	planned  basis
+}
+
+// setup is a workload with its tables.
+type setup struct {
+	workload *workload.Workload
+	tables   map[string]*growing.Table
+}
+
+// New opens the workload's tables. The service scans them until it has been stepped.
+func New(ctx context.Context, c Config) (*Service, error) {
+	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
+	s := &Service{config: c, states: map[string]held{}}
+	s.setup.Store(&setup{})
+	s.traffic.load(c.Dir)
+	return s, s.Reload(ctx, c.Workload)
+}
+
+// Reload replaces the workload. States that the new plan has too are kept. It is not called concurrently.
+func (s *Service) Reload(ctx context.Context, w *workload.Workload) error {
+	next := &setup{w, map[string]*growing.Table{}}
+	for name, t := range s.setup.Load().tables { // appended rows have no other copy, so no table is let go
+		next.tables[name] = t
+	}
+	for _, declared := range w.Tables {
+		if t := next.tables[declared.Name]; t != nil {
+			if t.Declared.Path != declared.Path || t.Declared.Time != declared.Time {
+				s.config.Log.Warn("a table is declared differently, which takes a restart", "table", declared.Name)
+			}
+			continue
+		}
+		t, err := growing.Open(ctx, declared, s.config.Dir)
+		if err != nil {
+			return err
+		}
+		if next.tables[declared.Name] = t; t.Version().Err != nil {
+			s.config.Log.Warn("a table cannot be read yet", "error", t.Version().Err)
+		}
+	}
+	s.setup.Store(next)
+	return nil
+}
+
+// table returns a declared table, or nil.
+func (u *setup) table(name string) *growing.Table {
+	if slices.ContainsFunc(u.workload.Tables, func(t workload.Table) bool { return t.Name == name }) {
+		return u.tables[name]
+	}
+	return nil
+}
+
+// versions is one version of each table.
+type versions map[string]*growing.Version
+
+func (s *Service) versions() versions {
+	u, all := s.setup.Load(), versions{}
+	for _, t := range u.workload.Tables {
+		all[t.Name] = u.tables[t.Name].Version()
+	}
+	return all
+}
+
+func (s *Service) refresh(ctx context.Context) {
+	for _, t := range s.setup.Load().tables {
+		t.Refresh(ctx)
+	}
+}
+
+// Append adds rows to a declared table.
+func (s *Service) Append(ctx context.Context, name string, b growing.Batch) (growing.Receipt, error) {
+	u := s.setup.Load()
+	t := u.table(name)
+	if t == nil {
+		return growing.Receipt{}, fmt.Errorf("%w: %q; declare it with --table or in the workload", errNoTable, name)
+	}
+	if s.config.Dir != nil { // appends that outrun the compaction wait for it
+		if err := t.Compact(ctx, 4*compactAt); err != nil {
+			s.config.Log.Error("appended rows stay in memory", "error", err)
+		}
+	}
+	b.Room = planner.Memory(u.workload)
+	for _, other := range u.tables {
+		b.Room -= other.Held()
+	}
+	return t.Append(ctx, b)
+}
+
+// compactAt is how many bytes of appended rows are worth a Parquet file.
+const compactAt = 32 << 20
+
+// Step looks at the files, plans if that is due, and brings every state up to date.
+func (s *Service) Step(ctx context.Context) {
+	s.stepping.Lock()
+	defer s.stepping.Unlock()
+	s.refresh(ctx)
+	s.replan(ctx)
+	s.build(ctx)
+	for _, t := range s.setup.Load().tables {
+		if err := t.Compact(ctx, compactAt); err != nil && ctx.Err() == nil {
+			s.config.Log.Error("appended rows stay in memory", "error", err)
+		}
+	}
+}
+
+// Run steps the service until the context ends. It rests at least as long as it worked.
+func (s *Service) Run(ctx context.Context) {
+	const shortest, longest = 500 * time.Millisecond, 5 * time.Second
+	for ctx.Err() == nil {
+		began := time.Now()
+		s.Step(ctx)
+		select {
+		case <-ctx.Done():
+		case <-time.After(min(max(shortest, time.Since(began)), longest)):
+		}
+	}
+}

@@ -1,0 +1,92 @@
+package live
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/sidecar"
+	"github.com/asapd/asapd/workload"
+)
+
+// Status describes the table states together with the sidecar's.
+func (s *Service) Status() sidecar.Status {
+	status := sidecar.Status{Backfilled: true, States: []sidecar.StateStatus{}}
+	if s.config.Sidecar != nil {
+		status = s.config.Sidecar.Status()
+	}
+	status.Budget = planner.Memory(s.setup.Load().workload)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	v, troubles := s.versions(), []string{status.Trouble, s.fault}
+	for _, name := range slices.Sorted(maps.Keys(v)) {
+		if err := v[name].Err; err != nil {
+			troubles = append(troubles, err.Error())
+		}
+		for _, why := range v[name].Waiting {
+			troubles = append(troubles, "a file of table "+name+" waits: "+why)
+		}
+	}
+	status.Trouble = strings.Join(slices.DeleteFunc(troubles, func(t string) bool { return t == "" }), "; ")
+	if s.plan == nil {
+		status.Backfilled = false
+		return status
+	}
+	for _, state := range s.plan.States {
+		if state.Kind != coverage.Table {
+			continue
+		}
+		h := s.states[state.ID]
+		one := sidecar.StateStatus{ID: state.ID, Bytes: h.Bytes, Series: h.Groups(), Timeline: []sidecar.Stretch{}}
+		switch {
+		case h.Err != nil:
+			one.Fault = h.Err.Error()
+		case !v.fits(state.Spec.Def, false):
+			one.Fault = "it reads a metric, or a table that has changed or cannot be read"
+		case h.at(v):
+			one.Filled = 1
+		default:
+			status.Backfilled = false
+		}
+		status.States, status.Bytes = append(status.States, one), status.Bytes+one.Bytes
+	}
+	return status
+}
+
+// Plan returns the plans for SQL and for PromQL as one record, or nil before both are there.
+func (s *Service) Plan() *planner.Plan {
+	s.mu.Lock()
+	tables := s.plan
+	s.mu.Unlock()
+	if s.config.Sidecar == nil {
+		return tables
+	}
+	metrics := s.config.Sidecar.Plan()
+	if metrics == nil || tables == nil || s.config.PlanFile != nil {
+		return metrics
+	}
+	both := *metrics
+	both.Budget, both.Bytes = planner.Memory(s.setup.Load().workload), metrics.Bytes+tables.Bytes
+	both.Queries = append(slices.Clip(metrics.Queries), tables.Queries...)
+	both.States = append(slices.Clip(metrics.States), tables.States...)
+	both.Skipped = append(slices.Clip(metrics.Skipped), tables.Skipped...)
+	both.Cost.Total += tables.Cost.Total
+	both.Cost.Baseline += tables.Cost.Baseline
+	if both.Cost.LowerBound += tables.Cost.LowerBound; both.Cost.Total > 0 {
+		both.Cost.Gap = 1 - both.Cost.LowerBound/both.Cost.Total
+	}
+	return &both
+}
+
+// PromQLPart returns what of a workload is the sidecar's. If there are tables, it has half of the
+// budget; table states take whatever it does not use.
+func PromQLPart(w *workload.Workload) *workload.Workload {
+	part := *w
+	part.Tables, part.Queries = nil, slices.DeleteFunc(slices.Clone(w.Queries), func(q workload.Query) bool { return q.Language != workload.PromQL })
+	if len(w.Tables) > 0 {
+		part.Memory = new(planner.Memory(w) / 2)
+	}
+	return &part
+}

@@ -1,0 +1,126 @@
+package pgwire
+
+import (
+	"encoding/binary"
+	"math"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"github.com/asapd/asapd/frontend/sql"
+	"github.com/asapd/asapd/internal/engine"
+	"github.com/asapd/asapd/internal/pgtext"
+	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/ir"
+)
+
+var wireTypes = [...]struct {
+	oid  uint32
+	size int16
+}{
+	ir.Unknown: {pgtype.TextOID, -1}, ir.Bool: {pgtype.BoolOID, 1},
+	ir.Int16: {pgtype.Int2OID, 2}, ir.Int32: {pgtype.Int4OID, 4}, ir.Int64: {pgtype.Int8OID, 8},
+	ir.Float32: {pgtype.Float4OID, 4}, ir.Float64: {pgtype.Float8OID, 8}, ir.Decimal: {pgtype.NumericOID, -1},
+	ir.Text: {pgtype.TextOID, -1}, ir.JSON: {pgtype.JSONBOID, -1}, ir.Labels: {pgtype.TextOID, -1}, ir.Summary: {pgtype.TextOID, -1},
+	ir.Date: {pgtype.DateOID, 4}, ir.Timestamp: {pgtype.TimestampOID, 8}, ir.TimestampTZ: {pgtype.TimestamptzOID, 8}, ir.Interval: {pgtype.IntervalOID, 16},
+}
+
+// typeOf returns the type of a parameter that a client declared, or Unknown to leave it to its use.
+// A numeric is left so, since its OID does not give its digits.
+func typeOf(oid uint32) ir.Type {
+	for kind := ir.Bool; kind <= ir.Interval; kind++ {
+		if wireTypes[kind].oid == oid && kind != ir.Decimal {
+			return kind.Type()
+		}
+	}
+	return ir.Type{}
+}
+
+// The binary format counts from the year 2000.
+const epochDays, epochMicros = 10957, 10957 * 86400 * 1e6
+
+func encode(types *pgtype.Map, v ir.Value, asBinary bool) ([]byte, error) {
+	be, kind := binary.BigEndian, v.Type.Kind
+	switch {
+	case v.Null:
+		return nil, nil
+	case !asBinary && kind == ir.Bool:
+		return []byte{"ft"[v.Int]}, nil
+	case !asBinary:
+		return append([]byte{}, engine.Text(v)...), nil
+	}
+	switch kind {
+	case ir.Bool:
+		return []byte{byte(v.Int)}, nil
+	case ir.Int16:
+		return be.AppendUint16(nil, uint16(v.Int)), nil
+	case ir.Int32:
+		return be.AppendUint32(nil, uint32(v.Int)), nil
+	case ir.Int64:
+		return be.AppendUint64(nil, uint64(v.Int)), nil
+	case ir.Float32:
+		return be.AppendUint32(nil, math.Float32bits(float32(v.Float))), nil
+	case ir.Float64:
+		return be.AppendUint64(nil, math.Float64bits(v.Float)), nil
+	case ir.Decimal:
+		return types.Encode(pgtype.NumericOID, pgtype.BinaryFormatCode, pgtype.Numeric{Int: v.Unscaled(), Exp: -int32(v.Type.Scale), Valid: true}, nil)
+	case ir.Date:
+		return be.AppendUint32(nil, uint32(v.Int-epochDays)), nil
+	case ir.Timestamp, ir.TimestampTZ:
+		return be.AppendUint64(nil, uint64(v.Int-epochMicros)), nil
+	case ir.Interval:
+		return be.AppendUint32(be.AppendUint32(be.AppendUint64(nil, uint64(v.Int)), uint32(v.Days)), uint32(v.Months)), nil
+	case ir.JSON:
+		return append([]byte{1}, v.Text...), nil
+	}
+	return append([]byte{}, engine.Text(v)...), nil
+}
+
+// decode reads a parameter that was sent as the type oid, and that the plan reads as t.
+func decode(types *pgtype.Map, data []byte, isBinary bool, oid uint32, t ir.Type) (v ir.Value, err error) {
+	if data == nil {
+		return ir.NullValue(t), nil
+	}
+	if isBinary {
+		if data, err = textOf(types, data, oid); err != nil {
+			return v, err
+		}
+	}
+	text := string(data)
+	if !utf8.ValidString(text) || strings.Contains(text, "\x00") {
+		return v, sqlstate.CharacterNotInRepertoire.Errorf("invalid byte sequence for encoding UTF8")
+	}
+	if v, err = sql.ParseValue(text, t); err == nil && t.Kind == ir.Decimal {
+		// Rounding it to the digits of what it is compared with would change the comparison.
+		if unscaled, scale, _ := pgtext.ParseDecimal(text); unscaled != nil && scale > int(v.Type.Scale) && pgtext.Rescale(v.Unscaled(), int(v.Type.Scale), scale).Cmp(unscaled) != 0 {
+			return v, sqlstate.NumericValueOutOfRange.Errorf("%.60s has more decimal places than the %s that it is used as; cast the parameter", text, t)
+		}
+	}
+	return v, err
+}
+
+func textOf(types *pgtype.Map, data []byte, oid uint32) (text []byte, err error) {
+	malformed := invalidBinary.Errorf("incorrect binary data format for the type with OID %d", oid)
+	switch oid {
+	case pgtype.TextOID, pgtype.VarcharOID, pgtype.BPCharOID, pgtype.NameOID, pgtype.UnknownOID, pgtype.JSONOID:
+		return data, nil
+	case pgtype.JSONBOID:
+		if len(data) == 0 || data[0] != 1 {
+			return nil, malformed
+		}
+		return data[1:], nil
+	}
+	known, ok := types.TypeForOID(oid)
+	if !ok || oid != pgtype.NumericOID && typeOf(oid).Kind == ir.Unknown {
+		return nil, sqlstate.FeatureNotSupported.Errorf("a parameter of the type with OID %d must be sent as text", oid)
+	}
+	value, err := known.Codec.DecodeValue(types, oid, pgtype.BinaryFormatCode, data)
+	if err == nil {
+		text, err = types.Encode(oid, pgtype.TextFormatCode, value, nil)
+	}
+	if err != nil {
+		return nil, malformed
+	}
+	return text, nil
+}
