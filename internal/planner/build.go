@@ -82,7 +82,8 @@ func (s *Setting) Curve(ctx context.Context, w *workload.Workload, budgets []int
 func (s *Setting) start(ctx context.Context, w *workload.Workload) (*job, error) {
 	j := &job{Setting: s, workload: w, splitter: coverage.NewSplitter(), records: map[ir.ID]State{}, plan: &Plan{
 		workload: w, Version: FormatVersion, Budget: Memory(w), Queries: []Query{}, States: []State{}, Skipped: []Skip{},
-		Accuracy: boundOf(Accuracy(orDefault(w.Accuracy, workload.Accuracy{}), w.Confidence)),
+		Accuracy:  boundOf(Accuracy(orDefault(w.Accuracy, workload.Accuracy{}), w.Confidence)),
+		Staleness: (*model.Duration)(w.Staleness), Lateness: (*model.Duration)(w.Lateness),
 	}}
 	for _, skipped := range w.Skipped {
 		j.plan.Skipped = append(j.plan.Skipped, Skip(skipped))

@@ -27,6 +27,9 @@ type Plan struct {
 	Notes    []string `json:"notes,omitempty"`
 	// AtOnePercent is what the exact queries that a sketch could answer would gain by it.
 	AtOnePercent *Gain `json:"at_one_percent,omitempty"`
+	// Staleness and Lateness are the workload's own, if it has them.
+	Staleness *model.Duration `json:"staleness,omitempty"`
+	Lateness  *model.Duration `json:"lateness,omitempty"`
 
 	router   *Router
 	workload *workload.Workload // nil for a plan that was loaded

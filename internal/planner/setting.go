@@ -62,6 +62,15 @@ func TimingOf(w *workload.Workload, p prom.Profile) Timing {
 	return Timing{orDefault(w.Staleness, DefaultStaleness), orDefault(w.Lateness, p.Lateness)}
 }
 
+// Timing returns the timing that a plan is served with: the workload's, or else what the plan, which
+// may be nil, was made with.
+func (p *Plan) Timing(w workload.Workload, profile prom.Profile) Timing {
+	if p != nil {
+		w.Staleness, w.Lateness = cmp.Or(w.Staleness, (*time.Duration)(p.Staleness)), cmp.Or(w.Lateness, (*time.Duration)(p.Lateness))
+	}
+	return TimingOf(&w, profile)
+}
+
 // Cycle returns how often states are fed. What is left of the staleness is for the feeding itself.
 func (t Timing) Cycle() time.Duration {
 	return min(max(cmp.Or(t.Staleness, DefaultStaleness)*3/5, 250*time.Millisecond), time.Minute)

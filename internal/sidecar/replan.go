@@ -46,7 +46,7 @@ func (s *Sidecar) probe(ctx context.Context) error {
 		s.restore(&profile)
 	}
 	s.publish(func(v *view) {
-		v.profile, v.timing = profile, planner.TimingOf(s.Workload, profile)
+		v.profile, v.timing = profile, v.plan.Timing(*s.Workload, profile)
 		if v.lag = 0; !profile.Clock.IsZero() {
 			v.lag = max(0, asked.Sub(profile.Clock))
 		}
@@ -126,7 +126,7 @@ func (s *Sidecar) conclude(p planned) error {
 func (s *Sidecar) adopt(plan *planner.Plan, inputs string) {
 	kept := 0
 	s.publish(func(v *view) {
-		v.plan, v.routes, v.timing = plan, &routes{}, planner.TimingOf(s.Workload, v.profile)
+		v.plan, v.routes, v.timing = plan, &routes{}, plan.Timing(*s.Workload, v.profile)
 		gone := func(id string) bool { return plan.Router().State(id) == nil }
 		maps.DeleteFunc(v.cells, func(id string, _ *store.Cells) bool { return gone(id) })
 		maps.DeleteFunc(v.heads, func(id string, _ *store.Head) bool { return gone(id) })

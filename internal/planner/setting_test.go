@@ -1,0 +1,28 @@
+package planner
+
+import (
+	"encoding/json"
+	"testing"
+	"time"
+
+	"github.com/asapd/asapd/workload"
+)
+
+func TestAPlanFileKeepsItsTiming(t *testing.T) {
+	w, s := asking(time.Second, "sum(rate(x[5m]))"), sharingSetting()
+	w.Staleness, w.Lateness = new(time.Duration(0)), new(10*time.Minute)
+	data, err := json.Marshal(mustPlan(t, w))
+	if err != nil {
+		t.Fatal(err)
+	}
+	p, err := s.Load(data)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, want := p.Timing(workload.Workload{}, s.Profile), (Timing{Lateness: 10 * time.Minute}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	if got, want := p.Timing(workload.Workload{Lateness: new(time.Hour)}, s.Profile), (Timing{Lateness: time.Hour}); got != want {
+		t.Errorf("with a flag: got %+v, want %+v", got, want)
+	}
+}
