@@ -166,14 +166,15 @@ type service struct {
 func newService(ctx context.Context, config sidecar.Config, id *access.Identity, allowWrites bool) (_ *service, err error) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	s, whole := &service{log: config.Log}, config.Workload
+	s, whole, planFile := &service{log: config.Log}, config.Workload, config.PlanFile
 	if id != nil {
+		config.PlanFile, planFile = live.SplitPlan(planFile)
 		config.Upstream, config.Tenant, config.Workload = prom.NewClient(id.URL, id.Own), id.Tenant, live.PromQLPart(whole)
 		s.sidecar = sidecar.New(config)
 		s.sidecar.Register(registry)
 	}
 	s.tables, err = live.New(ctx, live.Config{
-		Workload: whole, PlanFile: config.PlanFile, Costs: config.Costs, Learn: config.Learn, Sidecar: s.sidecar, Dir: config.Dir, Log: config.Log,
+		Workload: whole, PlanFile: planFile, Costs: config.Costs, Learn: config.Learn, Sidecar: s.sidecar, Dir: config.Dir, Log: config.Log,
 	})
 	if err != nil {
 		return nil, err

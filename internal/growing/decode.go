@@ -87,8 +87,10 @@ func cellError(row int, column string, err error) error {
 var (
 	errNoColumn = errors.New("the table has no such column")
 	errTwice    = errors.New("it is given twice")
-	errNotText  = errors.New("it is not UTF-8 text")
+	errNotText  = errors.New("it is not UTF-8 text, or has a NUL in it")
 )
+
+func isText(s string) bool { return utf8.ValidString(s) && !strings.Contains(s, "\x00") }
 
 // place finds a named column that is not among those given already.
 func (s *segment) place(row int, name string, given []int) (int, error) {
@@ -124,7 +126,7 @@ func (t *textRows) start() (err error) {
 }
 
 func (t *textRows) set(column int, text string) (err error) {
-	if !utf8.ValidString(text) {
+	if !isText(text) {
 		err = errNotText
 	} else {
 		t.pending[len(t.pending)-1][column], err = sql.ParseValue(text, t.Columns[column].Type)

@@ -102,6 +102,13 @@ func (s *segment) readArrow(ctx context.Context, body []byte) error {
 // where a cast would round it.
 func (s *segment) convert(v *vector.Vector, from ir.Type, to ir.Column) (*vector.Vector, error) {
 	a, b := from.Kind, to.Type.Kind
+	if v.Kind() == vector.Texts {
+		for row, text := range vector.Values[string](v) {
+			if !v.IsNull(row) && !isText(text) {
+				return nil, cellError(s.Rows+row+1, to.Name, errNotText)
+			}
+		}
+	}
 	if from == to.Type || a.IsTimestamp() && b.IsTimestamp() || a.IsInteger() && b == ir.Int64 || a == ir.Float32 && b == ir.Float64 {
 		return v, nil
 	}

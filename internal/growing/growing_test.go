@@ -84,6 +84,7 @@ func TestBadBatchesAreRefusedWhole(t *testing.T) {
 		{Arrow, string(floats(1, 2, 2.5)), `row 3, column "n"`},
 		{Arrow, string(floats(1, 2)[:200]), "nothing was appended"},
 		{Arrow, string(floats(make([]float64, 20<<20)...)), "over the limit"},
+		{Arrow, string(stream(&vector.Batch{Rows: 2, Columns: []*vector.Vector{vector.Of("a", "\xff")}}, ir.Schema{{Name: "k", Type: ir.Text.Type()}})), `row 2, column "k"`},
 		{Arrow, "k,n\n", "not an Arrow stream"},
 	} {
 		if _, err := table.Append(t.Context(), Batch{Format: c.format, Body: []byte(c.body)}); !errors.Is(err, ErrBadRows) || !strings.Contains(err.Error(), c.want) {

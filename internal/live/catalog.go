@@ -86,9 +86,10 @@ func (c *catalog) systemRows(system string) (rows [][]ir.Value) {
 		case system == "information_schema.columns":
 			for i, column := range v.Table.Columns {
 				kind := column.Type.Kind.String()
-				if column.Type.Kind == ir.Timestamp {
+				switch column.Type.Kind {
+				case ir.Timestamp:
 					kind = "timestamp without time zone"
-				} else if column.Type.Kind == ir.TimestampTZ {
+				case ir.TimestampTZ:
 					kind = "timestamp with time zone"
 				}
 				number := ir.Value{Type: ir.Int32.Type(), Int: int64(i + 1)}

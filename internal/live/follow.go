@@ -168,13 +168,14 @@ func (s *Service) build(ctx context.Context) {
 type basis struct {
 	workload *workload.Workload
 	learned  int
+	probed   bool // the upstream, whose metrics SQL can name from then on
 	tables   map[string]*ir.Table
 }
 
 // holds reports whether planning again would be much the same.
 func (b basis) holds(now basis) bool {
 	const fewRows = 1000
-	return b.workload == now.workload && b.learned == now.learned && maps.EqualFunc(b.tables, now.tables, func(was, is *ir.Table) bool {
+	return b.workload == now.workload && b.learned == now.learned && b.probed == now.probed && maps.EqualFunc(b.tables, now.tables, func(was, is *ir.Table) bool {
 		return slices.Equal(was.Columns, is.Columns) && is.Stats.Rows < 2*was.Stats.Rows+fewRows && was.Stats.Rows < 2*is.Stats.Rows+fewRows
 	})
 }
@@ -182,7 +183,10 @@ func (b basis) holds(now basis) bool {
 func (s *Service) replan(ctx context.Context) {
 	v := s.versions()
 	learned, edition := s.traffic.queries()
-	now := basis{s.setup.Load().workload, edition, map[string]*ir.Table{}}
+	now := basis{s.setup.Load().workload, edition, false, map[string]*ir.Table{}}
+	if s.config.Sidecar != nil {
+		_, now.probed = s.config.Sidecar.Profile()
+	}
 	for name, version := range v {
 		if version.Err == nil {
 			now.tables[name] = version.Table

@@ -3,6 +3,7 @@ package live
 import (
 	"bytes"
 	"compress/gzip"
+	"encoding/json"
 	"fmt"
 	"math/rand/v2"
 	"net/http"
@@ -169,6 +170,21 @@ func TestAQuerysAccuracyFollowsItsRange(t *testing.T) {
 		if got := r.post("sql", text).Header().Get("X-Asap-Guarantee"); !strings.HasPrefix(got, want) {
 			t.Errorf("%s: got %s, want %s", text, got, want)
 		}
+	}
+}
+
+func TestAPlanFileIsBuilt(t *testing.T) {
+	w := events(t, rand.New(rand.NewPCG(6, 6)), panel(hourly, time.Minute))
+	planned := start(t, Config{Workload: w})
+	planned.Step(t.Context())
+	file, err := json.Marshal(planned.Plan())
+	promQL, sql := SplitPlan(file)
+	if err != nil || bytes.Contains(promQL, []byte("SELECT")) {
+		t.Fatalf("%v, %s", err, promQL)
+	}
+	loaded, text := start(t, Config{Workload: &workload.Workload{Tables: w.Tables}, PlanFile: sql}), panel(hourly, time.Second)
+	if loaded.Step(t.Context()); loaded.ask(text, "state") != planned.ask(text, "state") {
+		t.Error("the loaded plan answers differently")
 	}
 }
 

@@ -1,6 +1,7 @@
 package live
 
 import (
+	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -64,8 +65,8 @@ func (s *Service) Plan() *planner.Plan {
 		return tables
 	}
 	metrics := s.config.Sidecar.Plan()
-	if metrics == nil || tables == nil || s.config.PlanFile != nil {
-		return metrics
+	if metrics == nil || tables == nil {
+		return nil
 	}
 	both := *metrics
 	both.Budget, both.Bytes = planner.Memory(s.setup.Load().workload), metrics.Bytes+tables.Bytes
@@ -89,4 +90,25 @@ func PromQLPart(w *workload.Workload) *workload.Workload {
 		part.Memory = new(planner.Memory(w) / 2)
 	}
 	return &part
+}
+
+// SplitPlan parts a plan file into the sidecar's and the tables'. What is no plan is left for its loader to refuse.
+func SplitPlan(file []byte) (promQL, sql []byte) {
+	var whole planner.Plan
+	if json.Unmarshal(file, &whole) != nil {
+		return file, file
+	}
+	part := func(p planner.Plan, ofTables bool) []byte {
+		p.States = slices.DeleteFunc(slices.Clone(p.States), func(s planner.State) bool { return (s.Kind == coverage.Table) != ofTables })
+		p.Queries = slices.DeleteFunc(slices.Clone(p.Queries), func(q planner.Query) bool { return (q.Language != string(workload.PromQL)) != ofTables })
+		if p.Bytes = 0; ofTables { // the sidecar's part has them
+			p.Skipped, p.Cost = nil, planner.Cost{}
+		}
+		for _, s := range p.States {
+			p.Bytes += s.Bytes
+		}
+		data, _ := json.Marshal(p) // it has just been read from JSON
+		return data
+	}
+	return part(whole, false), part(whole, true)
 }
