@@ -40,7 +40,7 @@ func Diff(out io.Writer, before, after *planner.Plan) error {
 		switch delete(was, q.Name); {
 		case !known:
 			fmt.Fprintf(w, "+ query\t%s\t%s\t%s\n", cut(Plain(q.Name), 60), how(q), Plain(q.Reason))
-		case old.Text != q.Text || old.Source != q.Source || old.Guarantee != q.Guarantee || old.Every != q.Every || old.Range != q.Range:
+		case old.Text != q.Text || old.Source != q.Source || old.Guarantee != q.Guarantee || old.Every != q.Every || old.Range != q.Range || old.Step != q.Step:
 			fmt.Fprintf(w, "~ query\t%s\t%s; was %s\t%s\n", cut(Plain(q.Name), 60), how(q), how(old), Plain(q.Reason))
 		}
 	}
@@ -73,7 +73,11 @@ func onlyIn(w io.Writer, mark string, states, others []planner.State) {
 	}
 	for _, s := range states {
 		if !known[key(s)] {
-			fmt.Fprintf(w, "%s state\t%s\t%s\t%s\n", mark, s.Kind, bytes(s.Bytes), Plain(s.Definition))
+			kind := string(s.Kind)
+			if s.Step != 0 {
+				kind += " of " + s.Step.String()
+			}
+			fmt.Fprintf(w, "%s state\t%s\t%s\t%s\n", mark, kind, bytes(s.Bytes), Plain(s.Definition))
 		}
 	}
 }

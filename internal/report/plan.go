@@ -4,6 +4,7 @@ package report
 import (
 	"fmt"
 	"io"
+	"math"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -47,6 +48,22 @@ func Times(ratio float64) string {
 	return fmt.Sprintf("%.0f×", ratio)
 }
 
+// speedUp claims nothing for a forwarded query, whatever the cost model makes of its two routes.
+func speedUp(q planner.Query) string {
+	if q.Source == planner.FromUpstream {
+		return "-"
+	}
+	return Times(q.SpeedUp)
+}
+
+// cheaper rounds the search's gap up, since it is a bound.
+func cheaper(gap float64) string {
+	if gap <= 0 {
+		return "cheaper"
+	}
+	return fmt.Sprintf("more than %.1f%% cheaper", math.Ceil(1000*gap)/10)
+}
+
 func cores(share float64) string { return fmt.Sprintf("%.3g%% of a core", 100*share) }
 
 // Plan prints what a plan gains, then its queries, its states, and what it skipped. With
@@ -59,8 +76,8 @@ func Plan(out io.Writer, p *planner.Plan, candidates bool) error {
 	}
 	fmt.Fprintf(w, "%d of %d queries are answered from states, and %d in part.\n", bySource[planner.FromState], len(p.Queries), bySource[planner.FromBoth])
 	fmt.Fprintf(w, "%d states take %s of the budget of %s.\n", len(p.States), bytes(p.Bytes), bytes(p.Budget))
-	fmt.Fprintf(w, "The workload costs %s, and %s without states. No choice of candidates is more than %.1f%% cheaper.\n",
-		cores(p.Cost.Total), cores(p.Cost.Baseline), 100*p.Cost.Gap)
+	fmt.Fprintf(w, "The workload costs %s, and %s without states. No choice of candidates is %s.\n",
+		cores(p.Cost.Total), cores(p.Cost.Baseline), cheaper(p.Cost.Gap))
 	if g := p.AtOnePercent; g != nil && g.Cost < 0.99*g.ExactCost {
 		fmt.Fprintf(w, "At 1%% accuracy, %d queries would cost %s instead of %s, with %s of states instead of %s.\n",
 			g.Queries, cores(g.Cost), cores(g.ExactCost), bytes(g.Bytes), bytes(g.ExactBytes))
@@ -74,7 +91,7 @@ func Plan(out io.Writer, p *planner.Plan, candidates bool) error {
 		fmt.Fprintln(w, "\nQUERY\tSOURCE\tGUARANTEE\tEXPECTED\tSPEED-UP\tSTATES, OR WHY NOT")
 	}
 	for _, q := range p.Queries {
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", cut(Plain(q.Name), 60), q.Source, q.Guarantee, Duration(q.Seconds), Times(q.SpeedUp),
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", cut(Plain(q.Name), 60), q.Source, q.Guarantee, Duration(q.Seconds), speedUp(q),
 			strings.TrimSpace(strings.Join(q.States, " ")+" "+Plain(q.Reason)))
 	}
 	States(w, p.States)

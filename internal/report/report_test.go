@@ -2,8 +2,14 @@ package report
 
 import (
 	"io"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
+
+	"github.com/prometheus/common/model"
+
+	"github.com/asapd/asapd/internal/planner"
 )
 
 func TestATerminalNeverObeysAUsersText(t *testing.T) {
@@ -25,5 +31,38 @@ func TestColourLeavesTheTextAsItIs(t *testing.T) {
 	}
 	if want := "\x1b[1m== q1: up\x1b[0m\n  \x1b[36mFilter\x1b[0m x\nrate  \x1b[32mstate  \x1b[0mexact\nplain\n"; out.String() != want {
 		t.Errorf("got %q, want %q", out.String(), want)
+	}
+}
+
+func TestAForwardedQueryShowsNoSpeedUp(t *testing.T) {
+	var out strings.Builder
+	if err := Plan(&out, &planner.Plan{Queries: []planner.Query{
+		{Name: "one", Source: planner.FromUpstream, Guarantee: "exact", Seconds: 0.001, SpeedUp: 6.4},
+		{Name: "rate", Source: planner.FromState, Guarantee: "exact", Seconds: 0.001, SpeedUp: 40},
+	}}, false); err != nil {
+		t.Fatal(err)
+	}
+	for _, row := range []string{`one +upstream +exact +1ms +- `, `rate +state +exact +1ms +40×`} {
+		if !regexp.MustCompile(row).MatchString(out.String()) {
+			t.Errorf("no row %q in\n%s", row, &out)
+		}
+	}
+}
+
+func TestADiffNamesTheQueryWhoseStepChanged(t *testing.T) {
+	at := func(step time.Duration) *planner.Plan {
+		return &planner.Plan{
+			Queries: []planner.Query{{Name: "rate", Step: model.Duration(step)}},
+			States:  []planner.State{{Kind: "steps", Step: model.Duration(step)}},
+		}
+	}
+	var out strings.Builder
+	if err := Diff(&out, at(30*time.Second), at(5*time.Second)); err != nil {
+		t.Fatal(err)
+	}
+	for _, want := range []string{"~ query  rate", "+ state  steps of 5s", "- state  steps of 30s"} {
+		if !strings.Contains(out.String(), want) {
+			t.Errorf("no %q in\n%s", want, &out)
+		}
 	}
 }

@@ -13,7 +13,7 @@ function queryView(q) {
   return [h('h1', {}, q.name), card(h('pre', {class: 'wrap'}, q.text)), later(detailOf(q).then(d => [
     card(facts([
       ['Source', [tag(d.source), ` ${d.reason}`]], ['Guarantee', d.guarantee],
-      ['Expected', `${seconds(d.seconds)}, and ${seconds(d.baseline_seconds)} without states: ${times(d.speed_up)}`],
+      ['Expected', d.source === 'upstream' ? seconds(d.seconds) : `${seconds(d.seconds)}, and ${seconds(d.baseline_seconds)} without states: ${times(d.speed_up)}`],
       ['Asked', `every ${d.every}, ${d.range === '0s' ? 'at one instant' : `over ${d.range}`}${d.step === '0s' ? '' : ` at a step of ${d.step}`}`],
       ['Asked as', d.asked && code(d.asked)], ['From', d.file && `${d.file}, line ${d.line}`],
       ['Compare', plan.canTry && d.language === 'promql' && h('a', {href: '#/try', onclick: () => Object.assign(attempt, attemptFor(d))}, 'Try it both ways')],

@@ -79,7 +79,7 @@ function workload() {
         found.length > perPage && [turn('Previous', -1, from > 0), turn('Next', 1, from + perPage < found.length)]),
       card(graph(page)),
       card(table(['Query', 'Source', 'Takes#', 'Without states#', 'Text'], page,
-        q => [queryLink(q), tag(q.source), seconds(q.seconds), seconds(q.baseline), code(cut(oneLine(q.text), 90))], perPage)),
+        q => [queryLink(q), tag(q.source), seconds(q.seconds), q.source === 'upstream' ? '–' : seconds(q.baseline), code(cut(oneLine(q.text), 90))], perPage)),
     ]]);
   }
   const sizes = Map.groupBy(plan.queries, q => q.group);
