@@ -56,9 +56,12 @@ func bashCompletion(commands []*kong.Node) string {
 		}
 	}
 	return fmt.Sprintf(`_asapd() {
-	local word=${COMP_WORDS[COMP_CWORD]} words=
+	local word=${COMP_WORDS[COMP_CWORD]} before=${COMP_WORDS[COMP_CWORD-1]} words=
+	# bash splits --flag=value into three words.
+	[ "$word" = = ] && word=
+	[ "$before" = = ] && before=${COMP_WORDS[COMP_CWORD-2]}
 	[ "$COMP_CWORD" = 1 ] && words=%q
-	case "${COMP_WORDS[1]} ${COMP_WORDS[COMP_CWORD-1]} $word" in
+	case "${COMP_WORDS[1]} $before $word" in
 %s	esac
 	COMPREPLY=($(compgen -W "$words" -- "$word"))
 }
