@@ -33,11 +33,17 @@ func (s *scope) sql(text string) (_ string, err error) {
 	text = s.sqlVariables(text, &err)
 	for m := macro.FindStringSubmatchIndex(text); m != nil && err == nil; m = macro.FindStringSubmatchIndex(text) {
 		args, length := arguments(text[m[1]:])
-		var expanded string
-		if expanded, err = s.expand(text[m[2]:m[3]], args); length < 0 {
-			return "", fmt.Errorf("the macro $__%s has no closing parenthesis", text[m[2]:m[3]])
+		name := text[m[2]:m[3]]
+		if length < 0 {
+			return "", fmt.Errorf("the macro $__%s has no closing parenthesis", name)
 		}
-		text = text[:m[0]] + expanded + text[m[1]+length:]
+		rest := text[m[1]+length:]
+		if name == "timeGroup" && strings.HasPrefix(rest, ",") { // Grafana names the bucket then, for old dashboards
+			name += "Alias"
+		}
+		var expanded string
+		expanded, err = s.expand(name, args)
+		text = text[:m[0]] + expanded + rest
 	}
 	return strings.ReplaceAll(text, "\x00", "$"), err
 }

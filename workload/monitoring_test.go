@@ -86,6 +86,14 @@ func TestSQLMacros(t *testing.T) {
 	}
 }
 
+func TestTimeGroupIsNamedBeforeAComma(t *testing.T) {
+	sql := `SELECT $__timeGroup(ts, 1m), max(x) OVER (ORDER BY $__timeGroup(ts, 5m)) FROM t`
+	want := `SELECT floor(extract(epoch from ts)/60)*60 AS "time", max(x) OVER (ORDER BY floor(extract(epoch from ts)/300)*300) FROM t`
+	if got := loadOne(t, dashboardOf(`{"rawSql": `+strconv.Quote(sql)+`}`)).Queries[0].Forms[0].Text; got != want {
+		t.Errorf("got  %s\nwant %s", got, want)
+	}
+}
+
 const rules = "groups:\n- name: g\n  interval: 15s\n  rules:\n  - {record: r, expr: sum(x)}\n"
 
 func TestWrappers(t *testing.T) {

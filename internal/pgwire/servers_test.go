@@ -68,8 +68,6 @@ var (
 	missingTable = regexp.MustCompile(`relation "(\w+)" does not exist`)
 	jsonKey      = regexp.MustCompile(`->>?\s*'(\w+)'`)
 	parameter    = regexp.MustCompile(`'[^']*'|\$\d`) // or a string, which may look like it has one
-	// Grafana names a bucket "time" if a comma follows its macro.
-	bucket = regexp.MustCompile(`(floor\(extract\(epoch from \w+\)/\d+\)\*\d+),`)
 )
 
 // measurements makes rows as pgwatch stores them, up to a time, with the keys that some queries read.
@@ -150,9 +148,9 @@ func TestCorpusPanelsAgreeWithPostgres(t *testing.T) {
 	}
 	end := time.Date(2026, 3, 1, 12, 0, 7, 0, time.UTC)
 	for i, text := range texts {
-		text = bucket.ReplaceAllString(parameter.ReplaceAllStringFunc(text, func(m string) string {
+		text = parameter.ReplaceAllStringFunc(text, func(m string) string {
 			return map[bool]string{true: "'shop'", false: m}[m[0] == '$']
-		}), `$1 AS "time",`)
+		})
 		texts[i] = strings.ReplaceAll(text, "now()", "timestamptz '"+end.Format(time.RFC3339)+"'")
 	}
 	ndjson, values := measurements(strings.Join(texts, "\n"), end)
