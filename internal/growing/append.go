@@ -39,32 +39,35 @@ func (t *Table) Append(ctx context.Context, b Batch) (Receipt, error) {
 	if len(b.Body) > MaxAppend {
 		return Receipt{}, ErrTooLarge
 	}
+	var sent entry
+	if b.Key != "" {
+		key, digest := sha256.Sum256([]byte(b.Key)), sha256.Sum256(b.Body)
+		sent = entry{Key: hex.EncodeToString(key[:16]), Digest: hex.EncodeToString(digest[:16])}
+	}
 	t.mu.Lock()
 	columns := t.columns
 	t.mu.Unlock()
 	s, err := decode(ctx, b, columns)
-	if err != nil {
-		return Receipt{}, fmt.Errorf("%w: %w", ErrBadRows, err)
-	}
-	if b.Key != "" {
-		key, digest := sha256.Sum256([]byte(b.Key)), sha256.Sum256(b.Body)
-		s.Key, s.Digest = hex.EncodeToString(key[:16]), hex.EncodeToString(digest[:16])
-	}
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	switch known, again := t.log.keys[s.Key]; {
-	case again && known.Digest != s.Digest:
+	switch known, again := t.log.keys[sent.Key]; {
+	case again && known.Digest != sent.Digest:
 		return Receipt{}, ErrKeyReused
-	case again:
+	case again: // even if the table's columns have changed since, and it would now be refused
 		return Receipt{Rows: known.Rows, Duplicate: true}, nil
+	case err != nil:
+		return Receipt{}, fmt.Errorf("%w: %w", ErrBadRows, err)
 	case s.Rows == 0:
 		return Receipt{}, nil
+	case t.columns == nil && t.lacksTime(s.Columns): // no later batch could add it
+		return Receipt{}, fmt.Errorf("%w: the first batch must have the table's time, %q, as a timestamp column", ErrBadRows, t.Declared.Time)
 	case t.columns != nil && !slices.Equal(t.columns, s.Columns):
 		return Receipt{}, fmt.Errorf("%w: the table's columns changed meanwhile; send the batch again", ErrBadRows)
 	case t.log.dir == nil && s.bytes > b.Room:
 		return Receipt{}, ErrNoRoom
 	}
+	s.Key, s.Digest = sent.Key, sent.Digest
 	if err := t.log.add(s); err != nil {
 		return Receipt{}, fmt.Errorf("nothing was appended: %w", err)
 	}

@@ -25,14 +25,20 @@ type file struct {
 	err  error // why it waits
 }
 
-var errMidLine = errors.New("its last line is not finished")
+var (
+	errMidLine = errors.New("its last line is not finished")
+	errOverlap = errors.New("its files differ in their columns, and its path also matches its appended rows; move --data-dir elsewhere")
+)
 
 // Refresh looks at the declared files, and makes a new version if they have changed.
 func (t *Table) Refresh(ctx context.Context) {
 	t.looking.Lock()
 	defer t.looking.Unlock()
 	first, now := t.seen == nil, map[string]*file{}
-	for path, info := range list(t.Declared.Path) {
+	listed := list(t.Declared.Path)
+	all := len(listed)
+	maps.DeleteFunc(listed, func(path string, _ fs.FileInfo) bool { return t.log.owns(path) }) // or their rows would count twice
+	for path, info := range listed {
 		f := t.seen[path]
 		if f == nil || f.info.Size() != info.Size() || !f.info.ModTime().Equal(info.ModTime()) || !os.SameFile(f.info, info) ||
 			errors.Is(f.err, errMidLine) && time.Since(info.ModTime()) >= quiet {
@@ -63,15 +69,18 @@ func (t *Table) Refresh(ctx context.Context) {
 			return
 		}
 		var whole part
-		whole, trouble = openPart(ctx, t.Declared.Path)
+		if whole, trouble = openPart(ctx, t.Declared.Path); len(listed) < all {
+			trouble = errOverlap
+		}
 		ready, waiting, onlyAdded = []part{whole}, nil, false
 	}
 	t.seen = now
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if len(ready) > 0 && trouble == nil && !slices.Equal(t.columns, ready[0].columns) {
-		t.columns, onlyAdded = ready[0].columns, false
+	if len(ready) > 0 && trouble == nil {
+		columns := widened(ready[0].columns, t.log.parts())
+		t.columns, onlyAdded = columns, onlyAdded && slices.Equal(t.columns, columns)
 	}
 	t.files, t.waiting, t.trouble = ready, waiting, trouble
 	if onlyAdded {

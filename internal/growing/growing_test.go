@@ -158,6 +158,52 @@ func TestFilesComeAndGo(t *testing.T) {
 	}
 }
 
+func TestFilesDoNotAlterAppendedRows(t *testing.T) {
+	folder, _, open := fixture(t)
+	must(t, os.WriteFile(folder+"/a.csv", []byte("k,n,more\na,0.5,x\n"), 0o600))
+	table, err := open()
+	must(t, err)
+	batch := Batch{Format: CSV, Body: []byte("k,n,more\nb,1.5,y\n"), Key: "1"}
+	_, err = table.Append(t.Context(), batch)
+	must(t, errors.Join(err, os.WriteFile(folder+"/a.csv", []byte("k,n\na,1\n"), 0o600)))
+	table.Refresh(t.Context())
+	restarted, err := open()
+	must(t, err)
+	for _, table := range []*Table{table, restarted} {
+		if got := rowsOf(t, table); got != "a,1, b,1.5,y" {
+			t.Errorf("the table has %s", got)
+		}
+	}
+	must(t, os.WriteFile(folder+"/a.csv", []byte("k,n\n1000,1\n"), 0o600)) // the batch no longer parses
+	table.Refresh(t.Context())
+	if r, err := table.Append(t.Context(), batch); err != nil || r != (Receipt{1, true}) {
+		t.Errorf("a retry: %v, %v", r, err)
+	}
+}
+
+func TestCompactedRowsUnderTheGlobCountOnce(t *testing.T) {
+	_, dir, _ := fixture(t)
+	table, err := Open(t.Context(), workload.Table{Name: "t", Path: dir.Place("tables") + "/**/*.parquet"}, dir)
+	must(t, err)
+	_, err = table.Append(t.Context(), Batch{Format: CSV, Body: []byte("k,n\nb,2\n")})
+	must(t, errors.Join(err, table.Compact(t.Context(), 0)))
+	if table.Refresh(t.Context()); rowsOf(t, table) != "b,2" {
+		t.Errorf("the table has %s", rowsOf(t, table))
+	}
+}
+
+func TestFirstBatchNeedsTheDeclaredTime(t *testing.T) {
+	table, err := Open(t.Context(), workload.Table{Name: "t", Path: t.TempDir() + "/*", Time: "at"}, nil)
+	must(t, err)
+	if _, err := table.Append(t.Context(), Batch{Format: CSV, Body: []byte("k,n\nb,2\n"), Room: MaxAppend}); !errors.Is(err, ErrBadRows) {
+		t.Errorf("a batch without it: %v", err)
+	}
+	_, err = table.Append(t.Context(), Batch{Format: CSV, Body: []byte("at,n\n2024-01-02 03:04:05,2\n"), Room: MaxAppend})
+	if must(t, err); rowsOf(t, table) != "2024-01-02 03:04:05,2" {
+		t.Errorf("the table has %s", rowsOf(t, table))
+	}
+}
+
 func FuzzDecode(f *testing.F) {
 	f.Add([]byte("k,n\n\"a\",1\n"))
 	f.Add([]byte(`{"k":"a","n":1}`))

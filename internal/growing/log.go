@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"io"
 	"net/url"
+	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -75,6 +77,19 @@ func newLog(dir *datadir.Dir, name string) appendLog {
 
 func (l *appendLog) name(number int64, ext string) string {
 	return fmt.Sprintf("%s/%016d%s", l.folder, number, ext)
+}
+
+// owns reports whether a file is in the log's folder. It reads nothing that changes.
+func (l *appendLog) owns(file string) bool {
+	if l.dir == nil || !slices.Contains([]string{extAppend, extParquet, extCommit}, filepath.Ext(file)) {
+		return false
+	}
+	own, missing := os.Stat(l.dir.Place(l.folder))
+	if missing != nil {
+		return false
+	}
+	parent, err := os.Stat(filepath.Dir(file))
+	return err == nil && os.SameFile(own, parent)
 }
 
 func (l *appendLog) parts() []part {

@@ -89,12 +89,16 @@ func (t *Table) grown(added ...part) *Mark {
 	return m
 }
 
+func (t *Table) lacksTime(columns ir.Schema) bool {
+	at := position(columns, t.Declared.Time)
+	return t.Declared.Time != "" && (at < 0 || !columns[at].Type.Kind.IsTimestamp())
+}
+
 func (t *Table) publish(mark *Mark) {
 	err, name := t.trouble, t.Declared.Name
-	isTime := func(c ir.Column) bool { return c.Name == t.Declared.Time && c.Type.Kind.IsTimestamp() }
 	if err == nil && t.columns == nil {
 		err = fmt.Errorf("%s: no data file can be read there, and nothing was appended %v", t.Declared.Path, t.waiting)
-	} else if err == nil && t.Declared.Time != "" && !slices.ContainsFunc(t.columns, isTime) {
+	} else if err == nil && t.lacksTime(t.columns) {
 		err = fmt.Errorf("its time, %q, is not one of its timestamp columns", t.Declared.Time)
 	}
 	if err != nil {

@@ -32,6 +32,26 @@ func position(columns ir.Schema, name string) int {
 	return slices.IndexFunc(columns, func(c ir.Column) bool { return c.Name == name })
 }
 
+// widened returns the files' columns, changed so that they neither hide nor round what was appended.
+func widened(columns ir.Schema, appended []part) ir.Schema {
+	columns = slices.Clone(columns)
+	for _, p := range appended {
+		for _, c := range p.columns {
+			if at := position(columns, c.Name); at < 0 {
+				columns = append(columns, c)
+			} else if rounds(c.Type.Kind, columns[at].Type.Kind) {
+				columns[at].Type = c.Type
+			}
+		}
+	}
+	return columns
+}
+
+// rounds reports whether a cast may drop a fraction, of a number or of a day.
+func rounds(from, to ir.Kind) bool {
+	return from.IsNumeric() && !from.IsInteger() && to.IsInteger() || from == ir.Float64 && to == ir.Float32 || from.IsTimestamp() && to == ir.Date
+}
+
 // union is some parts one after another, with their columns matched by name.
 type union struct {
 	columns ir.Schema
