@@ -29,9 +29,9 @@ var (
 
 // Mount adds the routes for SQL and for appends.
 func (s *Service) Mount(api *promapi.Server) {
-	api.Handle("POST /asap/api/sql", http.HandlerFunc(s.serveSQL))
+	api.HandleData("POST /asap/api/sql", http.HandlerFunc(s.serveSQL))
 	slots := make(chan struct{}, 4) // each append in flight holds its batch several times over
-	api.Handle("POST /asap/api/tables/{name}", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	api.HandleData("POST /asap/api/tables/{name}", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		select {
 		case slots <- struct{}{}:
 			defer func() { <-slots }()

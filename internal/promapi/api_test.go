@@ -138,6 +138,10 @@ func TestWhoIsAnsweredFromStates(t *testing.T) {
 			if sent != nil && (sent.Header.Get("Authorization") != c.forwardedWith || sent.Header.Get("X-Scope-OrgID") != c.names || sent.Header.Get("X-Key") != "") {
 				t.Errorf("forwarded with %v", sent.Header)
 			}
+			f.HandleData("GET /asap/data", http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+			if w, _ := f.do(t, http.MethodGet, "/asap/data", nil, "Authorization", c.sends, "X-Scope-OrgID", c.names); (w.Code == http.StatusOK) != (c.source == "state") {
+				t.Errorf("a route with data gave %d", w.Code)
+			}
 			for _, route := range []string{"/asap/api/status", "/asap/api/plan"} {
 				w, _ := f.do(t, http.MethodGet, route, nil, "Authorization", c.sends, "X-Scope-OrgID", c.names)
 				if open := c.source == "state" || name == "no tenant named"; (w.Code == http.StatusOK) != open || strings.Contains(w.Body.String(), "s3cret") {

@@ -64,9 +64,18 @@ func New(c Config) *Server {
 // Handle adds one of asapd's own routes. They show what the states hold, so they are for the
 // callers whom states answer.
 func (s *Server) Handle(pattern string, h http.Handler) {
+	s.guard(pattern, h, (*access.Identity).CredentialRefusal)
+}
+
+// HandleData adds a route that gives or takes data. As for PromQL, its caller must also name the tenant.
+func (s *Server) HandleData(pattern string, h http.Handler) {
+	s.guard(pattern, h, (*access.Identity).Refusal)
+}
+
+func (s *Server) guard(pattern string, h http.Handler, refusal func(*access.Identity, *http.Request) string) {
 	s.mux.Handle(pattern, s.limited(func(w http.ResponseWriter, r *http.Request) {
 		if s.Identity != nil {
-			if why := s.Identity.CredentialRefusal(r); why != "" {
+			if why := refusal(s.Identity, r); why != "" {
 				w.Header().Set("WWW-Authenticate", `Basic realm="asapd"`)
 				Fail(w, http.StatusUnauthorized, "unauthorized", why)
 				return
