@@ -162,6 +162,14 @@ func (t *textRows) readCSV(body []byte) error {
 		}
 		places = append(places, at)
 	}
+	rest, line := body, 1
+	quoted := func(field int) bool {
+		at, column := r.FieldPos(field)
+		for ; line < at; line++ {
+			_, rest, _ = bytes.Cut(rest, []byte("\n"))
+		}
+		return column <= len(rest) && rest[column-1] == '"'
+	}
 	for {
 		record, err := r.Read()
 		if errors.Is(err, io.EOF) {
@@ -175,7 +183,7 @@ func (t *textRows) readCSV(body []byte) error {
 			return cellError(t.number(), name, fmt.Errorf("the row has %d fields, and the header %d", len(record), len(places)))
 		}
 		for i, text := range record {
-			if text == "" {
+			if text == "" && (t.Columns[places[i]].Type.Kind != ir.Text || !quoted(i)) {
 				continue
 			}
 			if err := t.set(places[i], text); err != nil {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -219,4 +220,22 @@ func FuzzDecode(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestAQuotedEmptyFieldIsText(t *testing.T) {
+	_, _, open := fixture(t)
+	table, err := open()
+	must(t, err)
+	_, err = table.Append(t.Context(), Batch{Format: CSV, Body: []byte("n,k\r\n2,\"\"\r\n\r\n3,\r\n\"\",\"\"\r\n5,")})
+	must(t, err)
+	v, nulls := table.Version(), []bool{}
+	must(t, part{rows: v.Rows, columns: v.Table.Columns}.each(t.Context(), func(b *vector.Batch) error {
+		for row := range b.Rows {
+			nulls = append(nulls, b.Columns[0].Value(row, v.Table.Columns[0].Type).Null)
+		}
+		return nil
+	}))
+	if want := []bool{false, false, true, false, true}; !slices.Equal(nulls, want) {
+		t.Errorf("k is NULL in %v, want %v", nulls, want)
+	}
 }
