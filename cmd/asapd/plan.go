@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"slices"
 
 	"github.com/asapd/asapd/internal/planner"
@@ -36,6 +37,9 @@ func (c *planCommand) Run(p *process) error {
 	w, err := c.workload(c.Workload)
 	if err != nil {
 		return err
+	}
+	if len(w.Queries) == 0 {
+		fmt.Fprintln(p.stderr, "asapd: no query was found in", strings.Join(c.Workload, ", "))
 	}
 	setting, _, err := c.connect(p, w)
 	if err != nil {

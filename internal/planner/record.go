@@ -52,6 +52,9 @@ func (j *job) record(choice stage3.Choice) error {
 func (j *job) recordQuery(q *Query, a ask, route *Route, outcome stage3.Outcome) {
 	q.Source, q.Guarantee = route.Source, route.Guarantee.String()
 	q.Seconds, q.BaselineSeconds, q.SpeedUp = outcome.Cost, outcome.Baseline, outcome.Baseline/outcome.Cost
+	if route.Source == FromUpstream { // it is forwarded, even where evaluating it here would be sooner
+		q.Seconds, q.SpeedUp = outcome.Baseline, 1
+	}
 	for _, s := range route.States {
 		q.States = append(q.States, s.ID)
 	}

@@ -26,3 +26,9 @@ func TestAPlanFileKeepsItsTiming(t *testing.T) {
 		t.Errorf("with a flag: got %+v, want %+v", got, want)
 	}
 }
+
+func TestAForwardedQueryHasNoSpeedUp(t *testing.T) {
+	if q := mustPlan(t, asking(time.Second, "1")).Queries[0]; q.Source != FromUpstream || q.SpeedUp != 1 {
+		t.Errorf("the source is %s and the speed-up %v", q.Source, q.SpeedUp)
+	}
+}
