@@ -15,16 +15,20 @@ func (s Sketch) Guarantee() Guarantee {
 
 // GuaranteeOf returns what a plan promises about every value of its result. Bounds compose through
 // products, ratios, and sums of values of one sign. Where an estimate decides which rows there are
-// (a filter, a key, a top-k), or loses its digits to a difference, nothing is promised.
+// (a filter, a key, a top-k), or loses its digits to a difference, nothing is promised, short of a
+// [Project.Margin].
 func GuaranteeOf(root Node) Guarantee {
 	bounds := map[ID][]bound{}
-	broken := false
+	broken, risk := false, 0.0
 	Walk(root, func(n Node) {
 		var input []bound
 		for _, in := range n.Inputs() {
 			input = append(input, bounds[in.ID()]...)
 		}
 		columns, ok := boundsOf(n, input)
+		if p, is := n.(*Project); is && p.Margin > 0 {
+			risk += judge(p, input, columns)
+		}
 		bounds[n.ID()], broken = columns, broken || !ok
 	})
 	var all Guarantee
@@ -34,7 +38,26 @@ func GuaranteeOf(root Node) Guarantee {
 	if broken {
 		return Guarantee{Kind: NoGuarantee}
 	}
+	if risk > 0 {
+		if all = all.Weaker(Guarantee{Kind: RelativeError}); all.Kind == RelativeError {
+			all.Delta += risk
+		}
+	}
 	return all
+}
+
+// judge marks the verdicts that keep their margin as exact. It returns the chance that any is wrong, by the
+// union bound.
+func judge(p *Project, input, columns []bound) (risk float64) {
+	for i, e := range p.Exprs {
+		if _, verdict := e.(*Call); !verdict || len(e.Columns()) != 1 {
+			continue
+		}
+		if b := input[e.Columns()[0]]; b.Meets(Guarantee{RelativeError, p.Margin, 1}) {
+			columns[i], risk = bound{}, max(risk, MaxJudged*b.Delta)
+		}
+	}
+	return risk
 }
 
 // Weaker returns the strongest guarantee that values under either guarantee keep.

@@ -1,5 +1,7 @@
 package ir
 
+import "strconv"
+
 // Filter keeps the rows for which a predicate is true, in their order.
 type Filter struct {
 	nodeFacts
@@ -42,7 +44,14 @@ type Project struct {
 	nodeFacts
 	Input Node
 	Exprs []Expr
+	// Margin, if set, says that the calls among Exprs are verdicts: the plan above has the true rows as long
+	// as the one column that they read is within this relative error. Where that is a matter of chance, the
+	// plan heeds them only if there are at most [MaxJudged] rows.
+	Margin float64
 }
+
+// MaxJudged is how many estimates that may miss their bound a plan relies on at once.
+const MaxJudged = 1000
 
 // Select returns the expressions over input: input itself, if they are just its columns.
 func Select(input Node, exprs ...Expr) Node {
@@ -63,7 +72,7 @@ func (n Project) Build() *Project {
 	for i, e := range n.Exprs {
 		schema[i] = columnFor(e, n.Input.Schema())
 	}
-	n.nodeFacts = seal(newDigest("project").exprs(n.Exprs), schema, TraitsOf(n.Exprs...), n.Input)
+	n.nodeFacts = seal(newDigest(n.kind()).exprs(n.Exprs), schema, TraitsOf(n.Exprs...), n.Input)
 	return &n
 }
 
@@ -79,6 +88,13 @@ func (n *Project) MapExprs(f func(Expr) Expr) Node {
 	c := *n
 	c.Exprs = mapAll(c.Exprs, f)
 	return c.Build()
+}
+
+func (n *Project) kind() string {
+	if n.Margin == 0 {
+		return "project"
+	}
+	return "judge " + strconv.FormatFloat(n.Margin, 'g', -1, 64)
 }
 
 // SortKey is one level of an order. Values compare as in [Value.Compare].

@@ -65,6 +65,11 @@ func Propose(splitter *coverage.Splitter, queries []Query, lookback time.Duratio
 			if q.Accuracy.Kind != ir.Exact && !CanEstimate(root, q.Accuracy) { // an estimate might leave it without a guarantee
 				p.visitTables(root, ir.Guarantee{})
 			}
+			if judges(q.Plans[len(q.Plans)-1]) { // all groups share the chance of a miss, with room left for the values shown
+				share := q.Accuracy
+				share.Delta /= ir.MaxJudged + 10
+				p.visitTables(root, share)
+			}
 		}
 	}
 	for _, r := range p.relations {
@@ -74,6 +79,16 @@ func Propose(splitter *coverage.Splitter, queries []Query, lookback time.Duratio
 		p.shareFamily(f)
 	}
 	return p.states
+}
+
+// judges reports whether a plan lets estimates decide on groups.
+func judges(plan ir.Node) (found bool) {
+	ir.Walk(plan, func(n ir.Node) {
+		if p, ok := n.(*ir.Project); ok && p.Margin > 0 {
+			found = true
+		}
+	})
+	return found
 }
 
 // propose adds a candidate, or lengthens the retention of the one that is already there.

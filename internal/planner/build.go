@@ -192,7 +192,7 @@ func (j *job) admit(q workload.Query, lowered map[source]*lowering) error {
 		} else if l.err != nil {
 			continue
 		}
-		plans, grid := l.plans, gridOf(form)
+		plans, grid := withCertified(l.plans, accuracy), gridOf(form)
 		if !isPromQL(plans[0]) {
 			grid = coverage.Grid{}
 		} else if j.workload.Retention != nil && !grid.Instant {

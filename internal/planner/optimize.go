@@ -62,6 +62,14 @@ func (s *Setting) plansFor(lowered ir.Node) (plans []ir.Node) {
 	return plans
 }
 
+// withCertified adds, last, the plan in which estimates may decide a HAVING or a top-k.
+func withCertified(plans []ir.Node, accuracy ir.Guarantee) []ir.Node {
+	if plan, ok := pass1.Certified(plans[0], accuracy); ok {
+		return append(slices.Clip(plans), plan)
+	}
+	return plans
+}
+
 func selectorsOf(root ir.Node) (scans []ir.ID) {
 	ir.Walk(root, func(n ir.Node) {
 		if _, ok := n.(*ir.Scan); ok {

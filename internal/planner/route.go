@@ -103,7 +103,7 @@ func (r *Router) Route(root ir.Node, g coverage.Grid, exact bool, usable Usable)
 	if exact {
 		accuracy = ir.Guarantee{}
 	}
-	splitter, plans := coverage.NewSplitter(), r.setting.plansFor(root)
+	splitter, plans := coverage.NewSplitter(), withCertified(r.setting.plansFor(root), accuracy)
 	route := r.route(splitter, plans, g, accuracy, usable)
 	if route.Source != FromState && g.Range > 0 { // a shorter state still answers the newer part
 		g.Range = 0
