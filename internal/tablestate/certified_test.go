@@ -16,7 +16,8 @@ import (
 	"github.com/asapd/asapd/workload"
 )
 
-// closeGroups has groups about 1% apart in size and in values, in tied pairs. One has a NULL key, one only NULLs.
+// closeGroups has groups about 1% apart in size and in values, in tied pairs. One has a NULL key, one only NULLs,
+// and three values that are not finite.
 func closeGroups(r *rand.Rand, groups, size int) *database {
 	t := sqltest.Table{Name: "e", Columns: events}
 	for g := range groups {
@@ -29,6 +30,8 @@ func closeGroups(r *rand.Rand, groups, size int) *database {
 			switch g {
 			case groups / 2:
 				row[1] = ir.NullValue(events[1].Type)
+			case 1, 2, 3:
+				row[4] = ir.FloatValue([]float64{math.Inf(1), math.Inf(-1), math.NaN()}[g-1])
 			case 0:
 				row[3], row[4] = ir.NullValue(events[3].Type), ir.NullValue(events[4].Type)
 			}
@@ -49,6 +52,9 @@ func TestCertifiedThresholds(t *testing.T) {
 		measure, threshold := "percentile_cont(0.9) WITHIN GROUP (ORDER BY ms)", 97+r.IntN(8)
 		if seed%2 == 1 {
 			measure, threshold = "count(DISTINCT who)", 1600+r.IntN(100)
+		}
+		if seed%8 == 4 || seed%8 == 6 {
+			measure, threshold = "percentile_disc(0.5) WITHIN GROUP (ORDER BY -ms)", -threshold
 		}
 		if seed%16 == 1 {
 			groups, size, threshold = ir.MaxJudged+1, 4, 12
@@ -80,12 +86,27 @@ func TestCertifiedThresholds(t *testing.T) {
 			estimated++
 			x, _ := strconv.ParseFloat(a[1], 64)
 			y, _ := strconv.ParseFloat(b[1], 64)
-			return a[0] == b[0] && math.Abs(x-y) <= (g.Epsilon+1e-9)*x
+			return a[0] == b[0] && math.Abs(x-y) <= (g.Epsilon+1e-9)*math.Abs(x)
 		}) {
 			t.Errorf("%s\nwant %v\ngot  %v", text, want, got)
 		}
 	}
 	if estimated == 0 {
 		t.Error("no group was let in on its estimate")
+	}
+}
+
+func TestWhatCannotBeCertifiedIsExact(t *testing.T) {
+	db := closeGroups(rand.New(rand.NewPCG(1, 9)), 40, 300)
+	for _, rest := range []string{
+		"HAVING median(ms) = 100", "HAVING median(ms) > avg(code) / 2", "HAVING median(ms) - 100 > 0",
+		"HAVING median(ms) > 100 OR count(*) > 350", "HAVING median(ms) > 95 AND median(ms) < 105", "HAVING median(ms) > 100 ORDER BY 2, 1 LIMIT 3",
+	} {
+		text := "SELECT svc, median(ms) FROM e WHERE ts > now() - interval '79 hours' GROUP BY 1 " + rest
+		w := workloadOf(text)
+		w.Accuracy, w.Memory = &workload.Accuracy{Kind: workload.Relative, Epsilon: 0.05}, new(int64(400<<20))
+		if route := agrees(t, planned(t, db, w, false), text); route.Guarantee.Kind != ir.Exact {
+			t.Errorf("%s: %s", text, route.Guarantee)
+		}
 	}
 }
