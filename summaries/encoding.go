@@ -39,6 +39,7 @@ func Decode(data []byte) (Summary, error) {
 	var s decodable
 	var err error
 	if sketch.Family == spaceSaving {
+		r.require(math.Float64bits(sketch.Delta) == 0)
 		s, err = NewTopK(sketch.Epsilon)
 	} else if err = Check(sketch); err == nil {
 		s = newSummary(sketch)
