@@ -7,8 +7,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"strings"
 	"slices"
+	"strings"
 
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/report"
