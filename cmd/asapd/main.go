@@ -20,6 +20,7 @@ type commands struct {
 	Explain    explainCommand    `cmd:"" help:"Show what each stage makes of some queries."`
 	Query      queryCommand      `cmd:"" help:"Run one query on the engine."`
 	Run        runCommand        `cmd:"" help:"Answer each query of a workload once, through shared states, into files."`
+	Export     exportCommand     `cmd:"" help:"Write the plan for another engine to run."`
 	Calibrate  calibrateCommand  `cmd:"" help:"Fit the planner's cost constants to this machine and an upstream."`
 	Completion completionCommand `cmd:"" help:"Print a script that completes commands and flags in a shell."`
 

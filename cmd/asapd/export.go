@@ -1,0 +1,70 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/asapd/asapd/internal/export"
+	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/report"
+)
+
+// targets has an entry for each choice of --to.
+var targets = map[string]export.Target{}
+
+type exportCommand struct {
+	Workload []string `arg:"" help:"Workload files, dashboards, rules, .promql or .sql files, or folders of them."`
+	To       string   `required:"" enum:"clickhouse,substrait" placeholder:"TARGET" help:"clickhouse or substrait."`
+	Output   string   `short:"o" placeholder:"PATH" help:"The file to write, or for substrait the folder. By default, standard output."`
+	inputs
+}
+
+func (*exportCommand) Help() string {
+	return "Example:\n\n    asapd export workload.yaml --to clickhouse -o views.sql"
+}
+
+func (c *exportCommand) Run(p *process) error {
+	planner.CollectSeldom()
+	w, err := c.workload(c.Workload)
+	if err != nil {
+		return err
+	}
+	in := export.Input{Workload: w}
+	if in.Setting, in.Database, err = c.connect(p, w); err != nil {
+		return err
+	}
+	if in.Plan, err = in.Setting.Plan(p.ctx, w); err != nil {
+		return err
+	}
+	out, err := targets[c.To](p.ctx, in)
+	if err != nil {
+		return err
+	}
+	for _, skipped := range in.Plan.Skipped {
+		fmt.Fprintf(p.stderr, "asapd: skipped %s\n", report.Plain(skipped.File+" "+skipped.Name+": "+skipped.Reason))
+	}
+	for _, omitted := range out.Omitted {
+		fmt.Fprintf(p.stderr, "asapd: not exported: %s\n", report.Plain(omitted.String()))
+	}
+	return c.write(p, out)
+}
+
+func (c *exportCommand) write(p *process, out export.Output) error {
+	switch {
+	case c.Output == "":
+		_, err := p.stdout.Write(out.Text)
+		return err
+	case len(out.Files) == 0:
+		return os.WriteFile(c.Output, out.Text, 0o644)
+	}
+	if err := os.MkdirAll(c.Output, 0o755); err != nil {
+		return err
+	}
+	for _, f := range out.Files {
+		if err := os.WriteFile(filepath.Join(c.Output, f.Name), f.Data, 0o644); err != nil {
+			return err
+		}
+	}
+	return nil
+}
