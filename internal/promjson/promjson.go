@@ -3,7 +3,6 @@ package promjson
 
 import (
 	"encoding/json"
-	"math"
 	"strconv"
 
 	"github.com/asapd/asapd/internal/engine/series"
@@ -19,19 +18,6 @@ func AppendTime(out []byte, t int64) []byte {
 		out = append(out, '.', byte('0'+ms/100), byte('0'+ms/10%10), byte('0'+ms%10))
 	}
 	return out
-}
-
-// AppendValue appends the shortest text that reads back as a value, with an exponent only if it
-// is tiny or huge.
-func AppendValue(out []byte, v float64) []byte {
-	const exactInts = 1 << 53
-	switch size := math.Abs(v); {
-	case size >= 1 && size < exactInts && v == math.Trunc(v):
-		return strconv.AppendInt(out, int64(v), 10)
-	case size != 0 && (size < 1e-6 || size >= 1e21):
-		return strconv.AppendFloat(out, v, 'e', -1, 64)
-	}
-	return strconv.AppendFloat(out, v, 'f', -1, 64)
 }
 
 // Stamps are the beginnings of the points of a grid's instants, written once for all series.
