@@ -289,11 +289,7 @@ func (s *buckets) decode(r *reader) (total uint64) {
 	s.counts = make([]uint32, r.length(1))
 	r.require(s.first <= math.MaxInt32)
 	for i := range s.counts {
-		if rest := r.rest; len(rest) > 0 && rest[0] < 0x80 { // most counts are one byte
-			s.counts[i], r.rest = uint32(rest[0]), rest[1:]
-		} else {
-			s.counts[i] = uint32(r.count())
-		}
+		s.counts[i] = uint32(r.count())
 		total += uint64(s.counts[i])
 	}
 	return total

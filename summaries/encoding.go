@@ -13,6 +13,8 @@ import (
 // version is the first byte of an encoding. The family's code, epsilon, delta and its own data follow.
 const version = 1
 
+const headerLen = 2 + 2*8
+
 // spaceSaving names the family of [TopK], which no measure holds.
 const spaceSaving ir.Family = "spacesaving"
 
@@ -106,6 +108,10 @@ func (r *reader) float() float64 { return math.Float64frombits(r.word()) }
 const maxCount = 1 << 53
 
 func (r *reader) count() uint64 {
+	if rest := r.rest; len(rest) > 0 && rest[0] < 0x80 {
+		r.rest = rest[1:]
+		return uint64(rest[0])
+	}
 	x, n := binary.Uvarint(r.rest)
 	if !r.require(n > 0 && x <= maxCount) {
 		return 0

@@ -71,12 +71,20 @@ func (h *hyperLogLog) Merge(other Summary) error {
 		h.spill()
 	}
 	o.hashes.each(h.add)
-	for i := 0; i < len(o.registers); i += 8 { // the greater of each pair of bytes, eight at a time
-		a, b := binary.LittleEndian.Uint64(h.registers[i:]), binary.LittleEndian.Uint64(o.registers[i:])
-		keep := ((a | 0x80*everyByte) - b) >> 7 & everyByte * 0xff
-		binary.LittleEndian.PutUint64(h.registers[i:], a&keep|b&^keep)
-	}
+	h.raise(o.registers)
 	return nil
+}
+
+// raise keeps the greater of each pair of registers, eight at a time. It reports whether the other's are ranks.
+func (h *hyperLogLog) raise(other []byte) bool {
+	var all uint64
+	for own := h.registers; len(own) >= 8 && len(other) >= 8; own, other = own[8:], other[8:] {
+		a, b := binary.LittleEndian.Uint64(own), binary.LittleEndian.Uint64(other)
+		keep := ((a | 0x80*everyByte) - b) >> 7 & everyByte * 0xff
+		binary.LittleEndian.PutUint64(own, a&keep|b&^keep)
+		all |= b
+	}
+	return all&(0xc0*everyByte) == 0
 }
 
 // Estimate uses Ertl's estimator, which needs no table of corrections at any count. Its term for

@@ -48,11 +48,7 @@ func (s *summarizer[S]) Add(groups []int32, inputs []*vector.Vector) {
 	var buffer []byte
 	for i, encoded := range vector.Values[string](inputs[0])[:len(groups)] {
 		buffer, s.unsized = append(buffer[:0], encoded...), s.unsized+len(encoded)/8
-		part, err := summaries.Decode(buffer)
-		if err == nil {
-			err = s.states[groups[i]].Merge(part)
-		}
-		s.err = cmp.Or(s.err, err)
+		s.err = cmp.Or(s.err, summaries.MergeEncoded(s.states[groups[i]], buffer))
 	}
 }
 
