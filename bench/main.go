@@ -1,7 +1,7 @@
 // Command bench measures asapd beside its peers, as ratios within one run. It needs the programs
 // that `. .ci/tools` installs.
 //
-//	go run ./bench [-work DIR] [NAME...]
+//	go run ./bench [-work DIR] [-cpuprofile FILE] [NAME...]
 package main
 
 import (
@@ -14,6 +14,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"runtime"
+	"runtime/pprof"
 	"slices"
 	"strings"
 
@@ -21,6 +22,7 @@ import (
 	"github.com/asapd/asapd/bench/events"
 	"github.com/asapd/asapd/bench/groupby"
 	"github.com/asapd/asapd/bench/planning"
+	"github.com/asapd/asapd/bench/scaling"
 	"github.com/asapd/asapd/bench/sidecar"
 	"github.com/asapd/asapd/bench/sketches"
 	"github.com/asapd/asapd/bench/tpch"
@@ -44,7 +46,19 @@ func run() error {
 		return err
 	}
 	work := flag.String("work", filepath.Join(cache, "asapd"), "where generated data is kept between runs")
+	profile := flag.String("cpuprofile", "", "write a profile of this process to a file")
 	flag.Parse()
+	if *profile != "" {
+		file, err := os.Create(*profile)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if err := pprof.StartCPUProfile(file); err != nil {
+			return err
+		}
+		defer pprof.StopCPUProfile()
+	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	defer stop()
 
@@ -54,7 +68,7 @@ func run() error {
 		{"panels", rig.Panels}, {"engine", rig.Engine}, {"upkeep", rig.Upkeep}, {"load", rig.Load}, {"learning", rig.Learning},
 		{"explosion", rig.Explosion}, {"window", sidecar.LongWindow},
 		{"groupby", groupby.Run}, {"tpch", runTPCH}, {"batch", batch.Run}, {"planning", planning.Run}, {"sketches", sketches.Run},
-		{"events", events.Run},
+		{"events", events.Run}, {"scaling", scaling.Run},
 	}
 	var names []string
 	for _, b := range all {

@@ -9,7 +9,6 @@ import (
 	"io"
 	"math"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -17,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/asapd/asapd/bench/duckdb"
 	"github.com/asapd/asapd/internal/batch"
 	"github.com/asapd/asapd/internal/database"
 	"github.com/asapd/asapd/internal/planner"
@@ -24,18 +24,7 @@ import (
 	"github.com/asapd/asapd/workload"
 )
 
-const (
-	accuracy = 0.01
-	// events is the table of the group-by benchmark, whose file is used if it is there.
-	events = `SELECT TIMESTAMP '2026-01-01' + to_milliseconds(i * 50) AS ts,
-		'service-' || hash(i, 'service') % 20 AS service,
-		'/api/v1/route/' || hash(i * 3 + 1) % 200 AS route,
-		([200, 200, 200, 200, 200, 204, 404, 500])[1 + (hash(i * 5 + 2) % 8)::INT] AS status,
-		(hash(i * 7 + 3) % 1000000)::BIGINT AS user_id,
-		(hash(i * 11 + 4) % 65536)::INT AS bytes,
-		exp(hash(i * 13 + 5) % 1000003 / 125000.0) AS ms
-		FROM range(50000000) r(i)`
-)
+const accuracy = 0.01
 
 // queries returns 50 panels: ten ways to slice the events, each with four percentiles and the users.
 func queries() (all []string) {
@@ -69,21 +58,22 @@ func queries() (all []string) {
 }
 
 // Run writes the data to workDir unless it is there, and prints both times and the worst error of any
-// value. DuckDB is $ASAPD_DUCKDB, or duckdb on the path.
+// value.
 func Run(ctx context.Context, workDir string, out io.Writer) error {
-	path, answers := filepath.Join(workDir, "groupby-events.parquet"), filepath.Join(workDir, "batch-answers")
-	if err := generate(ctx, path); err != nil {
+	answers := filepath.Join(workDir, "batch-answers")
+	path, err := duckdb.Requests(ctx, workDir, 50_000_000)
+	if err != nil {
 		return err
 	}
 	start := time.Now()
-	result, err := asapd(ctx, path, answers)
+	result, err := Answer(ctx, path, answers)
 	if err != nil {
 		return err
 	}
 	ours, theirs, worst, values := time.Since(start), time.Duration(0), 0.0, 0
 	for i, query := range queries() {
 		start := time.Now()
-		want, err := duckDB(ctx, strings.Replace(query, "FROM events", "FROM "+quote(path), 1))
+		want, err := duckdb.Rows(ctx, strings.Replace(query, "FROM events", "FROM "+duckdb.Quote(path), 1))
 		if theirs += time.Since(start); err != nil {
 			return err
 		}
@@ -109,7 +99,8 @@ type silent struct{}
 func (silent) Begin(string, int64) {}
 func (silent) Advance(int)         {}
 
-func asapd(ctx context.Context, path, answers string) (batch.Result, error) {
+// Answer does what asapd run does with the queries, over a table of requests.
+func Answer(ctx context.Context, path, answers string) (batch.Result, error) {
 	w := &workload.Workload{Accuracy: &workload.Accuracy{Kind: workload.Relative, Epsilon: accuracy}, Tables: []workload.Table{{Name: "events", Path: path}}}
 	for i, query := range queries() {
 		w.Queries = append(w.Queries, workload.Query{Name: fmt.Sprint("q", i), Language: workload.SQL, Text: query})
@@ -143,30 +134,4 @@ func compare(path string, want [][]string) (worst float64, err error) {
 		worst = max(worst, math.Abs(ours/theirs-1))
 	}
 	return worst, nil
-}
-
-func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
-
-func generate(ctx context.Context, path string) error {
-	if _, err := os.Stat(path); err == nil {
-		return nil
-	}
-	if err := os.MkdirAll(filepath.Dir(path), 0o750); err != nil {
-		return err
-	}
-	if _, err := duckDB(ctx, "COPY ("+events+") TO "+quote(path+".partial")+" (FORMAT parquet)"); err != nil {
-		return err
-	}
-	return os.Rename(path+".partial", path)
-}
-
-func duckDB(ctx context.Context, statement string) ([][]string, error) {
-	var complaints bytes.Buffer
-	command := exec.CommandContext(ctx, cmp.Or(os.Getenv("ASAPD_DUCKDB"), "duckdb"), "-csv", "-noheader", "-c", fmt.Sprintf("SET threads = %d; %s", runtime.GOMAXPROCS(0), statement))
-	command.Stderr = &complaints
-	output, err := command.Output()
-	if err != nil {
-		return nil, fmt.Errorf("running DuckDB (set ASAPD_DUCKDB to its path): %w %s", err, &complaints)
-	}
-	return csv.NewReader(bytes.NewReader(output)).ReadAll()
 }

@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -22,6 +21,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
+	"github.com/asapd/asapd/bench/duckdb"
 	"github.com/asapd/asapd/internal/datadir"
 	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/engine/vector"
@@ -34,10 +34,10 @@ const (
 	month = 30 * 24 * time.Hour
 	tries = 3
 	// generator has 50 routes of falling popularity and a million users.
-	generator = `COPY (SELECT TIMESTAMP '2026-01-01' + to_microseconds(i * %d) AS ts,
+	generator = `SELECT TIMESTAMP '2026-01-01' + to_microseconds(i * %d) AS ts,
 		'/api/route/' || floor(50 * pow(hash(i, 'route') %% 1000003 / 1000003.0, 2))::INT AS route,
 		(hash(i, 'user') %% 1000000)::BIGINT AS user_id, exp(hash(i, 'ms') %% 1000003 / 125000.0) AS ms
-		FROM range(%d) r(i)) TO '%s' (FORMAT parquet)`
+		FROM range(%d) r(i)`
 )
 
 var start = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
@@ -60,24 +60,15 @@ func during(table string, try int) string {
 	return fmt.Sprintf("%s WHERE ts BETWEEN '%s' AND '%s'", table, from.Format(time.DateTime), from.Add(28*24*time.Hour+19*time.Minute).Format(time.DateTime))
 }
 
-// Run writes the data to workDir unless it is there. DuckDB is $ASAPD_DUCKDB, or duckdb on the path.
+// Run writes the data to workDir unless it is there.
 func Run(ctx context.Context, workDir string, out io.Writer) error {
 	return run(ctx, workDir, 50_000_000, out)
 }
 
 func run(ctx context.Context, workDir string, rows int64, out io.Writer) error {
 	path := filepath.Join(workDir, fmt.Sprintf("events-%d.parquet", rows))
-	escaped := strings.ReplaceAll(path, "'", "''")
-	if _, err := os.Stat(path); err != nil {
-		if err := os.MkdirAll(workDir, 0o750); err != nil {
-			return err
-		}
-		if _, _, err := duckDB(ctx, fmt.Sprintf(generator, month.Microseconds()/rows, rows, escaped+".partial")); err != nil {
-			return err
-		}
-		if err := os.Rename(path+".partial", path); err != nil {
-			return err
-		}
+	if err := duckdb.WriteOnce(ctx, path, fmt.Sprintf(generator, month.Microseconds()/rows, rows)); err != nil {
+		return err
 	}
 	info, err := os.Stat(path)
 	data, dataErr := os.MkdirTemp(workDir, "events-appends")
@@ -108,7 +99,7 @@ func run(ctx context.Context, workDir string, rows int64, out io.Writer) error {
 	fmt.Fprintf(out, "%d events, %.0f MB of Parquet: states of %.1f MB (%.1f%%), built in %.1f s\n",
 		rows, float64(info.Size())/1e6, held/1e6, 100*held/float64(info.Size()), time.Since(began).Seconds())
 	for _, p := range panels {
-		if err := p.compare(ctx, s, "'"+escaped+"'", out); err != nil {
+		if err := p.compare(ctx, s, duckdb.Quote(path), out); err != nil {
 			return fmt.Errorf("%s: %w", p.name, err)
 		}
 	}
@@ -149,7 +140,7 @@ func (p panel) compare(ctx context.Context, s *live.Service, file string, out io
 
 // duckDB returns a statement's rows and its seconds by DuckDB's own timer, which leaves out its start.
 func duckDB(ctx context.Context, statement string) (rows map[string]float64, seconds float64, err error) {
-	command := exec.CommandContext(ctx, cmp.Or(os.Getenv("ASAPD_DUCKDB"), "duckdb"), "-list", "-noheader", "-bail")
+	command := duckdb.Command(ctx, "-list", "-noheader", "-bail")
 	command.Stdin = strings.NewReader("SET enable_progress_bar = false;\n.timer on\n" + statement + ";\n")
 	output, err := command.CombinedOutput()
 	if err != nil {

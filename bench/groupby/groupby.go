@@ -1,16 +1,11 @@
 package groupby
 
 import (
-	"bytes"
-	"cmp"
 	"context"
-	"encoding/csv"
 	"fmt"
 	"io"
 	"math"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"regexp"
 	"runtime"
 	"runtime/debug"
@@ -19,6 +14,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/asapd/asapd/bench/duckdb"
 	"github.com/asapd/asapd/frontend/sql"
 	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/engine/table"
@@ -30,23 +26,14 @@ const (
 	rows    = 50_000_000
 	repeats = 3
 
-	events = `SELECT TIMESTAMP '2026-01-01' + to_milliseconds(i * 50) AS ts,
-		'service-' || hash(i, 'service') % 20 AS service,
-		'/api/v1/route/' || hash(i * 3 + 1) % 200 AS route,
-		([200, 200, 200, 200, 200, 204, 404, 500])[1 + (hash(i * 5 + 2) % 8)::INT] AS status,
-		(hash(i * 7 + 3) % 1000000)::BIGINT AS user_id,
-		(hash(i * 11 + 4) % 65536)::INT AS bytes,
-		exp(hash(i * 13 + 5) % 1000003 / 125000.0) AS ms
-		FROM range(ROWS) r(i)`
-
 	query = `SELECT service, route, status, count(*), avg(ms), sum(bytes), min(user_id), max(ts)
 		FROM events GROUP BY service, route, status ORDER BY service, route, status`
 )
 
 // Run writes the data to workDir unless it is there, runs the query on both engines in turn, checks
-// that they agree, and prints the best time of each. DuckDB is $ASAPD_DUCKDB, or duckdb on the path.
+// that they agree, and prints the best time of each.
 func Run(ctx context.Context, workDir string, out io.Writer) error {
-	path, err := generate(ctx, workDir)
+	path, err := duckdb.Requests(ctx, workDir, rows)
 	if err != nil {
 		return err
 	}
@@ -56,7 +43,7 @@ func Run(ctx context.Context, workDir string, out io.Writer) error {
 	ourBest, theirBest, groups := time.Duration(math.MaxInt64), time.Duration(math.MaxInt64), 0
 	for range repeats {
 		start := time.Now()
-		theirs, err := duckDB(ctx, strings.Replace(query, "FROM events", "FROM "+quote(path), 1))
+		theirs, err := duckdb.Rows(ctx, strings.Replace(query, "FROM events", "FROM "+duckdb.Quote(path), 1))
 		if err != nil {
 			return err
 		}
@@ -73,36 +60,6 @@ func Run(ctx context.Context, workDir string, out io.Writer) error {
 	_, err = fmt.Fprintf(out, "group-by of %d M Parquet rows, 7 columns, %d groups, %d threads: asapd %.2f s, DuckDB %.2f s, ratio %.2f; peak resident memory %s\n",
 		rows/1_000_000, groups, runtime.GOMAXPROCS(0), ourBest.Seconds(), theirBest.Seconds(), ourBest.Seconds()/theirBest.Seconds(), peakMemory())
 	return err
-}
-
-func quote(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
-
-func generate(ctx context.Context, workDir string) (string, error) {
-	path := filepath.Join(workDir, "groupby-events.parquet")
-	if _, err := os.Stat(path); err == nil {
-		return path, nil
-	}
-	if err := os.MkdirAll(workDir, 0o750); err != nil {
-		return "", err
-	}
-	partial := path + ".partial"
-	source := strings.Replace(events, "ROWS", strconv.Itoa(rows), 1)
-	if _, err := duckDB(ctx, "COPY ("+source+") TO "+quote(partial)+" (FORMAT parquet)"); err != nil {
-		return "", err
-	}
-	return path, os.Rename(partial, path)
-}
-
-func duckDB(ctx context.Context, statement string) ([][]string, error) {
-	command := exec.CommandContext(ctx, cmp.Or(os.Getenv("ASAPD_DUCKDB"), "duckdb"), "-csv", "-noheader",
-		"-c", fmt.Sprintf("SET threads = %d; %s", runtime.GOMAXPROCS(0), statement))
-	var complaints bytes.Buffer
-	command.Stderr = &complaints
-	output, err := command.Output()
-	if err != nil {
-		return nil, fmt.Errorf("running DuckDB (set ASAPD_DUCKDB to its path): %w %s", err, &complaints)
-	}
-	return csv.NewReader(bytes.NewReader(output)).ReadAll()
 }
 
 type catalog struct{ events *ir.Table }
