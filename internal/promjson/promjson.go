@@ -3,6 +3,7 @@ package promjson
 
 import (
 	"encoding/json"
+	"slices"
 	"strconv"
 
 	"github.com/asapd/asapd/internal/engine/series"
@@ -21,25 +22,30 @@ func AppendTime(out []byte, t int64) []byte {
 }
 
 // Stamps are the beginnings of the points of a grid's instants, written once for all series.
-type Stamps struct {
-	text []byte
-	ends []int32
+type Stamps []stamp
+
+// stamp has room for any time, so that it is copied without a call.
+type stamp struct {
+	text [24]byte
+	len  uint8
 }
 
 // NewStamps returns the stamps of a grid.
 func NewStamps(g series.Grid) Stamps {
-	const usual = len(`[1700000000,"`)
-	s := Stamps{make([]byte, 0, usual*g.Len), make([]int32, g.Len+1)}
-	for i := range g.Len {
-		s.text = append(AppendTime(append(s.text, '['), g.At(i)), ',', '"')
-		s.ends[i+1] = int32(len(s.text))
+	all := make(Stamps, g.Len)
+	for i := range all {
+		s := &all[i]
+		s.len = uint8(len(append(AppendTime(append(s.text[:0], '['), g.At(i)), ',', '"')))
 	}
-	return s
+	return all
 }
 
 // AppendPoint appends the point at a position of the grid, and a comma.
 func (s Stamps) AppendPoint(out []byte, i int, v float64) []byte {
-	return append(AppendValue(append(out, s.text[s.ends[i]:s.ends[i+1]]...), v), '"', ']', ',')
+	at, begin := len(out), &s[i]
+	out = slices.Grow(out, len(begin.text))
+	*(*[len(begin.text)]byte)(out[at : at+len(begin.text)]) = begin.text
+	return append(AppendValue(out[:at+int(begin.len)], v), '"', ']', ',')
 }
 
 // AppendPoints appends all of a series' points, each with a comma.
@@ -94,16 +100,15 @@ func Append(out []byte, shape Shape, v series.Vector, warnings, infos []string) 
 		out = stamps.AppendPoints(out, v.Series[0])
 		return Close(out[:len(out)-1], warnings, infos)
 	}
-	out = append(out, '[')
-	for _, s := range v.Series {
+	out = appendInParallel(append(out, '['), v.Series, func(out []byte, s series.Series) []byte {
 		if out = append(append(out, `{"metric":`...), s.Labels...); shape == Matrix {
 			out = EndList(stamps.AppendPoints(append(out, `,"values":[`...), s))
 		} else {
 			out = stamps.AppendPoints(append(out, `,"value":`...), s)
 			out = out[:len(out)-1]
 		}
-		out = append(out, '}', ',')
-	}
+		return append(out, '}', ',')
+	})
 	return Close(EndList(out), warnings, infos)
 }
 

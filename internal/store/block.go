@@ -61,14 +61,16 @@ func (r *row) cut(from, to int) row {
 }
 
 // concat copies pieces of one series, which follow one another, into one row.
-func concat(pieces ...row) row {
+func concat(pieces ...row) row { return concatIn(nil, pieces) }
+
+func concatIn(scratch *Scratch, pieces []row) row {
 	pieces = slices.DeleteFunc(pieces, func(r row) bool { return len(r.values) == 0 })
 	if len(pieces) == 0 {
 		return row{}
 	}
 	out := row{labels: pieces[0].labels, from: pieces[0].from}
 	n := pieces[len(pieces)-1].end() - out.from
-	out.values = make([]float64, n)
+	out.values = scratch.take(n)
 	if pieces[0].summaries != nil {
 		out.summaries = make([]summaries.Quantiles, n)
 	}

@@ -278,6 +278,11 @@ func (c *Cells) gather(first, last int64, keep series.Keep) [][]row {
 
 // Read returns the wanted series on a grid, in the order of their labels.
 func (c *Cells) Read(g series.Grid, keep series.Keep) (series.Vector, error) {
+	return c.ReadIn(nil, g, keep)
+}
+
+// ReadIn is Read with the cells that have to be copied in a scratch, which may be nil.
+func (c *Cells) ReadIn(scratch *Scratch, g series.Grid, keep series.Keep) (series.Vector, error) {
 	if slices.Contains(c.Statuses(g), Missing) {
 		return series.Vector{}, ErrGap
 	}
@@ -285,7 +290,7 @@ func (c *Cells) Read(g series.Grid, keep series.Keep) (series.Vector, error) {
 	for _, pieces := range c.gather(c.number(g.Start), c.number(g.End()), keep) {
 		r := pieces[0]
 		if len(pieces) > 1 {
-			r = concat(pieces...)
+			r = concatIn(scratch, pieces)
 		}
 		if s := everyNth(r, stride); len(s.Values) > 0 {
 			v.Series = append(v.Series, s)

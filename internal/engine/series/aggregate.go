@@ -131,11 +131,11 @@ func (e *Evaluator) compileMeasure(m ir.Measure) (reducer, error) {
 		}), nil
 	case ir.HistogramQuantile:
 		bound, err := compileText(m.Args[2])
-		return e.histograms(value, args[1], bound, e.bucketQuantile), err
+		return e.histogramQuantiles(value, args[1], bound), err
 	case ir.HistogramFraction:
 		bound, err := compileText(m.Args[2])
 		upper, _ := ir.ConstOf(m.Args[3])
-		return e.histograms(value, args[1], bound, func(b []bucket, lower float64) float64 { return bucketFraction(b, lower, upper.Float) }), err
+		return e.histogramFractions(value, args[1], upper.Float, bound), err
 	}
 	return nil, fmt.Errorf("%s cannot run on a grid", m.Fn.Name)
 }
