@@ -58,7 +58,7 @@ func Needs(s *State, lookback time.Duration) (needs []*State) {
 	if s.Kind == Panes {
 		return []*State{head(s.Def, 0, s.Step)}
 	}
-	if s.Kind != Steps {
+	if s.Kind != Steps || s.Feed == PushDown {
 		return nil
 	}
 	EachSample(s.Def, func(n *ir.Sample, newest, oldest time.Duration) {

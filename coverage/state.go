@@ -34,6 +34,7 @@ type State struct {
 	// accepts all of those, as a dashboard's "All" does, selects nothing away.
 	Observed []string
 
+	Feed   Feed   // it is pulled unless this says otherwise
 	Origin string // the rule that proposed it
 }
 

@@ -51,6 +51,11 @@ type Model struct {
 	Cycle                    time.Duration // how often states are fed
 	Unsealed                 time.Duration // how much time each cycle reads and computes again
 
+	// Only is the one feed that PromQL states may have. If it is empty, each has the cheaper.
+	Only coverage.Feed
+	// Verbatim allows only the covers that are [coverage.Verbatim].
+	Verbatim bool
+
 	reads map[*coverage.State]tableRead
 }
 
@@ -261,7 +266,7 @@ func (m *Model) Bytes(s *coverage.State) float64 {
 	return rows * (labelBytes/2 + instants*cell + (1+instants/blockInstants)*rowBytes)
 }
 
-// Upkeep returns the seconds of work each second that a state takes, apart from its feed.
+// Upkeep returns the seconds of work each second that a state takes, apart from the heads that it reads.
 func (m *Model) Upkeep(s *coverage.State) float64 {
 	rows, c := m.Rows(s.Def), &m.Costs
 	switch s.Kind {
@@ -274,7 +279,11 @@ func (m *Model) Upkeep(s *coverage.State) float64 {
 	}
 	// A state is computed only in the cycles in which it has an unsealed instant.
 	busy := min(1, float64(m.Unsealed)/float64(s.Step))
-	return busy * (m.Local(s.Def, coverage.Grid{Step: s.Step, Range: m.Unsealed}) + rows*(c.Row+blockInstants*c.Cell/2)) / m.Cycle.Seconds()
+	compute := m.Local
+	if s.Feed == coverage.PushDown {
+		compute = m.Fetch
+	}
+	return busy * (compute(s.Def, coverage.Grid{Step: s.Step, Range: m.Unsealed}) + rows*(c.Row+blockInstants*c.Cell/2)) / m.Cycle.Seconds()
 }
 
 // trailingRead is how much a head that trails the present reads at a time.

@@ -21,6 +21,7 @@ type Query struct {
 type facility struct {
 	state         *coverage.State // nil for a feed
 	upkeep, bytes float64
+	pushed        int   // the same state fed by push-down, or 0 if that is no alternative
 	closure       []int // itself and all that it needs
 	users         []int // the demands that have a way through it
 	readers       []int // those of them that it can answer; for the others it only feeds a state
@@ -136,13 +137,25 @@ func newBuilder(splitter *coverage.Splitter, model *Model, candidates []*coverag
 		b.facilityOf(s)
 	}
 	var states []*coverage.State
-	for _, f := range b.facilities {
+	for i, f := range b.facilities {
 		if f.state != nil {
 			states = append(states, f.state)
+			b.offerPushDown(i)
 		}
 	}
 	b.index = coverage.NewIndex(splitter, states, model.Lookback)
 	return b
+}
+
+// offerPushDown lets a state be opened without its heads, at the upstream's price. The two share
+// their covers, so only the first is in the index.
+func (b *builder) offerPushDown(i int) {
+	if f := b.facilities[i]; b.model.Only == "" && f.state.Pushable() {
+		pushed := *f.state
+		pushed.Feed = coverage.PushDown
+		twin := b.open(facility{state: &pushed, upkeep: b.model.Upkeep(&pushed), bytes: f.bytes}, nil)
+		b.facilities[i].pushed = twin
+	}
 }
 
 func (b *builder) facilityOf(s *coverage.State) int {
@@ -199,7 +212,7 @@ func (b *builder) demandOf(q Query) int {
 			root.ways[0].cost = min(root.ways[0].cost, b.model.answer(first, q.Grid)+b.model.Local(plan, q.Grid))
 		}
 		context := goalKey{grid: q.Grid}
-		if q.Accuracy.Kind != ir.Exact {
+		if q.Accuracy.Kind != ir.Exact || b.model.Verbatim {
 			context.root, context.accuracy = plan.ID(), q.Accuracy
 		}
 		root.ways = append(root.ways, way{cost: b.model.answer(first, q.Grid), parts: []*goal{b.goalOf(plan, plan, context)}})
@@ -240,8 +253,13 @@ func (b *builder) goalOf(root, n ir.Node, key goalKey) *goal {
 	g := &goal{}
 	b.goals[key] = g
 	for _, cover := range b.index.Covers(b.splitter, n, key.grid) {
-		if Acceptable(root, n, cover, key.accuracy) {
-			g.ways = append(g.ways, b.wayThrough(n, cover, key.grid))
+		if !Acceptable(root, n, cover, key.accuracy) || b.model.Verbatim && !coverage.Verbatim(root, n, cover, key.grid) {
+			continue
+		}
+		w := b.wayThrough(n, cover, key.grid)
+		g.ways = append(g.ways, w)
+		if twin := b.facilities[b.byState[cover.State]].pushed; twin > 0 {
+			g.ways = append(g.ways, way{cost: w.cost, facilities: b.facilities[twin].closure, reads: b.facilities[twin].closure})
 		}
 	}
 	if other := coverage.Alternative(n); other != nil {

@@ -21,6 +21,7 @@ type explainCommand struct {
 	Format      string     `enum:"text,json,dot" default:"text" help:"text, json, or dot for Graphviz."`
 	Stage       string     `enum:"lowered,normalized,pass1,pass2,stage3," default:"" help:"Only this stage: lowered, normalized, pass1, pass2 or stage3."`
 	DisableRule []string   `placeholder:"NAME" help:"Switch a rule of Pass 1 off. Repeatable."`
+	feedChoice
 	inputs
 }
 
@@ -76,6 +77,7 @@ func (c *explainCommand) Run(p *process) error {
 	if err != nil {
 		return err
 	}
+	setting.Feed = c.Feed
 	if err := setting.Disable(c.DisableRule); err != nil {
 		return usageError{err}
 	}

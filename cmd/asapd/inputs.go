@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"fmt"
 	"io/fs"
@@ -12,9 +11,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/access"
 	"github.com/asapd/asapd/internal/database"
-	"github.com/asapd/asapd/internal/labelset"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/report"
 	"github.com/asapd/asapd/internal/source/prom"
@@ -35,6 +34,11 @@ type inputs struct {
 	Staleness      string   `placeholder:"15s" help:"How old the newest points may be; 0 asks the upstream for them."`
 	Lateness       string   `placeholder:"1m" help:"How late a sample may arrive. By default, from the upstream's intervals."`
 	Costs          string   `placeholder:"FILE" help:"Cost constants written by asapd calibrate."`
+}
+
+// feedChoice is the flag of the commands that plan how PromQL states are kept current.
+type feedChoice struct {
+	Feed coverage.Feed `enum:"pull,pushdown," default:"" placeholder:"pull|pushdown" help:"Compute PromQL states here from raw samples, or have the upstream compute them. By default, each has the cheaper feed."`
 }
 
 // disk opens paths as the user wrote them, absolute or with "..", which os.DirFS refuses.
@@ -139,9 +143,7 @@ func (in *inputs) connect(p *process, w *workload.Workload) (*planner.Setting, *
 			return nil, nil, fmt.Errorf("%s: %w", client.Address(), err)
 		}
 		setting.Upstream, setting.Tenant = client.Address(), id.Tenant
-		setting.Series = func(ctx context.Context, selector string, past time.Duration) ([]labelset.Set, error) {
-			return client.Series(ctx, selector, time.Now().Add(-past).UnixMilli(), time.Now().UnixMilli())
-		}
+		setting.CountWith(client, time.Now)
 	}
 	db := database.New(p.ctx, database.Config{Tables: w.Tables, Upstream: client, Profile: setting.Profile, Note: p.note})
 	setting.Catalog = db

@@ -21,6 +21,7 @@ type planCommand struct {
 	Output   string   `short:"o" placeholder:"FILE" help:"Also write the plan as JSON, for serve --plan."`
 	HTML     string   `placeholder:"FILE" help:"Also write the plan as a web page that works offline."`
 	Diff     string   `placeholder:"OLD.json" help:"Print what changes from an earlier plan, instead of the plan."`
+	feedChoice
 	inputs
 }
 
@@ -45,6 +46,7 @@ func (c *planCommand) Run(p *process) error {
 	if err != nil {
 		return err
 	}
+	setting.Feed = c.Feed
 	plan, err := setting.Plan(p.ctx, w)
 	if err != nil {
 		return err

@@ -45,6 +45,7 @@ type serveCommand struct {
 	WebConfig      string   `placeholder:"FILE" help:"TLS and basic authentication, as Prometheus's web configuration."`
 	AllowWrites    bool     `help:"Also proxy the upstream's write and admin routes."`
 	LogFormat      string   `enum:"text,json" default:"text" help:"text or json."`
+	feedChoice
 	inputs
 }
 
@@ -77,7 +78,7 @@ func (c *serveCommand) Run(p *process) error {
 			return err
 		}
 	}
-	config := sidecar.Config{Workload: w, Log: p.logger(c.LogFormat), Shadow: c.Shadow, Seed: rand.Uint64()}
+	config := sidecar.Config{Workload: w, Feed: c.Feed, Log: p.logger(c.LogFormat), Shadow: c.Shadow, Seed: rand.Uint64()}
 	config.Learn = c.Plan == "" && (c.Learn || len(w.Queries) == 0)
 	if config.Costs, err = c.costs(); err != nil {
 		return err

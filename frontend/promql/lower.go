@@ -25,6 +25,8 @@ type Options struct {
 	DotSkipsNewline   bool // "." in a regular expression does not match a newline
 	RangesDoNotMerge  bool // a range function fails on series that differ only in name, even at different times
 	RelabelDoesNotMix bool // label_replace fails on series that become equal, even at different times
+	// MetricsQL says that the upstream is VictoriaMetrics. A plan then only names a query, and must not be run.
+	MetricsQL bool `json:",omitempty"`
 }
 
 // Query is a lowered expression.
@@ -91,6 +93,9 @@ func whyNotLowered(text string, expr parser.Expr, opts Options) string {
 	}
 	if opts.ClassicSyntax && usesNewSyntax(text) {
 		return "it uses syntax that the upstream may lack"
+	}
+	if opts.MetricsQL {
+		return whyNotMetricsQL(text, opts)
 	}
 	return ""
 }

@@ -124,6 +124,7 @@ func (s *Setting) Model(ctx context.Context, roots []ir.Node, past time.Duration
 	}
 	return &stage3.Model{
 		Costs: cmp.Or(s.Costs, stage3.DefaultCosts), Rows: census.rows, ScrapeInterval: s.Profile.ScrapeInterval, Lookback: s.Profile.Semantics.Lookback,
+		Only: s.only(), Verbatim: s.Profile.Syntax.MetricsQL,
 	}, nil
 }
 
@@ -236,14 +237,6 @@ func (j *job) queries() []stage3.Query {
 	return all
 }
 
-// whyNoPromQLStates says why nothing can be computed from this upstream's samples, if so.
-func (s *Setting) whyNoPromQLStates() string {
-	if !s.Profile.RemoteRead {
-		return cmp.Or(s.Profile.Foreign, "the upstream has no remote read")
-	}
-	return s.Profile.Foreign
-}
-
 // propose runs Pass 2, and keeps the candidates whose definitions can be written down.
 func (j *job) propose(queries []stage3.Query) []*coverage.State {
 	shared := make([]pass2.Query, len(queries))
@@ -251,9 +244,12 @@ func (j *job) propose(queries []stage3.Query) []*coverage.State {
 		shared[i] = pass2.Query{Plans: q.Plans, Grid: q.Grid, Accuracy: q.Accuracy}
 	}
 	all := slices.DeleteFunc(pass2.Propose(j.splitter, shared, j.model.Lookback), func(s *coverage.State) bool {
-		return j.pinsTime(s) || j.unwritable(s)
+		return j.pinsTime(s) || !j.canFeed(s) || j.unwritable(s)
 	})
 	for _, s := range all {
+		if s.Kind == coverage.Steps {
+			s.Feed = j.only()
+		}
 		if s.Kind == coverage.Steps && j.workload.Retention != nil {
 			s.Retention = max(s.Retention, *j.workload.Retention)
 		}
@@ -274,7 +270,7 @@ func (j *job) choose(queries []stage3.Query) stage3.Choice {
 }
 
 func (j *job) unwritable(s *coverage.State) bool {
-	return s.Kind != coverage.Table && j.whyNoPromQLStates() != "" || j.described(s).Definition == ""
+	return j.described(s).Definition == ""
 }
 
 // described returns a state's record. Spelling a definition is checked by lowering it again, so
@@ -289,6 +285,9 @@ func (j *job) described(spec *coverage.State) State {
 		j.records[spec.Def.ID()] = state
 	}
 	state.Kind, state.Family, state.Observed, state.Rule = spec.Kind, familyOf(spec), spec.Observed, spec.Origin
+	if spec.Kind != coverage.Table {
+		state.Feed = cmp.Or(spec.Feed, coverage.Pull)
+	}
 	state.Step, state.Phase = model.Duration(spec.Step), model.Duration(spec.Phase)
 	state.Retention, state.Delay = model.Duration(spec.Retention), model.Duration(spec.Delay)
 	return state

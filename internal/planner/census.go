@@ -26,6 +26,8 @@ type census struct {
 	splitter  *coverage.Splitter
 	outlines  map[ir.ID]ir.Node
 	counts    map[ir.ID]float64
+	// tallies is not nil if metrics holds groups of series that the upstream counted.
+	tallies map[string]tally
 }
 
 func selectorOf(scan *ir.Scan) string {
@@ -35,7 +37,8 @@ func selectorOf(scan *ir.Scan) string {
 	return promql.Selector(scan)
 }
 
-// newCensus lists the series of every metric that the plans read, over the time that they reach back.
+// newCensus lists the series of every metric that the plans read, over the time that they reach
+// back. Where they are not to be held here, it has the upstream count them.
 func (s *Setting) newCensus(ctx context.Context, roots []ir.Node, past time.Duration) (*census, error) {
 	c := &census{estimator: ir.NewEstimator(), splitter: coverage.NewSplitter(), outlines: map[ir.ID]ir.Node{}, counts: map[ir.ID]float64{}}
 	if s.Series == nil {
@@ -43,6 +46,9 @@ func (s *Setting) newCensus(ctx context.Context, roots []ir.Node, past time.Dura
 	}
 	c.metrics = map[string][]samples.Series{}
 	c.evaluator = series.NewEvaluator(series.Env{Semantics: series.Semantics{Lookback: time.Minute}, Raw: c})
+	if s.only() == coverage.PushDown && s.Ask != nil {
+		return c, c.countUpstream(ctx, s, roots)
+	}
 	var selectors []string
 	for _, root := range roots {
 		ir.Walk(root, func(n ir.Node) {
@@ -94,7 +100,10 @@ func (c *census) rows(n ir.Node) float64 {
 		return c.estimator.Rows(n)
 	}
 	count, ok := c.counts[n.ID()]
-	if !ok {
+	if !ok && c.tallies != nil {
+		count = c.talliedRows(n)
+		c.counts[n.ID()] = count
+	} else if !ok {
 		if isScan {
 			n = ir.Sample{Input: n, Fn: ir.Latest}.Build()
 		}

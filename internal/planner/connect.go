@@ -36,7 +36,9 @@ func (s *Setting) connect(p *Plan) {
 		state.Reads, state.Feeds = nil, nil
 		switch state.Kind {
 		case coverage.Steps:
-			p.router.findFeeds(splitter, state, i)
+			if state.Feed != coverage.PushDown {
+				p.router.findFeeds(splitter, state, i)
+			}
 		case coverage.Table:
 			state.Feeds = s.tableFeeds(state.Spec.Def)
 		case coverage.Head, coverage.Panes:
@@ -89,9 +91,8 @@ func (s *Setting) Load(data []byte) (*Plan, error) {
 	if p.Version > FormatVersion {
 		return nil, fmt.Errorf("the plan has version %d, and this asapd reads up to %d", p.Version, FormatVersion)
 	}
-	if why := s.whyNoPromQLStates(); why != "" {
-		p.States = slices.DeleteFunc(p.States, func(s State) bool { return s.Kind != coverage.Table })
-		p.Notes = append(p.Notes, "Its PromQL states are not built: "+why+".")
+	if err := s.fitFeeds(p); err != nil {
+		return nil, err
 	}
 	renamed := map[string]string{}
 	for i := range p.States {

@@ -99,7 +99,7 @@ func (s *Setting) bind(state *State) error {
 	}
 	state.ID = fmt.Sprintf("s%012x", xxh3.HashString(identity)>>16)
 	state.Spec = &coverage.State{
-		ID: state.ID, Kind: state.Kind, Def: def, Observed: state.Observed, Origin: state.Rule,
+		ID: state.ID, Kind: state.Kind, Def: def, Observed: state.Observed, Feed: state.Feed, Origin: state.Rule,
 		Step: time.Duration(state.Step), Phase: time.Duration(state.Phase), Retention: time.Duration(state.Retention), Delay: time.Duration(state.Delay),
 	}
 	return nil

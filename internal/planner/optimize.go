@@ -54,7 +54,7 @@ func (s *Setting) plansFor(lowered ir.Node) (plans []ir.Node) {
 	}
 	plans = []ir.Node{lowered}
 	// One selector has no other to take matchers from.
-	if before := selectorsOf(lowered); len(before) > 1 {
+	if before := selectorsOf(lowered); len(before) > 1 && !s.Profile.Syntax.MetricsQL {
 		if normalized := pass1.Normalize(lowered, s.pass1Options()).Plan; !slices.Equal(before, selectorsOf(normalized)) {
 			plans = append(plans, normalized)
 		}

@@ -91,6 +91,7 @@ type Query struct {
 type Candidate struct {
 	Definition string  `json:"definition"`
 	Kind       string  `json:"kind"`
+	Feed       string  `json:"feed,omitempty"`
 	Family     string  `json:"family"`
 	Rule       string  `json:"rule"`
 	Guarantee  string  `json:"guarantee"`
@@ -110,6 +111,7 @@ type State struct {
 	Bytes     int64    `json:"bytes"`
 
 	Kind       coverage.Kind  `json:"kind"`
+	Feed       coverage.Feed  `json:"feed,omitempty"` // of a PromQL state
 	Language   string         `json:"language"`
 	Definition string         `json:"definition"` // canonical query text, lowered again on load
 	Sketch     *Sketch        `json:"sketch,omitempty"`
@@ -132,7 +134,7 @@ type State struct {
 
 	// Spec is the state as the stages know it.
 	Spec *coverage.State `json:"-"`
-	// Feeds are plans that compute a step or table state, the cheapest first. The last reads no other step state.
+	// Feeds are plans that compute a pulled step state or a table state, the cheapest first. The last reads no other step state.
 	Feeds []ir.Node `json:"-"`
 }
 

@@ -67,8 +67,8 @@ func (j *job) recordQuery(q *Query, a ask, route *Route, outcome stage3.Outcome)
 			}
 		}
 		q.Candidates = append(q.Candidates, Candidate{
-			Definition: record.Definition, Kind: string(record.Kind), Family: record.Family, Rule: record.Rule, Guarantee: guarantee.String(),
-			Chosen: v.Chosen, Seconds: v.Cost, Upkeep: v.Upkeep, Bytes: int64(v.Bytes), Reason: v.Reason,
+			Definition: record.Definition, Kind: string(record.Kind), Feed: string(record.Feed), Family: record.Family, Rule: record.Rule,
+			Guarantee: guarantee.String(), Chosen: v.Chosen, Seconds: v.Cost, Upkeep: v.Upkeep, Bytes: int64(v.Bytes), Reason: v.Reason,
 		})
 	}
 	if route.Source != FromState {
@@ -93,6 +93,10 @@ func (j *job) whyNot(q *Query, a ask, outcome stage3.Outcome) string {
 		return "the best state for it was not built: " + best.Reason
 	case len(outcome.Candidates) > 0:
 		return "no state would answer it sooner"
+	case isPromQL(a.Plans[0]) && a.Grid.Instant && j.only() == coverage.PushDown:
+		return "an instant query needs raw samples, and push-down holds none"
+	case isPromQL(a.Plans[0]) && j.Profile.Syntax.MetricsQL:
+		return notVerbatim
 	case !isPromQL(a.Plans[0]):
 		return "it has no aggregate that a state could hold"
 	case j.model.RawSeries(a.Plans[0]) <= 1:

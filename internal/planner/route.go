@@ -116,7 +116,10 @@ func (r *Router) Route(root ir.Node, g coverage.Grid, exact bool, usable Usable)
 
 func (r *Router) route(splitter *coverage.Splitter, plans []ir.Node, g coverage.Grid, accuracy ir.Guarantee, usable Usable) (best *Route) {
 	for _, root := range plans {
-		rt := r.newRouting(splitter, root, accuracy, func(_ ir.Node, c coverage.Cover) bool {
+		rt := r.newRouting(splitter, root, accuracy, func(n ir.Node, c coverage.Cover) bool {
+			if r.setting.Profile.Syntax.MetricsQL && c.State.Kind != coverage.Table && !coverage.Verbatim(root, n, c, g) {
+				return false
+			}
 			return usable == nil || usable(r.State(c.State.ID), c.Assumes)
 		})
 		route := r.finish(root, rt.route(root, g))
@@ -139,6 +142,8 @@ func (r *Router) finish(root ir.Node, found routed) *Route {
 		reason := cmp.Or(r.setting.whyNoPromQLStates(), "no state covers it on this grid")
 		if o, ok := root.(*ir.Opaque); ok {
 			reason = o.Reason
+		} else if r.setting.Profile.Syntax.MetricsQL && r.setting.whyNoPromQLStates() == "" {
+			reason = notVerbatim
 		}
 		return &Route{Source: FromUpstream, Reason: reason}
 	case found.outside > 0:

@@ -6,6 +6,8 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/labelset"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/ir"
@@ -25,7 +27,12 @@ type Setting struct {
 	Upstream, Tenant string // part of each state's id
 	Profile          prom.Profile
 	// Series lists a selector's series over the recent past. Without it, sizes are assumed.
-	Series  func(ctx context.Context, selector string, past time.Duration) ([]labelset.Set, error)
+	Series func(ctx context.Context, selector string, past time.Duration) ([]labelset.Set, error)
+	// Ask evaluates PromQL upstream, at the present. Where all states are pushed down, series are
+	// counted with it instead of being listed.
+	Ask func(ctx context.Context, query string) (series.Vector, error)
+	// Feed is the one feed that PromQL states may have. If it is empty, each has the cheaper.
+	Feed    coverage.Feed
 	Catalog ir.Catalog // may be nil if no query is SQL
 	Costs   stage3.Costs
 	// Batch says that each SQL query is answered once, so that its states must pay for themselves at once.
@@ -59,7 +66,7 @@ type Timing struct {
 
 // TimingOf returns a workload's timing in front of an upstream.
 func TimingOf(w *workload.Workload, p prom.Profile) Timing {
-	return Timing{orDefault(w.Staleness, DefaultStaleness), orDefault(w.Lateness, p.Lateness)}
+	return Timing{orDefault(w.Staleness, DefaultStaleness), max(orDefault(w.Lateness, p.Lateness), p.LatencyOffset)}
 }
 
 // Timing returns the timing that a plan is served with: the workload's, or else what the plan, which

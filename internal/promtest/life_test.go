@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/sidecar"
 	"github.com/asapd/asapd/internal/synth"
 	"github.com/asapd/asapd/workload"
@@ -39,8 +40,11 @@ func (r *rig) settle() {
 	}
 }
 
-func TestStatesAreKeptCurrent(t *testing.T) {
-	u := simulated(roughFleet, history)
+func TestStatesAreKeptCurrent(t *testing.T) { eachFeed(t, checkStatesAreKeptCurrent) }
+
+func checkStatesAreKeptCurrent(t *testing.T, feed coverage.Feed) {
+	t.Helper()
+	u := simulated(roughFleet, history).fedBy(feed)
 	r := serving(t, u, asked(time.Hour, panels()...))
 	for range 12 {
 		r.run(100 * time.Second)
@@ -51,8 +55,11 @@ func TestStatesAreKeptCurrent(t *testing.T) {
 	}
 }
 
-func TestOutage(t *testing.T) {
-	u := simulated(roughFleet, history)
+func TestOutage(t *testing.T) { eachFeed(t, checkOutage) }
+
+func checkOutage(t *testing.T, feed coverage.Feed) {
+	t.Helper()
+	u := simulated(roughFleet, history).fedBy(feed)
 	r := serving(t, u, asked(time.Hour, requestRate))
 	fell := u.now().Truncate(step)
 	u.down.Store(true)
@@ -153,8 +160,11 @@ func TestLongWindowsComeFromPanes(t *testing.T) {
 	reasonHas(t, r.expect("mixed", at(queries[0], u.now().Add(-50*time.Minute-time.Millisecond))), "edges")
 }
 
-func TestLearningFromTraffic(t *testing.T) {
-	u := simulated(synth.Shape{Services: 8, Pods: 8, Routes: 3, Containers: 3, Seed: 3}, history)
+func TestLearningFromTraffic(t *testing.T) { eachFeed(t, checkLearningFromTraffic) }
+
+func checkLearningFromTraffic(t *testing.T, feed coverage.Feed) {
+	t.Helper()
+	u := simulated(synth.Shape{Services: 8, Pods: 8, Routes: 3, Containers: 3, Seed: 3}, history).fedBy(feed)
 	r := newRig(t, u, sidecar.Config{Learn: true})
 	of := func(service string) string {
 		return `sum by (route) (rate(http_requests_total{service="` + service + `"}[2m]))`

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/frontend/promql"
 	"github.com/asapd/asapd/internal/equal"
 	"github.com/asapd/asapd/internal/sidecar"
@@ -127,6 +128,9 @@ func checkRandomWorkloads(t *testing.T, u *upstream, workloads int) {
 		}
 	}
 	t.Logf("%d requests: %d answered here, of which %d may differ by rounding or ties", total, served, undecided)
+	if u.feed == coverage.PushDown { // it leaves the instant queries to the upstream
+		total /= 2
+	}
 	if served < total*2/3 || undecided > served/25 {
 		t.Error("too few requests were answered here and compared")
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/prometheus/prometheus/model/labels"
 
+	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/frontend/promql"
 	"github.com/asapd/asapd/internal/access"
 	"github.com/asapd/asapd/internal/engine/series"
@@ -52,6 +53,8 @@ type upstream struct {
 	url       *url.URL
 	transport http.RoundTripper
 	down      atomic.Bool
+	// feed is what sidecars in front of it are started with. Most tests are of what is computed here, so they pull.
+	feed coverage.Feed
 
 	// Only for one in this process.
 	storage *promsim.Storage
@@ -69,7 +72,7 @@ func (u *upstream) RoundTrip(r *http.Request) (*http.Response, error) {
 var noon = time.Date(2026, 3, 1, 12, 0, 7, 0, time.UTC)
 
 func emptyUpstream() *upstream {
-	u := &upstream{clock: newClock(noon), url: &url.URL{Scheme: "http", Host: "upstream.invalid"}, storage: &promsim.Storage{}}
+	u := &upstream{clock: newClock(noon), url: &url.URL{Scheme: "http", Host: "upstream.invalid"}, storage: &promsim.Storage{}, feed: coverage.Pull}
 	u.transport = promsim.Transport(promsim.NewServer(u.storage, u.now))
 	return u
 }
@@ -81,6 +84,18 @@ func simulated(shape synth.Shape, history time.Duration) *upstream {
 	u.storage.Add(u.fleet.Series...)
 	u.pass(0)
 	return u
+}
+
+func (u *upstream) fedBy(feed coverage.Feed) *upstream {
+	u.feed = feed
+	return u
+}
+
+func eachFeed(t *testing.T, test func(t *testing.T, feed coverage.Feed)) {
+	t.Helper()
+	for _, feed := range []coverage.Feed{coverage.Pull, coverage.PushDown} {
+		t.Run(string(feed), func(t *testing.T) { test(t, feed) })
+	}
 }
 
 func (u *upstream) addSeries(name string, pairs ...string) int {
@@ -151,7 +166,7 @@ type rig struct {
 
 func newRig(t *testing.T, u *upstream, c sidecar.Config) *rig {
 	t.Helper()
-	c.Upstream, c.Now = prom.NewClient(u.url, u), u.now
+	c.Upstream, c.Now, c.Feed = prom.NewClient(u.url, u), u.now, u.feed
 	r := &rig{upstream: u, t: t, sidecar: sidecar.New(c)}
 	r.api = promapi.New(promapi.Config{Sidecar: r.sidecar, Identity: access.Anonymous(u.url, u)})
 	r.sidecar.Register(r.api.Registry)

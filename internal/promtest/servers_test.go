@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/prompb"
 
+	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/realprom"
 	"github.com/asapd/asapd/internal/source/prom"
@@ -30,7 +31,7 @@ func realUpstream(t *testing.T, variable, config string, relabel func(labels.Lab
 		t.Fatal(err)
 	}
 	t.Cleanup(p.Kill)
-	u := &upstream{clock: newClock(time.Now().Truncate(step).Add(-23 * time.Second)), transport: http.DefaultTransport}
+	u := &upstream{clock: newClock(time.Now().Truncate(step).Add(-23 * time.Second)), transport: http.DefaultTransport, feed: coverage.Pull}
 	u.url, _ = url.Parse(p.URL)
 	loader := realprom.Loader{Fleet: synth.NewFleet(roughFleet), URLs: []string{p.URL + "/api/v1/write"}, Next: u.now().Add(-history).Truncate(synth.Interval), Relabel: relabel}
 	if err := loader.Until(t.Context(), u.now()); err != nil {
@@ -51,6 +52,10 @@ func TestAnswersEqualRealPrometheus(t *testing.T) {
 		u := realUpstream(t, variable, "", nil)
 		checkUpstream(t, u)
 		t.Run("random", func(t *testing.T) { checkRandomWorkloads(t, u, 10) })
+		t.Run("pushed down", func(t *testing.T) {
+			checkPushDown(t, u.fedBy(coverage.PushDown))
+			checkRandomWorkloads(t, u, 3)
+		})
 	})
 }
 
@@ -115,4 +120,16 @@ func TestWhatCannotBeMatchedIsForwarded(t *testing.T) {
 			t.Errorf("the reason is %q, and the answer %.200s", reason, got.Data)
 		}
 	})
+}
+
+func TestPushDownKeepsWithinRealLimits(t *testing.T) {
+	u := realUpstream(t, "ASAPD_PROMETHEUS3", "", nil, "--query.max-samples=2000").fedBy(coverage.PushDown)
+	r, end := serving(t, u, asked(2*time.Hour, requestRate)), u.now().Truncate(step)
+	whole := u.last(requestRate, 2*time.Hour)
+	if theirs, ours := send(t, u.transport, post(t, u.url, whole)), r.ask(whole); !strings.Contains(theirs.Error, "too many samples") || ours.source() != "state" {
+		t.Fatalf("Prometheus said %q, and ours came from %s: %s", theirs.Error, ours.source(), ours.header.Get("X-Asap-Reason"))
+	}
+	for back := time.Duration(0); back < 2*time.Hour; back += 3 * time.Minute {
+		r.expect("state", between(requestRate, end.Add(-back-3*time.Minute), end.Add(-back), step))
+	}
 }

@@ -11,10 +11,12 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/iotest"
 	"time"
 
+	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/promsim"
 	"github.com/asapd/asapd/internal/sidecar"
 	"github.com/asapd/asapd/internal/synth"
@@ -37,12 +39,15 @@ type world struct {
 	pending  []sample
 	past     map[int64]*promsim.Storage // what the upstream held at each time
 	honest   http.RoundTripper
+	mu       sync.Mutex // a cycle asks for several states at once
 	faulty   bool
 	mishaps  map[string]int
 	bySource map[string]int
 }
 
 func (w *world) misbehave(r *http.Request) (*http.Response, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	resp, err := w.honest.RoundTrip(r)
 	if err != nil || !w.faulty || w.IntN(25) > 0 {
 		return resp, err
@@ -141,15 +146,16 @@ func (w *world) check() {
 }
 
 func TestSimulation(t *testing.T) {
-	for seed := range uint64(2) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+	for i, feed := range []coverage.Feed{coverage.Pull, coverage.Pull, ""} {
+		t.Run(fmt.Sprint("seed ", i), func(t *testing.T) {
 			t.Parallel()
+			seed := uint64(i)
 			u := simulated(synth.Shape{Services: 3, Pods: 2, Routes: 1, Containers: 2, Rough: true, Seed: seed}, 2*time.Hour)
 			w := &world{
 				Rand: rand.New(rand.NewPCG(seed, 9)), queries: append(panels(), functions[1], functions[12], functions[18]),
 				past: map[int64]*promsim.Storage{}, honest: u.transport, mishaps: map[string]int{}, bySource: map[string]int{},
 			}
-			u.transport = roundTripper(w.misbehave)
+			u.transport, u.feed = roundTripper(w.misbehave), feed
 			w.config = sidecar.Config{Workload: w.workload(1 << 20), Dir: openDir(t, t.TempDir(), slog.New(slog.DiscardHandler)), Seed: seed}
 			w.rig = newRig(t, u, w.config)
 			const steps = 2000
@@ -170,7 +176,8 @@ func TestSimulation(t *testing.T) {
 				}
 			}
 			t.Logf("answers: %v; mishaps: %v", w.bySource, w.mishaps)
-			if 2*w.bySource["state"] < steps || len(w.mishaps) < 5 || w.mishaps["eviction"] == 0 {
+			// A burst of raw series does not reach a state that is pushed down.
+			if 2*w.bySource["state"] < steps || len(w.mishaps) < 5 || w.mishaps["eviction"] == 0 && feed == coverage.Pull {
 				t.Error("too little was served from states, or too little went wrong")
 			}
 		})

@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/datadir"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/sidecar"
@@ -49,10 +50,13 @@ func backfillUpstream(u *upstream) {
 	}
 }
 
-func TestAuditWithdrawsAndRebuilds(t *testing.T) {
+func TestAuditWithdrawsAndRebuilds(t *testing.T) { eachFeed(t, checkAuditWithdrawsAndRebuilds) }
+
+func checkAuditWithdrawsAndRebuilds(t *testing.T, feed coverage.Feed) {
+	t.Helper()
 	for _, q := range []string{requestRate, `sum(topk(2, ` + requestRate + `)) - 1`, `sum(increase(http_requests_total[45m]))`} {
 		var log bytes.Buffer
-		u := simulated(steadyFleet, history)
+		u := simulated(steadyFleet, history).fedBy(feed)
 		r := newRig(t, u, sidecar.Config{Workload: asked(time.Hour, q), Log: logTo(&log)})
 		r.backfill()
 		r.expect("state", u.last(q, time.Hour))
@@ -160,9 +164,12 @@ func blockFiles(t *testing.T, dir string) []string {
 	return files
 }
 
-func TestRestart(t *testing.T) {
+func TestRestart(t *testing.T) { eachFeed(t, checkRestart) }
+
+func checkRestart(t *testing.T, feed coverage.Feed) {
+	t.Helper()
 	var log bytes.Buffer
-	u := simulated(roughFleet, history)
+	u := simulated(roughFleet, history).fedBy(feed)
 	config := sidecar.Config{Workload: asked(2*time.Hour, requestRate), Dir: openDir(t, t.TempDir(), logTo(&log)), Log: logTo(&log)}
 	newRig(t, u, config).backfill()
 	end := u.now().Truncate(step).Add(-2 * time.Minute)
@@ -239,7 +246,7 @@ func TestADiskThatCannotBeWrittenDegradesToMemory(t *testing.T) {
 // TestReleasedFormatsOpen reads what version 1 wrote. Those files are never regenerated: a change
 // that breaks this test needs a migration.
 func TestReleasedFormatsOpen(t *testing.T) {
-	u := simulated(steadyFleet, 8*time.Hour)
+	u := simulated(steadyFleet, 8*time.Hour).fedBy("")
 	queries := []string{requestRate, `sum(increase(http_requests_total{pod="svc-0-0",status="500"}[3h]))`}
 	planFile, err := os.ReadFile("testdata/v1/plan.json")
 	if err != nil {

@@ -70,6 +70,15 @@ func Prometheus(ctx context.Context, binary, dir, config string, flags ...string
 	}, flags...)...)
 }
 
+// VictoriaMetrics starts a single-node VictoriaMetrics, with its files in dir.
+func VictoriaMetrics(ctx context.Context, binary, dir string, flags ...string) (*Process, error) {
+	address, err := FreeAddress()
+	if err != nil {
+		return nil, err
+	}
+	return Run(ctx, dir, address, "/health", append([]string{binary, "-httpListenAddr=" + address, "-storageDataPath=" + filepath.Join(dir, "vm")}, flags...)...)
+}
+
 // Build compiles asapd into a folder, and returns the binary's path.
 func Build(ctx context.Context, dir string) (string, error) {
 	binary := filepath.Join(dir, "asapd")
@@ -137,6 +146,15 @@ func (p *Process) PID() int { return p.cmd.Process.Pid }
 func (p *Process) Kill() {
 	_ = p.cmd.Process.Kill() // it may have ended already
 	<-p.exited
+}
+
+// Stop lets the process shut down in its own way, and waits for it.
+func (p *Process) Stop() error {
+	if err := p.cmd.Process.Signal(os.Interrupt); err != nil {
+		return err
+	}
+	<-p.exited
+	return nil
 }
 
 func do(r *http.Request) ([]byte, error) {

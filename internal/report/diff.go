@@ -6,6 +6,7 @@ import (
 	"slices"
 	"text/tabwriter"
 
+	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/planner"
 )
 
@@ -65,7 +66,7 @@ func Diff(out io.Writer, before, after *planner.Plan) error {
 // onlyIn compares states by what they are, since their ids also depend on the upstream's address.
 func onlyIn(w io.Writer, mark string, states, others []planner.State) {
 	key := func(s planner.State) string {
-		return fmt.Sprint(s.Kind, s.Family, s.Definition, s.Step, s.Phase, s.Delay, s.Observed)
+		return fmt.Sprint(s.Kind, s.Feed == coverage.PushDown, s.Family, s.Definition, s.Step, s.Phase, s.Delay, s.Observed)
 	}
 	known := map[string]bool{}
 	for _, s := range others {
@@ -76,6 +77,9 @@ func onlyIn(w io.Writer, mark string, states, others []planner.State) {
 			kind := string(s.Kind)
 			if s.Step != 0 {
 				kind += " of " + s.Step.String()
+			}
+			if s.Feed == coverage.PushDown {
+				kind += ", pushed down"
 			}
 			fmt.Fprintf(w, "%s state\t%s\t%s\t%s\n", mark, kind, bytes(s.Bytes), Plain(s.Definition))
 		}

@@ -112,10 +112,10 @@ func Plan(out io.Writer, p *planner.Plan, candidates bool) error {
 // States prints a table of states, with tabs between its columns.
 func States(w io.Writer, states []planner.State) {
 	if len(states) > 0 {
-		fmt.Fprintln(w, "\nSTATE\tKIND\tFAMILY\tSTEP\tKEPT\tROWS\tBYTES\tUPKEEP\tDEFINITION")
+		fmt.Fprintln(w, "\nSTATE\tKIND\tFEED\tFAMILY\tSTEP\tKEPT\tROWS\tBYTES\tUPKEEP\tDEFINITION")
 	}
 	for _, s := range states {
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%d\t%s\t%s/s\t%s\n", s.ID, s.Kind, s.Family, strings.TrimPrefix(s.Step.String(), "0s"),
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%d\t%s\t%s/s\t%s\n", s.ID, s.Kind, s.Feed, s.Family, strings.TrimPrefix(s.Step.String(), "0s"),
 			strings.TrimPrefix(s.Retention.String(), "0s"), s.Rows, bytes(s.Bytes), Duration(s.Upkeep), Plain(s.Definition))
 	}
 }
@@ -127,7 +127,7 @@ func printCandidates(w io.Writer, q planner.Query) {
 		if c.Chosen {
 			verdict = "chosen"
 		}
-		fmt.Fprintf(w, "  %s\n      %s, %s by %s, %s; answer %s, upkeep %s/s, %s\n      %s\n", Plain(c.Definition), c.Kind, c.Family, c.Rule,
+		fmt.Fprintf(w, "  %s\n      %s, %s by %s, %s; answer %s, upkeep %s/s, %s\n      %s\n", Plain(c.Definition), strings.TrimSpace(c.Feed+" "+c.Kind), c.Family, c.Rule,
 			c.Guarantee, Duration(c.Seconds), Duration(c.Upkeep), bytes(c.Bytes), verdict)
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/promjson"
 	"github.com/asapd/asapd/internal/samples"
+	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/store"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/summaries"
@@ -110,9 +111,17 @@ func (s *Sidecar) answer(ctx context.Context, v *view, c *compiled, r Request, f
 		least = store.Provisional
 	}
 	statuses := v.statuses(c.Plan, r.Grid, request, false)
+	if v.profile.Syntax.MetricsQL { // its newest points depend on where the range begins and ends
+		if r.Grid.Len == 1 || statuses[0] == store.Provisional {
+			return forward("the upstream evaluates MetricsQL, which has its own meaning for so short a range"), nil
+		}
+		if statuses[r.Grid.Len-1] == store.Missing {
+			least = store.Sealed
+		}
+	}
 	i, j := longestRun(statuses, least)
 	if i == j {
-		return forward(v.whyLacking(c, r.Grid, statuses, least)), nil
+		return forward(v.whyLacking(c, r.Grid, statuses, least, fresh)), nil
 	}
 	a := Answer{Source: c.Source, Reason: c.Reason, Guarantee: c.Guarantee, AsOf: cmp.Or(v.asOf, time.UnixMilli(r.Grid.At(j-1))), Scalar: c.Scalar}
 	if v.setting.Profile.WarnsOfSort {
@@ -125,7 +134,7 @@ func (s *Sidecar) answer(ctx context.Context, v *view, c *compiled, r Request, f
 		if err != nil {
 			return series.Vector{}, err
 		}
-		result, err := s.Upstream.Query(ctx, query, grid)
+		result, err := s.Upstream.Piece(ctx, v.profile, prom.Piece{Query: query, Grid: grid, From: request.Start, To: request.End, Cached: true})
 		if result.Partial || slices.ContainsFunc(result.Warnings, func(w string) bool { return !slices.Contains(a.Warnings, w) }) {
 			return series.Vector{}, series.ErrWarning
 		}
@@ -155,7 +164,7 @@ func (s *Sidecar) answer(ctx context.Context, v *view, c *compiled, r Request, f
 		a.Source, a.Reason = planner.FromBoth, "the edges of its windows were read from the upstream"
 	}
 	if j-i < r.Grid.Len {
-		a.Source, a.Reason = planner.FromBoth, v.whyLacking(c, r.Grid, statuses, least)
+		a.Source, a.Reason = planner.FromBoth, v.whyLacking(c, r.Grid, statuses, least, fresh)
 		if a.Vector, err = stitch(ctx, r, a.Vector, i, j, upstream); err != nil {
 			return a, err
 		}
@@ -189,7 +198,7 @@ func stitch(ctx context.Context, r Request, middle series.Vector, i, j int, upst
 }
 
 // whyLacking says why the states cannot answer for some instants.
-func (v *view) whyLacking(c *compiled, grid series.Grid, statuses []store.Status, least store.Status) string {
+func (v *view) whyLacking(c *compiled, grid series.Grid, statuses []store.Status, least store.Status, fresh bool) string {
 	first := slices.IndexFunc(statuses, func(s store.Status) bool { return s < least })
 	t := grid.At(first)
 	for _, s := range c.States {
@@ -204,7 +213,7 @@ func (v *view) whyLacking(c *compiled, grid series.Grid, statuses []store.Status
 		return c.Reason
 	case v.asOf.IsZero():
 		return "the states have not been fed since the start" + map[bool]string{true: ": " + v.trouble}[v.trouble != ""]
-	case t > v.sealedUpTo() && least == store.Sealed:
+	case t > v.sealedUpTo() && !fresh:
 		return "the feed has stalled" + map[bool]string{true: ": " + v.trouble}[v.trouble != ""]
 	case t > v.sealedUpTo():
 		return "it reaches past the states' newest instant"

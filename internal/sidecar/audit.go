@@ -99,6 +99,13 @@ func (s *Sidecar) audit(ctx context.Context) error {
 	}
 	stride := (j - i + auditInstants - 1) / auditInstants
 	grid := series.NewGrid(r.Grid.At(i+s.random.IntN(stride)), r.Grid.At(j-1), int64(stride)*r.Grid.Step)
+	if v.profile.Syntax.MetricsQL { // its values depend on the step
+		if r.Grid.Len == 1 {
+			return nil
+		}
+		i += s.random.IntN(max(1, j-i-auditInstants+1))
+		grid = r.Grid.Slice(i, min(j, i+auditInstants))
+	}
 	ctx, cancel := context.WithTimeout(ctx, feedTimeout)
 	defer cancel()
 	result, difference := s.compare(ctx, v, c, r.Query, request, grid)
@@ -117,8 +124,9 @@ func (s *Sidecar) compare(ctx context.Context, v *view, c *compiled, query strin
 	if err != nil {
 		return auditUndecided, nil
 	}
-	theirs, err := s.Upstream.Query(ctx, query, grid)
-	if refusal := (*prom.Error)(nil); errors.As(err, &refusal) && refusesQuery(refusal) {
+	theirs, err := s.Upstream.Piece(ctx, v.profile, prom.Piece{Query: query, Grid: grid, From: request.Start, To: request.End})
+	// VictoriaMetrics gives a fault in its storage the status of a query that fails.
+	if refusal := (*prom.Error)(nil); errors.As(err, &refusal) && refusesQuery(refusal) && !v.profile.Syntax.MetricsQL {
 		return auditDifferent, err
 	}
 	if err != nil || theirs.Partial {
@@ -129,12 +137,19 @@ func (s *Sidecar) compare(ctx context.Context, v *view, c *compiled, query strin
 	if _, difference = rule.Compare(ours, theirs.Vector); !errors.As(difference, &found) {
 		return auditEqual, nil
 	}
+	if slices.ContainsFunc(theirs.Warnings, func(w string) bool { return !slices.Contains(c.Warnings.Range, w) }) {
+		return auditUndecided, nil // that is how Thanos says that a store did not answer
+	}
 	if !rule.Fragile && !rule.Cancels {
 		return auditDifferent, difference
 	}
 	// The answer proves nothing. The states still can: the same samples give the same cells.
 	for _, state := range c.States {
-		if difference := s.recompute(ctx, v, state, series.Instant(found.At)); difference != nil {
+		again := s.recompute
+		if state.Feed == coverage.PushDown {
+			again = s.askAgain
+		}
+		if difference := again(ctx, v, state, series.Instant(found.At)); difference != nil {
 			return auditDifferent, difference
 		}
 	}
@@ -159,6 +174,26 @@ func (s *Sidecar) recompute(ctx context.Context, v *view, state *planner.State, 
 		return nil
 	}
 	if _, err := rule.Compare(stored, fresh); err != nil {
+		return fmt.Errorf("state %s: %w", state.ID, err)
+	}
+	return nil
+}
+
+// askAgain is recompute for a push-down state. An upstream may add up in any order and break ties
+// at random, so only one that agrees with itself shows that the state differs.
+func (s *Sidecar) askAgain(ctx context.Context, v *view, state *planner.State, at series.Grid) error {
+	if at = v.cells[state.ID].Grid(at.Start, at.Start); at.Len == 0 {
+		return nil
+	}
+	stored, storedErr := v.Cells(state.ID, at, func(labelset.Set) bool { return true })
+	first, firstErr := s.push(ctx, v, state, at, v.sealedUpTo())
+	second, secondErr := s.push(ctx, v, state, at, v.sealedUpTo())
+	if errors.Join(storedErr, firstErr, secondErr) != nil {
+		return nil //nolint:nilerr // it proves nothing
+	}
+	rule := equal.For(state.Spec.Def, ir.Guarantee{})
+	_, unsteady := rule.Compare(first, second)
+	if _, err := rule.Compare(stored, first); err != nil && unsteady == nil {
 		return fmt.Errorf("state %s: %w", state.ID, err)
 	}
 	return nil

@@ -20,6 +20,7 @@ type retry struct {
 	before int64     // for now, only instants before this are tried
 	until  time.Time // when all of them are tried again
 	rounds int
+	skips  int // the single instants that the upstream has refused in this round
 }
 
 // progress is the state of a backfill.
@@ -89,11 +90,16 @@ func (s *Sidecar) nextPieces(v *view) (pieces []piece) {
 	if lead.state == nil {
 		return nil
 	}
+	if lead.state.Feed == coverage.PushDown {
+		n := min(lead.grid.Len, s.portionOf(v, lead.state).size(s.Now()))
+		return []piece{{lead.state, lead.grid.Slice(lead.grid.Len-n, lead.grid.Len)}}
+	}
 	to, metrics := lead.grid.End(), metricsOf(lead.state)
 	from := max(lead.grid.Start, to-s.span(v, lead.state))
 	for i := range v.plan.States {
 		p := piece{state: &v.plan.States[i]}
-		if p.state.Kind == lead.state.Kind && slices.ContainsFunc(metricsOf(p.state), func(m string) bool { return slices.Contains(metrics, m) }) {
+		if p.state.Kind == lead.state.Kind && p.state.Feed != coverage.PushDown &&
+			slices.ContainsFunc(metricsOf(p.state), func(m string) bool { return slices.Contains(metrics, m) }) {
 			if p.grid = s.missing(v, p.state, max(from, to-s.span(v, p.state)), to); p.grid.Len > 0 {
 				pieces = append(pieces, p)
 			}
@@ -116,21 +122,12 @@ func (s *Sidecar) backfill(ctx context.Context) error {
 		s.next.backfill = s.next.cycle.Add(time.Nanosecond)
 		return nil
 	}
-	for _, p := range pieces {
-		f.eachRead(p.state, p.grid, func(n *ir.Sample, scan *ir.Scan, from, to int64) {
-			if n.Range <= coverage.LongWindow || !n.Fn.Mergeable {
-				f.raw.expect(scan, from, to)
-			}
-		})
+	fill := s.pullPast
+	if pieces[0].state.Feed == coverage.PushDown {
+		fill = s.pushPast
 	}
-	for _, p := range pieces {
-		err := f.fill(ctx, p.state, p.grid)
-		if isOutage(err) {
-			return err
-		}
-		if err != nil {
-			s.putOff(f.view, p, err)
-		}
+	if err := fill(ctx, f, pieces); err != nil {
+		return err
 	}
 	s.commit(f.view)
 	s.report(f.view, false)
@@ -145,21 +142,44 @@ func (s *Sidecar) backfill(ctx context.Context) error {
 	return nil
 }
 
-// putOff makes a piece that was too large smaller, and otherwise leaves a gap there for a while.
-// The upstream answers for a gap, with its own error if the query fails there.
-func (s *Sidecar) putOff(v *view, p piece, err error) {
-	r := s.retries[p.state.ID]
-	if (errors.Is(err, series.ErrTooLarge) || errors.Is(err, prom.ErrTooLarge)) && p.grid.Len > 1 {
-		r.shrunk++
-	} else {
-		const first, longest = 30 * time.Second, 30 * time.Minute
-		if r.before = p.grid.Start; !s.Now().Before(r.until) {
-			r.until = s.Now().Add(min(first<<min(r.rounds, 10), longest))
-			r.rounds++
+// pullPast computes pieces of pulled states from shared reads. It fails only in an outage.
+func (s *Sidecar) pullPast(ctx context.Context, f *feeding, pieces []piece) error {
+	for _, p := range pieces {
+		f.eachRead(p.state, p.grid, func(n *ir.Sample, scan *ir.Scan, from, to int64) {
+			if n.Range <= coverage.LongWindow || !n.Fn.Mergeable {
+				f.raw.expect(scan, from, to)
+			}
+		})
+	}
+	for _, p := range pieces {
+		err := f.fill(ctx, p.state, p.grid)
+		if prom.IsOutage(err) {
+			return err
 		}
-		s.note(v, p.state, err)
+		if (errors.Is(err, series.ErrTooLarge) || errors.Is(err, prom.ErrTooLarge)) && p.grid.Len > 1 {
+			r := s.retries[p.state.ID]
+			r.shrunk++
+			s.retries[p.state.ID] = r
+		} else if err != nil {
+			s.putOff(f.view, p, err)
+		}
+	}
+	return nil
+}
+
+// putOff leaves a gap for a while where a piece has failed. The upstream answers for a gap, with
+// its own error if the query fails there.
+func (s *Sidecar) putOff(v *view, p piece, err error) {
+	const first, longest = 30 * time.Second, 30 * time.Minute
+	r := s.retries[p.state.ID]
+	if r.before = p.grid.Start; !s.Now().Before(r.until) {
+		r.until, r.rounds, r.skips = s.Now().Add(min(first<<min(r.rounds, 10), longest)), r.rounds+1, 0
+	}
+	if errors.Is(err, errTooHeavy) { // its neighbours are likely to be as well, and each may take long to fail
+		r.before, r.skips = r.before-(1<<min(r.skips, 20)-1)*p.grid.Step, r.skips+1
 	}
 	s.retries[p.state.ID] = r
+	s.note(v, p.state, err)
 }
 
 // filled returns how many of the instants that ought to be sealed are, and how many those are.

@@ -56,7 +56,7 @@ type manifest struct {
 // inputs returns a digest of what the user gave to plan with.
 func (s *Sidecar) inputs() string {
 	w, _ := json.Marshal(s.Workload) // it holds only texts and numbers
-	return fmt.Sprintf("%016x%016x", xxh3.Hash(w), xxh3.Hash(s.PlanFile))
+	return fmt.Sprintf("%016x%016x%s", xxh3.Hash(w), xxh3.Hash(s.PlanFile), s.Feed)
 }
 
 // restore takes up what an earlier run left, if that stood in front of the same upstream. The

@@ -3,7 +3,6 @@ package sidecar
 import (
 	"context"
 	"errors"
-	"net/http"
 	"slices"
 	"time"
 
@@ -15,15 +14,6 @@ import (
 	"github.com/asapd/asapd/internal/store"
 	"github.com/asapd/asapd/ir"
 )
-
-// isOutage reports whether an error is the upstream's as a whole, rather than one state's.
-func isOutage(err error) bool {
-	var refusal *prom.Error
-	if errors.As(err, &refusal) {
-		return refusal.Status > http.StatusNotImplemented || refusal.Status == http.StatusTooManyRequests || refusal.Status == http.StatusUnauthorized
-	}
-	return errors.Is(err, prom.ErrUnreachable) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
-}
 
 // feedTimeout bounds one piece of work, so that a stalled upstream is an outage.
 const feedTimeout = 2 * time.Minute
@@ -66,7 +56,7 @@ func (v *view) sealedFor(s *planner.State) int64 {
 // errWaiting says that a state is computed from another, which does not have those times yet.
 var errWaiting = errors.New("it waits for the panes that it is computed from")
 
-// fill computes a state for some of its instants. It is the one way in which contents come to be.
+// fill computes a pulled state for some of its instants.
 func (f *feeding) fill(ctx context.Context, s *planner.State, grid series.Grid) (err error) {
 	err = recovering(func() error { return f.compute(ctx, s, grid) })
 	if errors.Is(err, series.ErrTooLarge) { // the others' results may have used the room up
@@ -94,7 +84,7 @@ func (f *feeding) compute(ctx context.Context, s *planner.State, grid series.Gri
 		return errWaiting
 	}
 	vector, err := f.evaluator.Vector(ctx, s.Feeds[i], grid)
-	if err != nil && i < len(s.Feeds)-1 && !isOutage(err) { // the definition itself may still work
+	if err != nil && i < len(s.Feeds)-1 && !prom.IsOutage(err) { // the definition itself may still work
 		vector, err = f.evaluator.Vector(ctx, s.Feeds[len(s.Feeds)-1], grid)
 	}
 	if err == nil && len(s.Observed) > 0 {
@@ -173,6 +163,16 @@ func (s *Sidecar) note(v *view, state *planner.State, err error) {
 	}
 }
 
+// newest returns the instants that a cycle gives a state. After a stall, those in between are left to the backfill.
+func (v *view) newest(s *planner.State, sealedBefore int64) series.Grid {
+	from := max(sealedBefore, v.sealedUpTo()-v.timing.Unsealed().Milliseconds()) - v.lookahead(s).Milliseconds() + 1
+	to := min(v.horizon(), v.profile.Horizon(v.asOf.Add(-v.lag).UnixMilli(), s.Spec.Step.Milliseconds()))
+	if s.Kind == coverage.Panes || v.timing.Staleness == 0 {
+		to = v.sealedFor(s)
+	}
+	return v.cells[s.ID].Grid(from, to)
+}
+
 // cycle reads what is new upstream, and computes every instant that is not yet sealed.
 func (s *Sidecar) cycle(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, feedTimeout)
@@ -180,6 +180,7 @@ func (s *Sidecar) cycle(ctx context.Context) error {
 	f := s.newFeeding()
 	sealedBefore := f.sealedUpTo()
 	f.asOf = s.Now()
+	pushed := s.pushNewest(ctx, f.view, sealedBefore)
 	for i := range f.plan.States {
 		state := &f.plan.States[i]
 		var err error
@@ -189,20 +190,18 @@ func (s *Sidecar) cycle(ctx context.Context) error {
 			err = f.advance(ctx, state)
 		} else if cells := f.cells[state.ID]; cells != nil {
 			f.cells[state.ID] = cells.WithoutProvisional().Since(f.oldest(state))
-			// After a stall the instants in between are left to the backfill.
-			from := max(sealedBefore, f.sealedUpTo()-f.timing.Unsealed().Milliseconds()) - f.lookahead(state).Milliseconds() + 1
-			to := f.horizon()
-			if state.Kind == coverage.Panes || f.timing.Staleness == 0 {
-				to = f.sealedFor(state)
-			}
-			grid := cells.Grid(from, to)
+			grid := f.newest(state, sealedBefore)
 			if grid.Len == 0 {
 				continue
 			}
-			err = f.fill(ctx, state, grid)
+			if state.Feed == coverage.PushDown {
+				err = f.keep(state, pushed[i])
+			} else {
+				err = f.fill(ctx, state, grid)
+			}
 			s.progress.waited = s.progress.waited || errors.Is(err, errWaiting)
 		}
-		if isOutage(err) {
+		if prom.IsOutage(err) {
 			return err
 		}
 		if errors.Is(err, series.ErrTooLarge) || errors.Is(err, prom.ErrTooLarge) {

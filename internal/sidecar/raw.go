@@ -68,7 +68,7 @@ func (r *raw) Select(ctx context.Context, scan *ir.Scan, from, to int64) ([]samp
 	r.askedUnsealed = r.askedUnsealed || unsealed
 	if !found.done {
 		found.series, found.err = r.reader.Select(ctx, found.scan, found.from, found.to)
-		if found.done, r.asked = true, true; found.err != nil && found.scan.ID() != scan.ID() && !isOutage(found.err) {
+		if found.done, r.asked = true, true; found.err != nil && found.scan.ID() != scan.ID() && !prom.IsOutage(found.err) {
 			return r.Select(ctx, scan, from, to) // what spoiled the wider read may lie outside this one
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/coverage"
-	"github.com/asapd/asapd/internal/labelset"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/store"
@@ -62,14 +61,9 @@ func sameDialect(a, b prom.Profile) bool {
 }
 
 func (s *Sidecar) settingFor(profile prom.Profile) *planner.Setting {
-	return &planner.Setting{
-		Upstream: s.Upstream.Address(), Tenant: s.Tenant, Profile: profile, Catalog: s.Catalog, Costs: s.Costs,
-		Series: func(ctx context.Context, selector string, past time.Duration) ([]labelset.Set, error) {
-			ctx, cancel := context.WithTimeout(ctx, feedTimeout)
-			defer cancel()
-			return s.Upstream.Series(ctx, selector, s.Now().Add(-past).UnixMilli(), s.Now().UnixMilli())
-		},
-	}
+	setting := &planner.Setting{Upstream: s.Upstream.Address(), Tenant: s.Tenant, Profile: profile, Feed: s.Feed, Catalog: s.Catalog, Costs: s.Costs}
+	setting.CountWith(s.Upstream, s.Now)
+	return setting
 }
 
 // planned is the end of one planning.
@@ -132,6 +126,7 @@ func (s *Sidecar) adopt(plan *planner.Plan, inputs string) {
 		maps.DeleteFunc(v.heads, func(id string, _ *store.Head) bool { return gone(id) })
 		maps.DeleteFunc(v.faults, func(id, _ string) bool { return gone(id) })
 		maps.DeleteFunc(s.retries, func(id string, _ retry) bool { return gone(id) })
+		maps.DeleteFunc(s.portions, func(id string, _ *portion) bool { return gone(id) })
 		maps.DeleteFunc(v.evicted, func(id string, _ bool) bool { return gone(id) || !s.Now().Before(s.retries[id].until) })
 		kept = len(v.cells) + len(v.heads)
 		for i := range plan.States {

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/datadir"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/ir"
@@ -25,6 +26,7 @@ type Config struct {
 	PlanFile []byte // a plan to load instead of planning the workload
 	Catalog  ir.Catalog
 	Costs    stage3.Costs
+	Feed     coverage.Feed // if it is empty, each state has the cheaper
 
 	Learn  bool // plan for the traffic too
 	Shadow bool // forward everything, and only compare
@@ -55,6 +57,7 @@ type Sidecar struct {
 	// failures counts the attempts to reach the upstream since the last that worked.
 	failures int
 	retries  map[string]retry
+	portions map[string]*portion // by push-down state
 	progress progress
 	learned  []workload.Query
 	random   *rand.Rand
@@ -71,7 +74,7 @@ func New(c Config) *Sidecar {
 		c.Now = time.Now
 	}
 	s := &Sidecar{Config: c, wake: make(chan struct{}, 1), retries: map[string]retry{}, random: rand.New(rand.NewPCG(c.Seed, 0))}
-	s.traffic.habits, s.counters = map[way]*habit{}, newCounters()
+	s.traffic.habits, s.portions, s.counters = map[way]*habit{}, map[string]*portion{}, newCounters()
 	s.view.Store(&view{routes: &routes{}})
 	return s
 }

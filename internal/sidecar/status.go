@@ -22,12 +22,13 @@ type Status struct {
 
 // StateStatus is what one state holds.
 type StateStatus struct {
-	ID       string    `json:"id"`
-	Bytes    int64     `json:"bytes"`
-	Series   int       `json:"series"`
-	Filled   float64   `json:"filled"` // the share of its past that it has
-	Fault    string    `json:"fault,omitempty"`
-	Timeline []Stretch `json:"timeline"`
+	ID       string        `json:"id"`
+	Feed     coverage.Feed `json:"feed,omitempty"` // of a PromQL state
+	Bytes    int64         `json:"bytes"`
+	Series   int           `json:"series"`
+	Filled   float64       `json:"filled"` // the share of its past that it has
+	Fault    string        `json:"fault,omitempty"`
+	Timeline []Stretch     `json:"timeline"`
 }
 
 // Stretch is a time over which a state is sealed, provisional or missing.
@@ -58,7 +59,7 @@ func (s *Sidecar) Status() Status {
 		if state.Kind == coverage.Table {
 			continue
 		}
-		one := StateStatus{ID: state.ID, Fault: v.faults[state.ID], Timeline: []Stretch{}}
+		one := StateStatus{ID: state.ID, Feed: state.Feed, Fault: v.faults[state.ID], Timeline: []Stretch{}}
 		if h := v.heads[state.ID]; h != nil {
 			one.Bytes, one.Series, one.Filled = h.Bytes, len(h.Series), 1
 			one.Timeline = append(one.Timeline, stretchOf(store.Span{From: h.From, To: h.Sealed, Status: store.Sealed}))

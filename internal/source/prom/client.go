@@ -97,10 +97,18 @@ type envelope struct {
 // maxAnswer bounds an answer that is read into memory.
 const maxAnswer = 1 << 30
 
-func (c *Client) call(ctx context.Context, method, path string, params url.Values) (e envelope, err error) {
+func (c *Client) call(ctx context.Context, method, path string, params url.Values) (envelope, error) {
+	return c.callWithin(ctx, method, path, params, maxAnswer)
+}
+
+func (c *Client) callWithin(ctx context.Context, method, path string, params url.Values, maxBytes int64) (e envelope, err error) {
 	var resp *http.Response
 	if method == http.MethodPost {
-		resp, err = c.send(ctx, method, path, nil, http.Header{"Content-Type": {"application/x-www-form-urlencoded"}}, strings.NewReader(params.Encode()))
+		header := http.Header{"Content-Type": {"application/x-www-form-urlencoded"}}
+		if params.Has("nocache") { // that is VictoriaMetrics' word; this is Thanos's and Mimir's
+			header.Set("Cache-Control", "no-store")
+		}
+		resp, err = c.send(ctx, method, path, nil, header, strings.NewReader(params.Encode()))
 	} else {
 		resp, err = c.send(ctx, method, path, params, http.Header{}, nil)
 	}
@@ -108,9 +116,12 @@ func (c *Client) call(ctx context.Context, method, path string, params url.Value
 		return e, err
 	}
 	defer resp.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(resp.Body, maxAnswer))
+	body, err := io.ReadAll(io.LimitReader(resp.Body, maxBytes+1))
 	if err != nil {
 		return e, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	if int64(len(body)) > maxBytes {
+		return e, ErrTooLarge
 	}
 	if json.Unmarshal(body, &e) != nil || e.Status != "success" {
 		return e, fmt.Errorf("%s%s did not answer as Prometheus does", c.Address(), path)

@@ -24,6 +24,9 @@ type Dialect struct {
 	WarnsOfSort bool
 	// Foreign says why the upstream's evaluation cannot be reproduced here; empty if it can.
 	Foreign string
+	// Pushable says that an upstream is foreign only in ways that its own answers make up for, so
+	// that states can be fed by push-down.
+	Pushable bool `json:",omitempty"`
 }
 
 // Profile is what is known of an upstream.
@@ -33,7 +36,13 @@ type Profile struct {
 	ScrapeInterval time.Duration
 	Lateness       time.Duration // how late a sample may arrive, by the upstream's intervals
 	Clock          time.Time     // the upstream's, when it was asked; zero if it does not tell
+	// LatencyOffset is for how long before the present VictoriaMetrics repeats an older value.
+	LatencyOffset time.Duration `json:",omitempty"`
 }
+
+// untoldLateness is for an upstream that does not tell its intervals. It is what Prometheus's
+// default interval and timeout would give.
+const untoldLateness = 2*time.Minute + 10*time.Second
 
 // DefaultProfile is a current Prometheus with its default settings, for when there is none to ask.
 func DefaultProfile() Profile {
@@ -48,19 +57,23 @@ func DefaultProfile() Profile {
 func (c *Client) Probe(ctx context.Context) (Profile, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
-	p := prober{ctx: ctx, client: c, profile: DefaultProfile()}
-	if _, err := c.Query(ctx, "1", series.Instant(probeTime)); err != nil {
+	p := prober{ctx: ctx, client: c, profile: DefaultProfile(), at: probeTime}
+	one, err := c.Query(ctx, "1", series.Instant(p.at))
+	if err != nil {
 		return Profile{}, err
 	}
-	if p.accepts(`vector(1) default 2`, series.Instant(probeTime)) {
-		p.foreign("the upstream evaluates MetricsQL")
+	if len(one.Series) == 0 { // Mimir evaluates nothing before its retention
+		p.at = max(p.at, p.clock().Truncate(time.Hour).Add(-time.Hour).UnixMilli())
+	}
+	if p.accepts(`vector(1) default 2`, series.Instant(p.at)) {
+		p.metricsQL()
 	} else {
 		p.semantics()
 		p.syntax()
+		p.settings()
 	}
-	p.settings()
 	reader := Reader{Client: c}
-	_, err := reader.Select(ctx, ir.ScanAll(ir.MetricTable("asapd_probe")), probeTime, probeTime)
+	_, err = reader.Select(ctx, ir.ScanAll(ir.MetricTable("asapd_probe")), p.at, p.at)
 	p.profile.RemoteRead = err == nil
 	p.note(err)
 	return p.profile, p.err
@@ -72,6 +85,7 @@ type prober struct {
 	ctx     context.Context //nolint:containedctx // it lives for one call of Probe
 	client  *Client
 	profile Profile
+	at      int64 // the whole minute that queries are asked at
 	err     error // a failure that says nothing about the upstream's semantics
 }
 
@@ -84,9 +98,17 @@ func (p *prober) note(err error) {
 	}
 }
 
+// foreign rules out all states.
 func (p *prober) foreign(why string) {
+	if p.profile.Foreign == "" || p.profile.Pushable {
+		p.profile.Foreign, p.profile.Pushable = why, false
+	}
+}
+
+// pushOnly rules out the states that are computed from raw samples.
+func (p *prober) pushOnly(why string) {
 	if p.profile.Foreign == "" {
-		p.profile.Foreign = why
+		p.profile.Foreign, p.profile.Pushable = why, true
 	}
 }
 
@@ -98,7 +120,7 @@ func (p *prober) accepts(query string, grid series.Grid) bool {
 
 // gives reports whether a query's value is the older one. Any third answer makes the upstream foreign.
 func (p *prober) gives(query string, current, older float64) bool {
-	r, err := p.client.Query(p.ctx, query, series.Instant(probeTime))
+	r, err := p.client.Query(p.ctx, query, series.Instant(p.at))
 	p.note(err)
 	is := func(want float64) bool {
 		got := r.Series[0].Values[0]
@@ -118,7 +140,7 @@ func labelled(vector, name, value string) string {
 func (p *prober) semantics() {
 	s := &p.profile.Semantics
 	s.ClosedWindows = p.gives(`count_over_time(vector(1)[1m:1m])`, 1, 2)
-	s.ZeroBeforeCap = p.gives(`increase((vector(time()-5942) >= 8)[150s:10s])`, 55, 58)
+	s.ZeroBeforeCap = p.gives(fmt.Sprintf(`increase((vector(time()-%d) >= 8)[150s:10s])`, p.at/1000-58), 55, 58)
 	s.LoneValueIsFlat = p.gives(`stddev(vector(NaN))`, math.NaN(), 0)
 	s.AlwaysBlends = p.gives(`quantile(1, vector(1) or `+labelled("vector(Inf)", "a", "b")+`)`, math.Inf(1), math.NaN())
 	s.TinyBucketsCount = p.gives(`histogram_quantile(1, `+labelled("vector(1)", "le", "1")+` or `+
@@ -126,13 +148,14 @@ func (p *prober) semantics() {
 }
 
 func (p *prober) syntax() {
-	s, two := &p.profile.Syntax, series.Grid{Start: probeTime - 60_000, Step: 60_000, Len: 2}
+	s, two := &p.profile.Syntax, series.Grid{Start: p.at - 60_000, Step: 60_000, Len: 2}
 	s.DotSkipsNewline = p.gives(`count(label_replace(`+labelled("vector(1)", "a", "x\ny")+`, "a", "", "a", "x.y") or vector(1))`, 1, 2)
 	s.ClassicSyntax = !p.accepts(`first_over_time(vector(1m)[60+60:1m]) + on ("a.b") vector(1_0)`, two)
 	s.NoRangeModifiers = !p.accepts(`rate(asapd_probe[1m] anchored)`, two)
 	// Two series that differ in one label, and never exist at the same instant.
 	apart := func(label string) string {
-		return "(" + labelled("vector(time()) < 6000", label, "x") + " or on (" + label + ") " + labelled("vector(time()) >= 6000", label, "y") + ")"
+		return "(" + labelled(fmt.Sprint("vector(time()) < ", p.at/1000), label, "x") + " or on (" + label + ") " +
+			labelled(fmt.Sprint("vector(time()) >= ", p.at/1000), label, "y") + ")"
 	}
 	s.RelabelDoesNotMix = !p.accepts(labelled(apart("a"), "a", ""), two)
 	s.RangesDoNotMerge = !p.accepts("max_over_time("+apart(ir.MetricName)+"[30s:1m]) + -"+apart(ir.MetricName), two)

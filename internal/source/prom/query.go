@@ -27,13 +27,23 @@ type Result struct {
 // Query evaluates PromQL on a grid. A grid of one instant is asked as an instant query, which
 // keeps the order of its series.
 func (c *Client) Query(ctx context.Context, query string, grid series.Grid) (Result, error) {
-	path, params := "/api/v1/query", url.Values{"query": {query}, "time": {Seconds(grid.Start)}}
-	if grid.Len > 1 {
-		path, params = "/api/v1/query_range", url.Values{
-			"query": {query}, "start": {Seconds(grid.Start)}, "end": {Seconds(grid.End())}, "step": {milliseconds(grid.Step)},
-		}
+	return c.query(ctx, query, grid, url.Values{}, maxAnswer)
+}
+
+func (c *Client) query(ctx context.Context, query string, grid series.Grid, params url.Values, maxBytes int64) (Result, error) {
+	path := "/api/v1/query"
+	if params.Set("query", query); grid.Len > 1 {
+		path += "_range"
+		params.Set("start", Seconds(grid.Start))
+		params.Set("end", Seconds(grid.End()))
+		params.Set("step", milliseconds(grid.Step))
+	} else {
+		params.Set("time", Seconds(grid.Start))
 	}
-	e, err := c.call(ctx, http.MethodPost, path, params)
+	// Thanos and VictoriaMetrics then fail rather than answer without a part of their storage.
+	params.Set("partial_response", "false")
+	params.Set("deny_partial_response", "1")
+	e, err := c.callWithin(ctx, http.MethodPost, path, params, maxBytes)
 	if err != nil {
 		return Result{}, err
 	}

@@ -34,7 +34,7 @@ type Reader struct {
 	MaxBytes int64
 }
 
-// ErrTooLarge says that a read passed Reader.MaxBytes.
+// ErrTooLarge says that a read or an answer passed its bound on memory.
 var ErrTooLarge = errors.New("the samples take more memory than a read may use")
 
 // maxExternal bounds the external labels, since a read has a query for each subset of them.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
+	"math"
 	"net/http"
 	"net/url"
 	"slices"
@@ -13,6 +14,9 @@ import (
 	"github.com/prometheus/common/model"
 	"github.com/tidwall/gjson"
 	"go.yaml.in/yaml/v3"
+
+	"github.com/asapd/asapd/internal/engine/series"
+	"github.com/asapd/asapd/ir"
 )
 
 // harmless are the PromQL features that change no answer of a query that works without them.
@@ -40,12 +44,43 @@ func (p *prober) get(path string, params url.Values) gjson.Result {
 	return gjson.ParseBytes(e.Data)
 }
 
+// clock returns the upstream's time, or zero if it does not tell.
+func (p *prober) clock() time.Time {
+	if now := p.get("/api/v1/query", url.Values{"query": {"time()"}}).Get("result.0"); now.Type == gjson.Number {
+		return time.UnixMilli(int64(now.Num * 1000))
+	}
+	return time.Time{}
+}
+
+// hiddenFeatures looks for the feature that changes what is computed above a state, where the flags do not tell.
+func (p *prober) hiddenFeatures() {
+	p.profile.Syntax.NoRangeModifiers = true // how far they read ahead is the lookback
+	negated := "-" + labelled("vector(1)", ir.MetricName, "a")
+	if p.gives(`count(label_replace(`+negated+`, "b", "$1", "__name__", "(.+)") or vector(1))`, 1, 2) {
+		p.foreign("the upstream runs with --enable-feature=promql-delayed-name-removal")
+	}
+}
+
+// subqueryStep measures the step of a subquery that names none.
+func (p *prober) subqueryStep() {
+	r, err := p.client.Query(p.ctx, "idelta(vector(time())[1h:])", series.Instant(p.at))
+	if p.note(err); err != nil || len(r.Series) != 1 || !(r.Series[0].Values[0] >= 0.001) {
+		p.foreign("the upstream does not tell the step of its subqueries")
+		return
+	}
+	p.profile.Syntax.SubqueryStep = time.Duration(math.Round(r.Series[0].Values[0]*1000)) * time.Millisecond
+}
+
 // settings reads the upstream's flags, configuration and clock.
 func (p *prober) settings() {
 	flags := p.get("/api/v1/status/flags", nil).Map()
 	lookback, err := model.ParseDuration(flags["query.lookback-delta"].Str)
 	if err != nil {
-		p.foreign("the upstream does not tell its lookback")
+		p.pushOnly("the upstream does not tell its lookback")
+		p.hiddenFeatures()
+	}
+	if flags["query.auto-downsampling"].Str == "true" { // Thanos
+		p.foreign("the upstream runs with --query.auto-downsampling, so its values depend on the step")
 	}
 	p.profile.Semantics.Lookback = cmp.Or(time.Duration(lookback), p.profile.Semantics.Lookback)
 	for feature := range strings.FieldsFuncSeq(flags["enable-feature"].Str, func(r rune) bool { return strings.ContainsRune(",[] ", r) }) {
@@ -56,9 +91,7 @@ func (p *prober) settings() {
 			p.foreign("the upstream runs with --enable-feature=" + feature)
 		}
 	}
-	if now := p.get("/api/v1/query", url.Values{"query": {"time()"}}).Get("result.0"); now.Type == gjson.Number {
-		p.profile.Clock = time.UnixMilli(int64(now.Num * 1000))
-	}
+	p.profile.Clock = p.clock()
 
 	var config struct {
 		Global intervals
@@ -66,11 +99,14 @@ func (p *prober) settings() {
 	}
 	text := p.get("/api/v1/status/config", nil).Get("yaml")
 	if !text.Exists() || yaml.Unmarshal([]byte(text.Str), &config) != nil {
-		p.foreign("the upstream does not show its configuration")
+		p.pushOnly("the upstream does not show its configuration")
 	}
-	p.profile.Syntax.SubqueryStep = time.Duration(config.Global.EvaluationInterval)
+	if p.profile.Syntax.SubqueryStep = time.Duration(config.Global.EvaluationInterval); p.profile.Pushable {
+		p.subqueryStep()
+		p.profile.Lateness = untoldLateness
+	}
 	if p.profile.External = slices.Sorted(maps.Keys(config.Global.ExternalLabels)); len(p.profile.External) > maxExternal {
-		p.foreign(fmt.Sprintf("the upstream has more than %d external labels", maxExternal))
+		p.pushOnly(fmt.Sprintf("the upstream has more than %d external labels", maxExternal))
 	}
 	var scrapes []time.Duration
 	for _, job := range config.Jobs {

@@ -7,6 +7,7 @@ const remedies = [
   [/aggregates nothing|no aggregate/, 'They aggregate nothing', 'A state would only copy the raw data. Aggregate in the query, if the panel allows.'],
   [/hardly any series|sooner/, 'They are already about as quick as a state would make them', 'Nothing needs to change.'],
   [/depend on the range/, 'Their values depend on the range that is asked for', 'Do without @ start() and @ end().'],
+  [/push-down holds none/, 'They are instant queries, which need raw samples', 'Push-down holds none. Make the panel a range query, or use a recording rule.'],
   [/^the upstream/, 'asapd cannot reproduce this upstream', 'The reason is given for each query.'],
   [/./, 'A part of them is left to the upstream', 'The reason is given for each query.'],
 ];
@@ -44,8 +45,8 @@ function notServed() {
   ];
 }
 
-const stateTable = (states, first) => table(['State', 'Kind', 'Step', 'Queries#', 'Rows#', 'Bytes#', 'Upkeep each second#'], states,
-  s => [stateLink(s, code(cut(oneLine(s.definition), 110))), s.kind, s.step ?? '', String(s.consumers.length), digits(s.rows), bytes(s.bytes), seconds(s.upkeep)], first);
+const stateTable = (states, first) => table(['State', 'Kind', 'Feed', 'Step', 'Queries#', 'Rows#', 'Bytes#', 'Upkeep each second#'], states,
+  s => [stateLink(s, code(cut(oneLine(s.definition), 110))), s.kind, s.feed ?? '', s.step ?? '', String(s.consumers.length), digits(s.rows), bytes(s.bytes), seconds(s.upkeep)], first);
 
 let curve;
 
