@@ -71,6 +71,10 @@ func (s *Sidecar) Answer(ctx context.Context, r Request) (a Answer) {
 		s.audits.offer(seen)
 		return forward("asapd is in shadow mode; without it, the source would be " + c.Source)
 	}
+	if r.JSON != nil { // then no cell outlives this call
+		v = v.withScratch()
+		defer v.scratch.Release()
+	}
 	a, err := s.answer(ctx, v, v.compile(key), r, v.fresh(now))
 	if key.exact = true; errors.Is(err, summaries.ErrAssumption) {
 		a, err = s.answer(ctx, v, v.compile(key), r, v.fresh(now))
@@ -85,7 +89,7 @@ func (s *Sidecar) Answer(ctx context.Context, r Request) (a Answer) {
 		s.traffic.saw(seen, now, 0)
 	}
 	if r.JSON != nil && a.JSON == nil {
-		a.JSON = promjson.Append(r.JSON, promjson.ShapeOf(r.Instant, a.Scalar), a.Vector, a.Warnings, a.Infos)
+		a.JSON, a.Vector = promjson.Append(r.JSON, promjson.ShapeOf(r.Instant, a.Scalar), a.Vector, a.Warnings, a.Infos), series.Vector{}
 	}
 	return a
 }
@@ -145,7 +149,7 @@ func (s *Sidecar) answer(ctx context.Context, v *view, c *compiled, r Request, f
 	if a.Guarantee.Kind != ir.Exact {
 		a.Infos = []string{"asapd: this answer is approximate (" + a.Guarantee.String() + ")"}
 	}
-	if c.rendered != nil && r.JSON != nil && j-i == r.Grid.Len {
+	if c.rendered != nil && r.JSON != nil && j-i == r.Grid.Len && c.rendered.asked.Swap(true) {
 		sealed := slices.IndexFunc(append(statuses, store.Missing), func(s store.Status) bool { return s != store.Sealed })
 		body, grown, err := c.rendered.appendSeries(promjson.Open(r.JSON, promjson.Matrix), r.Grid, sealed, v.asOf,
 			func(grid series.Grid) (series.Vector, error) { return evaluator.Vector(ctx, c.Plan, grid) })

@@ -3,6 +3,7 @@ package sidecar
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/asapd/asapd/internal/engine/series"
@@ -13,6 +14,8 @@ import (
 // rendered is the JSON of a query's points at consecutive instants. Formatting floats is most of
 // the work of an answer, and a dashboard asks for nearly the same ones each time.
 type rendered struct {
+	asked atomic.Bool // a query that is asked only once is not worth keeping
+
 	mu     sync.Mutex
 	grid   series.Grid
 	sealed int       // the instants before this position are final

@@ -20,6 +20,7 @@ type view struct {
 	timing  planner.Timing
 	lag     time.Duration // by which the upstream's clock is behind ours
 	routes  *routes
+	scratch *store.Scratch // only in one request's own copy
 
 	asOf       time.Time // when the last feed cycle began
 	cells      map[string]*store.Cells
@@ -43,6 +44,12 @@ func (v *view) clone() *view {
 	return &c
 }
 
+func (v *view) withScratch() *view {
+	own := *v
+	own.scratch = new(store.Scratch)
+	return &own
+}
+
 // fresh reports whether what is provisional may be served at a time.
 func (v *view) fresh(now time.Time) bool {
 	return v.timing.Staleness > 0 && now.Sub(v.asOf) <= v.timing.Staleness
@@ -60,7 +67,7 @@ func (v *view) oldest(s *planner.State) int64 { return v.asOf.Add(-s.Reach(v.tim
 // Cells implements [series.States].
 func (v *view) Cells(state string, grid series.Grid, keep series.Keep) (series.Vector, error) {
 	if c := v.cells[state]; c != nil {
-		return c.Read(grid, keep)
+		return c.ReadIn(v.scratch, grid, keep)
 	}
 	return series.Vector{}, store.ErrGap
 }
