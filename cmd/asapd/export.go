@@ -6,16 +6,19 @@ import (
 	"path/filepath"
 
 	"github.com/asapd/asapd/internal/export"
+	"github.com/asapd/asapd/internal/export/rules"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/report"
 )
 
 // targets has an entry for each choice of --to.
-var targets = map[string]export.Target{}
+var targets = map[string]export.Target{
+	"rules": rules.Export,
+}
 
 type exportCommand struct {
 	Workload []string `arg:"" help:"Workload files, dashboards, rules, .promql or .sql files, or folders of them."`
-	To       string   `required:"" enum:"clickhouse,substrait" placeholder:"TARGET" help:"clickhouse or substrait."`
+	To       string   `required:"" enum:"rules,clickhouse,substrait" placeholder:"TARGET" help:"rules, clickhouse or substrait."`
 	Output   string   `short:"o" placeholder:"PATH" help:"The file to write, or for substrait the folder. By default, standard output."`
 	inputs
 }
