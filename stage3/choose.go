@@ -67,9 +67,8 @@ func Curve(splitter *coverage.Splitter, model *Model, queries []Query, candidate
 	totals := make([]float64, len(budgets))
 	for i, budget := range budgets {
 		b.budget = float64(budget)
-		s := newSolution(&b.problem)
-		s.greedy(b.bundles(), true)
-		totals[i] = s.total
+		plain, pushed := b.bundles()
+		totals[i] = b.greedyStart(plain, pushed, true).total
 	}
 	return totals
 }

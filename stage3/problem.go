@@ -22,6 +22,7 @@ type facility struct {
 	state         *coverage.State // nil for a feed
 	upkeep, bytes float64
 	pushed        int   // the same state fed by push-down, or 0 if that is no alternative
+	twin          bool  // it is such an alternative
 	closure       []int // itself and all that it needs
 	users         []int // the demands that have a way through it
 	readers       []int // those of them that it can answer; for the others it only feeds a state
@@ -153,7 +154,7 @@ func (b *builder) offerPushDown(i int) {
 	if f := b.facilities[i]; b.model.Only == "" && f.state.Pushable() {
 		pushed := *f.state
 		pushed.Feed = coverage.PushDown
-		twin := b.open(facility{state: &pushed, upkeep: b.model.Upkeep(&pushed), bytes: f.bytes}, nil)
+		twin := b.open(facility{state: &pushed, upkeep: b.model.Upkeep(&pushed), bytes: f.bytes, twin: true}, nil)
 		b.facilities[i].pushed = twin
 	}
 }

@@ -111,12 +111,18 @@ func (s *solution) change(facilities []int, open bool) {
 
 // bundles returns the sets of facilities that are worth trying to open together: each state with
 // its needs, and each demand's best ways at several prices, since a ratio's two halves may each be
-// worthless alone.
-func (p *problem) bundles() (all [][]int) {
+// worthless alone. Those with a push-down twin are kept apart.
+func (p *problem) bundles() (plain, pushed [][]int) {
 	seen := map[string]bool{}
 	add := func(bundle []int) {
-		if key := fmt.Sprint(bundle); len(bundle) > 0 && !seen[key] {
-			seen[key], all = true, append(all, bundle)
+		key := fmt.Sprint(bundle)
+		if len(bundle) == 0 || seen[key] {
+			return
+		}
+		if seen[key] = true; slices.ContainsFunc(bundle, func(f int) bool { return p.facilities[f].twin }) {
+			pushed = append(pushed, bundle)
+		} else {
+			plain = append(plain, bundle)
 		}
 	}
 	for _, f := range p.facilities {
@@ -131,16 +137,23 @@ func (p *problem) bundles() (all [][]int) {
 			func(f *facility) float64 { return f.upkeep / d.frequency / float64(len(f.users)) },
 			func(f *facility) float64 { return f.bytes / max(p.budget, 1) * d.goal.ways[0].cost },
 		} {
-			p.cost(d.goal, func(f int) float64 { return price(&p.facilities[f]) })
+			p.cost(d.goal, func(f int) float64 {
+				if p.facilities[f].twin {
+					return never
+				}
+				return price(&p.facilities[f])
+			})
 			add(used(d.goal))
 		}
+		p.cost(d.goal, func(f int) float64 { return p.facilities[f].upkeep / d.frequency })
+		add(used(d.goal))
 	}
 	for i, f := range p.facilities {
 		if f.state == nil && len(f.users) > 1 {
 			add(p.fedBy(i))
 		}
 	}
-	return all
+	return plain, pushed
 }
 
 // fedBy returns what a feed's users would build if it were free. None of them may pay for it alone.
@@ -150,6 +163,8 @@ func (p *problem) fedBy(feed int) (bundle []int) {
 		p.cost(d.goal, func(f int) float64 {
 			if slices.Contains(p.facilities[feed].closure, f) {
 				return 0
+			} else if p.facilities[f].twin {
+				return never
 			}
 			return p.facilities[f].upkeep / d.frequency
 		})
@@ -301,20 +316,52 @@ func (s *solution) replace(rivals, bundle []int) {
 	}
 }
 
+// pushDown replaces pulled states by their twins where that pays: each alone, and all that share a need.
+func (s *solution) pushDown() {
+	needing := make([][]int, len(s.facilities))
+	for i, f := range s.facilities {
+		if s.open[i] && f.pushed > 0 {
+			for _, need := range f.closure {
+				needing[need] = append(needing[need], i)
+			}
+		}
+	}
+	for _, pulled := range needing {
+		var twins []int
+		for _, f := range pulled {
+			if s.open[f] {
+				twins = append(twins, s.facilities[f].pushed)
+			}
+		}
+		total, restore := s.total, s.mark()
+		if s.replace(pulled, twins); !s.improves(total) {
+			restore()
+		}
+	}
+}
+
+// greedyStart pulls first. The first state over a metric is nearly always cheaper pushed down, so with
+// both on offer no read would ever come to be shared.
+func (p *problem) greedyStart(plain, pushed [][]int, perByte bool) *solution {
+	s := newSolution(p)
+	s.greedy(plain, perByte)
+	s.pushDown()
+	s.greedy(pushed, perByte)
+	return s
+}
+
 func (p *problem) solve() *solution {
-	bundles := p.bundles()
-	best := newSolution(p)
-	best.greedy(bundles, false)
 	const small = 200
-	other := newSolution(p)
-	if len(bundles) <= small || best.bytes > p.budget*0.9 { // bytes matter only where they run out
-		other.greedy(bundles, true)
+	plain, pushed := p.bundles()
+	bundles, best, other := slices.Concat(plain, pushed), p.greedyStart(plain, pushed, false), newSolution(p)
+	if len(plain) <= small || best.bytes > p.budget*0.9 { // bytes matter only where they run out
+		other = p.greedyStart(plain, pushed, true)
 	}
 	if other.total < best.total {
 		best, other = other, best
 	}
 	best.improve(bundles)
-	if len(bundles) <= small {
+	if len(plain) <= small {
 		if other.improve(bundles); other.total < best.total {
 			best = other
 		}

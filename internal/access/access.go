@@ -26,6 +26,9 @@ import (
 // TenantHeader names the tenant in Mimir, Cortex and Loki.
 const TenantHeader = "X-Scope-Orgid"
 
+// victoriaTenantHeaders name the tenant in a VictoriaMetrics cluster, unless the path does.
+var victoriaTenantHeaders = []string{"AccountID", "ProjectID"}
+
 // Identity is how asapd presents itself to the upstream.
 type Identity struct {
 	URL    *url.URL // without credentials
@@ -126,6 +129,18 @@ func values(h config.Header) []string {
 	return all
 }
 
+// header returns what the configuration sends under a name.
+func (id *Identity) header(name string) []string {
+	if id.config.HTTPHeaders != nil {
+		for configured, h := range id.config.HTTPHeaders.Headers {
+			if strings.EqualFold(configured, name) {
+				return values(h)
+			}
+		}
+	}
+	return nil
+}
+
 func (id *Identity) authorization() []string {
 	switch basic, token := id.config.BasicAuth, id.config.Authorization; {
 	case basic != nil:
@@ -173,6 +188,11 @@ func (id *Identity) Refusal(r *http.Request) string {
 func (id *Identity) CredentialRefusal(r *http.Request) string {
 	if tenants := r.Header[TenantHeader]; len(tenants) > 0 && !same(tenants, []string{id.Tenant}) {
 		return "the states belong to another tenant"
+	}
+	for _, name := range victoriaTenantHeaders {
+		if named := r.Header.Values(name); len(named) > 0 && !same(named, id.header(name)) {
+			return "the states belong to another tenant"
+		}
 	}
 	if id.WebAuth {
 		return ""

@@ -14,7 +14,7 @@ import (
 	"github.com/asapd/asapd/internal/source/prom"
 )
 
-const notVerbatim = "the upstream evaluates MetricsQL, so only a state that holds the whole query, at multiples of the same step, can answer it"
+const notVerbatim = "the upstream evaluates MetricsQL, so only a state that holds the whole query, on the same grid, can answer it"
 
 // CountWith makes a setting take its statistics from an upstream.
 func (s *Setting) CountWith(client *prom.Client, now func() time.Time) {

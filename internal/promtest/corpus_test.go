@@ -18,6 +18,7 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/promql/parser"
 
+	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/equal"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/sidecar"
@@ -263,3 +264,17 @@ func replayCorpus(t *testing.T, nth, seriesEach int, history time.Duration) (tot
 }
 
 func TestSomeDashboardsOfTheCorpusReplay(t *testing.T) { replayCorpus(t, 11, 24, 20*time.Minute) }
+
+func TestTheChoiceOfFeedsBeatsEitherAlone(t *testing.T) {
+	w, totals := loadCorpus(t, "dashboards/kube-prometheus-configmaplist.yaml"), map[coverage.Feed]float64{}
+	for _, feed := range []coverage.Feed{"", coverage.Pull, coverage.PushDown} {
+		plan, err := (&planner.Setting{Profile: prom.DefaultProfile(), Feed: feed}).Plan(t.Context(), w)
+		if err != nil {
+			t.Fatal(err)
+		}
+		totals[feed] = plan.Cost.Total
+	}
+	if totals[""] >= min(totals[coverage.Pull], totals[coverage.PushDown]) {
+		t.Errorf("the costs by feed are %v", totals)
+	}
+}

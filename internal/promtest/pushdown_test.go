@@ -335,6 +335,10 @@ func TestATenantOfAClusterGetsPushDown(t *testing.T) {
 		if got := as("team-b", u.last(requestRate, time.Hour)); got.source() != "upstream" || got.status != http.StatusOK || strings.Contains(string(got.Data), "svc") {
 			t.Errorf("another tenant got %d from %s: %.100s", got.status, got.source(), got.Data)
 		}
+		request := post(t, u.url, u.last(requestRate, time.Hour))
+		request.Header.Set("X-Scope-OrgID", "team-a")
+		request.Header.Set("AccountID", "7") // as VictoriaMetrics names one
+		reasonHas(t, send(t, promsim.Transport(r.api), request), "another tenant")
 	}
 }
 

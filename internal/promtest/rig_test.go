@@ -247,11 +247,14 @@ func post(t *testing.T, base *url.URL, r sidecar.Request) *http.Request {
 
 func (r *rig) ask(q sidecar.Request) reply {
 	r.t.Helper()
-	return send(r.t, promsim.Transport(r.api), post(r.t, r.url, q))
+	return send(r.t, promsim.Transport(r.api), post(r.t, &url.URL{Scheme: "http", Host: "asapd.invalid"}, q))
 }
 
 // errUndecided says that two answers differ, but rounding or a tie may be all that is behind it.
 var errUndecided = errors.New("undecided")
+
+// errOrder says that two answers are equal but for the order of their series.
+var errOrder = errors.New("the series come in another order")
 
 // difference says how an answer differs from the reference's, or is nil.
 func difference(q sidecar.Request, got, want reply, rule func(*equal.Rule)) error {
@@ -283,7 +286,7 @@ func difference(q sidecar.Request, got, want reply, rule func(*equal.Rule)) erro
 	}
 	if err == nil && !q.Instant && !r.Ties && len(r.Thresholds) == 0 &&
 		!slices.EqualFunc(ours.Series, theirs.Series, func(a, b series.Series) bool { return a.Labels == b.Labels }) {
-		return errors.New("the series come in another order")
+		return errOrder
 	}
 	return err
 }

@@ -69,14 +69,14 @@ func victoria(t *testing.T, back time.Duration, flags ...string) *upstream {
 var ownMeaning = []string{
 	`sum by (route) (increase(http_requests_total[1m]))`, `sum by (service) (rate(http_requests_total[15s]))`,
 	`sum by (status) (delta(http_requests_total[2m])) + sum by (status) (changes(http_requests_total[2m]))`,
-	`topk(3, max_over_time(container_memory_bytes[5m]))`, `bottomk(2, round(container_memory_bytes))`,
+	`topk(3, max_over_time(container_memory_bytes[5m]))`, `bottomk(2, ceil(container_memory_bytes))`,
 	`sum by (service) (container_memory_bytes) / sum(container_memory_bytes)`, `sum(rate(http_requests_total{status="418"}[5m])) or vector(0)`,
 	`max_over_time(sum by (service) (rate(http_requests_total[1m]))[10m:1m])`, `avg by (container) (container_memory_bytes offset 7m)`,
 	`sum by (team) (rate(http_requests_total[2m]) * on (service) group_left (team) service_info)`,
 }
 
 func TestAnswersEqualVictoriaMetrics(t *testing.T) {
-	const back = 10 * time.Minute
+	const back = 12 * time.Minute
 	u, queries := victoria(t, back), slices.Concat(panels(), ownMeaning)
 	w := asked(time.Hour, append(queries, "")...)
 	sliced := `sum by (route) (rate(http_requests_total{service="$service"}[3m]))`
@@ -107,6 +107,7 @@ func TestAnswersEqualVictoriaMetrics(t *testing.T) {
 			between(requestRate, end.Add(-30*time.Minute), end, 2*step), between(requestRate, end, end, step), at(requestRate, end),
 			between(requestRate, end.Add(-10*time.Minute+time.Second), end, step),
 			u.last(`sum(`+requestRate+`)`, time.Hour), u.last(requestRate+` * 2`, time.Hour),
+			u.last(strings.ReplaceAll(sliced, `="$service`, `=~"svc-[12]`), time.Hour),
 		} {
 			reasonHas(t, r.expect("upstream", q), "MetricsQL")
 		}
@@ -114,11 +115,20 @@ func TestAnswersEqualVictoriaMetrics(t *testing.T) {
 			t.Errorf("MetricsQL got %d from %s", got.status, got.source())
 		}
 	})
+	t.Run("learned", func(t *testing.T) {
+		q := `sum(rate(http_requests_total{service="svc-1",status="500"}[5m])) / sum(rate(http_requests_total{service="svc-1"}[5m]))`
+		r := newRig(t, u, sidecar.Config{Learn: true})
+		for range 30 {
+			r.run(time.Second)
+			r.ask(u.last(q, time.Hour))
+		}
+		r.expect("state", u.last(q, time.Hour))
+	})
 	t.Run("within its latency offset", func(t *testing.T) {
 		// Which points it repeats changes as each instant passes the offset, so none may in between.
 		_, _ = realprom.Until(t.Context(), step, "a quiet moment", func() bool {
 			into := time.Since(time.Now().Truncate(step))
-			return into > time.Second && into < step-4*time.Second
+			return into > time.Second && into < step-8*time.Second
 		})
 		u.ms.Store(time.Now().UnixMilli())
 		r := serving(t, u, asked(10*time.Minute, requestRate))
@@ -153,7 +163,7 @@ func checkRandomMetricsQL(t *testing.T, u *upstream) {
 		})
 		if errors.Is(err, errUndecided) {
 			undecided++
-		} else if err != nil {
+		} else if err != nil && !errors.Is(err, errOrder) { // its order follows the order that it happens to hold labels in
 			t.Errorf("%s, from %s: %v", text, got.source(), err)
 		}
 	}

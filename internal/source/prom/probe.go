@@ -79,7 +79,8 @@ func (c *Client) Probe(ctx context.Context) (Profile, error) {
 	return p.profile, p.err
 }
 
-const probeTime = 6_000_000
+// probeTime has more than four digits in seconds, which VictoriaMetrics would read as a year.
+const probeTime = 60_000_000
 
 type prober struct {
 	ctx     context.Context //nolint:containedctx // it lives for one call of Probe
