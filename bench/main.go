@@ -66,7 +66,7 @@ func run() error {
 	defer rig.Close()
 	all := []benchmark{
 		{"panels", rig.Panels}, {"engine", rig.Engine}, {"upkeep", rig.Upkeep}, {"load", rig.Load}, {"learning", rig.Learning},
-		{"explosion", rig.Explosion}, {"window", sidecar.LongWindow},
+		{"explosion", rig.Explosion}, {"window", sidecar.LongWindow}, {"pushdown", sidecar.PushDown},
 		{"groupby", groupby.Run}, {"tpch", runTPCH}, {"batch", batch.Run}, {"planning", planning.Run}, {"sketches", sketches.Run},
 		{"events", events.Run}, {"scaling", scaling.Run},
 	}
