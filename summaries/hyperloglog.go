@@ -75,16 +75,9 @@ func (h *hyperLogLog) Merge(other Summary) error {
 	return nil
 }
 
-// raise keeps the greater of each pair of registers, eight at a time. It reports whether the other's are ranks.
+// raise keeps the greater of each pair of registers. It reports whether the other's are ranks.
 func (h *hyperLogLog) raise(other []byte) bool {
-	var all uint64
-	for own := h.registers; len(own) >= 8 && len(other) >= 8; own, other = own[8:], other[8:] {
-		a, b := binary.LittleEndian.Uint64(own), binary.LittleEndian.Uint64(other)
-		keep := ((a | 0x80*everyByte) - b) >> 7 & everyByte * 0xff
-		binary.LittleEndian.PutUint64(own, a&keep|b&^keep)
-		all |= b
-	}
-	return all&(0xc0*everyByte) == 0
+	return raiseBytes(h.registers, other)&(0xc0*everyByte) == 0
 }
 
 // Estimate uses Ertl's estimator, which needs no table of corrections at any count. Its term for

@@ -2,7 +2,6 @@ package summaries
 
 import (
 	"bytes"
-	"encoding/binary"
 	"math"
 
 	"github.com/asapd/asapd/ir"
@@ -63,30 +62,13 @@ func (d *ddSketch) mergeFrom(r *reader) bool {
 // addCounts adds a count to each of some buckets, and returns the counts' sum.
 func (r *reader) addCounts(into []uint32) (total uint64) {
 	for len(into) > 0 {
-		rest := r.rest
-		for len(into) >= 8 && len(rest) >= 8 { // most counts are one byte
-			word := binary.LittleEndian.Uint64(rest)
-			if word&(0x80*everyByte) != 0 {
-				break
-			}
-			into[0] += uint32(rest[0])
-			into[1] += uint32(rest[1])
-			into[2] += uint32(rest[2])
-			into[3] += uint32(rest[3])
-			into[4] += uint32(rest[4])
-			into[5] += uint32(rest[5])
-			into[6] += uint32(rest[6])
-			into[7] += uint32(rest[7])
-			const everyOther, everyPair = 0x00ff00ff00ff00ff, 0x0001000100010001
-			total += (word&everyOther + word>>8&everyOther) * everyPair >> 48
-			into, rest = into[8:], rest[8:]
+		n, sum := addSmall(into, r.rest) // most counts are one byte
+		into, r.rest, total = into[n:], r.rest[n:], total+sum
+		for len(into) > 0 && (len(r.rest) == 0 || r.rest[0] >= 0x80) {
+			count := r.count()
+			into[0] += uint32(count)
+			into, total = into[1:], total+count
 		}
-		r.rest = rest
-		for i := range into[:min(8, len(into))] {
-			n := r.count()
-			into[i], total = into[i]+uint32(n), total+n
-		}
-		into = into[min(8, len(into)):]
 	}
 	return total
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/binary"
 	"math"
+	"unsafe"
 
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/ir"
@@ -45,10 +46,10 @@ func (s *summarizer[S]) Add(groups []int32, inputs []*vector.Vector) {
 		s.update(s.states, groups, inputs[0])
 		return
 	}
-	var buffer []byte
 	for i, encoded := range vector.Values[string](inputs[0])[:len(groups)] {
-		buffer, s.unsized = append(buffer[:0], encoded...), s.unsized+len(encoded)/8
-		s.err = cmp.Or(s.err, summaries.MergeEncoded(s.states[groups[i]], buffer))
+		s.unsized += len(encoded) / 8
+		data := unsafe.Slice(unsafe.StringData(encoded), len(encoded)) // which is only read, and not kept
+		s.err = cmp.Or(s.err, summaries.MergeEncoded(s.states[groups[i]], data))
 	}
 }
 
