@@ -16,15 +16,31 @@ func InRunOrder(conjuncts []ir.Expr) []ir.Expr {
 
 // Filter finds the rows for which every conjunct is true. Each goroutine needs its own.
 type Filter struct {
-	conjuncts []*Program
-	rows      []int32
+	tests []test
+	rows  []int32
+}
+
+// test is a conjunct's program, or else a stretch that stands for one or more.
+type test struct {
+	program *Program
+	stretch stretch
 }
 
 // NewFilter compiles conjuncts that are in run order. Each sees only the rows that the others left.
 func NewFilter(conjuncts ...ir.Expr) *Filter {
 	f := &Filter{}
 	for _, e := range conjuncts {
-		f.conjuncts = append(f.conjuncts, Compile(e))
+		s, ok := stretchOf(e)
+		if !ok {
+			f.tests = append(f.tests, test{program: Compile(e)})
+			continue
+		}
+		if last := len(f.tests) - 1; last >= 0 && f.tests[last].program == nil {
+			if both, ok := f.tests[last].stretch.and(s); ok {
+				f.tests, s = f.tests[:last], both
+			}
+		}
+		f.tests = append(f.tests, test{stretch: s})
 	}
 	return f
 }
@@ -33,11 +49,15 @@ func NewFilter(conjuncts ...ir.Expr) *Filter {
 func (f *Filter) Select(b *vector.Batch) ([]int32, error) {
 	rows := vector.All(b.Rows)
 	f.rows = vector.Sized(f.rows, b.Rows)
-	for _, conjunct := range f.conjuncts {
+	for _, t := range f.tests {
 		if len(rows) == 0 {
 			break
 		}
-		results, err := conjunct.RunRows(b, rows)
+		if t.program == nil {
+			rows = t.stretch.keep(f.rows, rows, b)
+			continue
+		}
+		results, err := t.program.RunRows(b, rows)
 		if err != nil {
 			return nil, err
 		}

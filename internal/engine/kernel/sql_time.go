@@ -27,7 +27,7 @@ func init() {
 	Register(ir.SeriesLength, byArgument(0, kinds{ir.Int64: Fixed(Ternary(seriesLength))}, Fixed(Ternary(timeSeriesLength))))
 	for name, f := range map[string]Func{
 		"interval_mul": Binary(pgtime.Interval.Times), "interval_div": Binary(pgtime.Interval.Over),
-		"date_bin": Ternary(pgtime.Bin), "time_bucket": Ternary(pgtime.Bucket), "age": Map2(pgtime.Age),
+		"date_bin": binning(pgtime.Bin), "time_bucket": binning(pgtime.Bucket), "age": Map2(pgtime.Age),
 		"justify_days": Unary(pgtime.Interval.JustifyDays), "justify_hours": Unary(pgtime.Interval.JustifyHours),
 		"justify_interval": Unary(pgtime.Interval.Justify), "make_date": Ternary(makeDate), "make_timestamp": Rows(makeTimestamp),
 	} {
@@ -36,6 +36,28 @@ func init() {
 	registerSQL("timezone", byArgument(1, kinds{ir.Timestamp: inZone(pgtime.FromLocal)}, inZone(pgtime.ToLocal)))
 	registerSQL("to_timestamp", byArgument(0, kinds{ir.Float64: Fixed(Unary(pgtime.FromEpoch))}, buildParseTime))
 	registerSQL("to_char", byArgument(0, kinds{ir.Interval: buildFormatInterval, ir.Decimal: buildFormatNumber, ir.Float64: buildFormatNumber}, buildFormatTime))
+}
+
+// binning computes a bin of a fixed width only when a row leaves the last one: rows mostly come in order of time.
+func binning(bin func(stride vector.Interval, ts, origin int64) (int64, error)) Func {
+	plain := Ternary(bin)
+	return func(out *vector.Vector, args []*vector.Vector, n int) (err error) {
+		if !args[0].Const || !args[2].Const || args[0].HasNulls() || args[1].HasNulls() || args[2].HasNulls() || At[vector.Interval](args[0], 0).Months != 0 {
+			return plain(out, args, n)
+		}
+		stride, origin, values := At[vector.Interval](args[0], 0), At[int64](args[2], 0), vector.Reset[int64](out, n)
+		var start, width int64
+		for i, ts := range vector.Values[int64](args[1])[:n] {
+			if uint64(ts-start) >= uint64(width) {
+				if start, err = bin(stride, ts, origin); err != nil {
+					return err
+				}
+				width = int64(stride.Days)*pgtime.Day + stride.Micros
+			}
+			values[i] = start
+		}
+		return nil
+	}
 }
 
 func subtracting[T vector.Element](add func(T, vector.Interval) (T, error)) Func {
