@@ -59,7 +59,8 @@ func (w *rewriting) find(s shelf, e parser.Expr) *reading {
 			add(c, 0)
 		}
 	}
-	_, aggregates := e.(*parser.AggregateExpr)
+	written, aggregates := e.(*parser.AggregateExpr)
+	aggregates = aggregates && !slices.Contains(written.Grouping, ir.MetricName) // which would be the rule's
 	if a := aggregateOf(n); aggregates && a != nil && len(found) == 0 {
 		for _, c := range s.index.Covers(w.splitter, a, w.grid) {
 			if stored := aggregateOf(c.State.Def); stored != nil && stored.Measures[0].ID() == a.Measures[0].ID() && merelyGroups(c.Plan, a) {
