@@ -72,9 +72,7 @@ func Propose(splitter *coverage.Splitter, queries []Query, lookback time.Duratio
 			}
 		}
 	}
-	for _, r := range p.relations {
-		p.shareRelation(r)
-	}
+	p.shareRelations()
 	for _, f := range p.families {
 		p.shareFamily(f)
 	}

@@ -76,9 +76,13 @@ func Curve(splitter *coverage.Splitter, model *Model, queries []Query, candidate
 func build(splitter *coverage.Splitter, model *Model, queries []Query, candidates []*coverage.State, budget int64) (*builder, []int) {
 	b := newBuilder(splitter, model, candidates, float64(budget))
 	demands := make([]int, len(queries))
+	b.sendScouts(queries)
 	for i, q := range queries {
+		b.built.Store(int64(i))
 		demands[i] = b.demandOf(q)
 	}
+	b.working.Wait()
+	b.sightings.Clear()
 	return b, demands
 }
 

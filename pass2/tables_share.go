@@ -1,0 +1,290 @@
+package pass2
+
+import (
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/ir"
+)
+
+// shareRelations proposes the shared states of each relation. Relations have nothing in common, so all
+// cores work on them.
+func (p *proposer) shareRelations() {
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	done := make([]bool, len(p.relations))
+	for range min(runtime.GOMAXPROCS(0), len(p.relations)) {
+		workers.Go(func() {
+			defer func() { _ = recover() }() // it recurs below, where the caller can recover
+			for i := next.Add(1) - 1; i < int64(len(done)); i = next.Add(1) - 1 {
+				p.relations[i].share()
+				done[i] = true
+			}
+		})
+	}
+	workers.Wait()
+	for i, r := range p.relations {
+		if !done[i] {
+			r.share()
+		}
+		for _, s := range r.proposed {
+			p.propose(s)
+		}
+	}
+}
+
+// groupsBy splits consumers by a likeness, in the order of their first members.
+func groupsBy(consumers []*consumer, likeness func(*consumer) string) (groups [][]*consumer) {
+	places := map[string]int{}
+	for _, c := range consumers {
+		key := likeness(c)
+		if _, ok := places[key]; !ok {
+			places[key], groups = len(groups), append(groups, nil)
+		}
+		groups[places[key]] = append(groups[places[key]], c)
+	}
+	return groups
+}
+
+// share proposes states for each consumer alone, for those that summarize the same at the
+// same bounds, for those that summarize the same, for those with and without distinct counts, and for all.
+func (r *relation) share() {
+	for _, c := range r.consumers {
+		r.shareTable([]*consumer{c})
+	}
+	type group struct {
+		first *consumer
+		size  int
+	}
+	seen := map[group]bool{}
+	for _, likeness := range []func(*consumer) string{
+		func(c *consumer) string {
+			var bounds []ir.Sketch
+			for _, m := range c.Measures {
+				if m.Fn == ir.Summarize && !slices.Contains(bounds, m.Sketch) {
+					bounds = append(bounds, m.Sketch)
+				}
+			}
+			return fmt.Sprint(c.summaries, bounds)
+		},
+		func(c *consumer) string { return fmt.Sprint(c.summaries) },
+		func(c *consumer) string { // a distinct count's summary is far larger than the others, so it wants fewer keys
+			return fmt.Sprint(slices.ContainsFunc(c.Measures, func(m ir.Measure) bool { return exactFamily(m.Sketch.Family) == ir.DistinctSet }))
+		},
+		func(*consumer) string { return "" },
+	} {
+		// A measure that fails takes its state with it, so only those who ask for it run that risk.
+		for _, alike := range groupsBy(r.consumers, func(c *consumer) string { return likeness(c) + fmt.Sprint(c.raising) }) {
+			if key := (group{alike[0], len(alike)}); !seen[key] && len(alike) > 1 {
+				seen[key] = true
+				r.shareByKeys(alike)
+			}
+		}
+	}
+}
+
+// shareByKeys proposes states for the consumers that select the same, and for those that can be rolled
+// up from each set of keys that one of them needs, or two of them.
+func (r *relation) shareByKeys(consumers []*consumer) {
+	const fewEnoughForPairs, mostShapes = 10, 64
+	r.shareTable(consumers)
+	for _, alike := range groupsBy(consumers, func(c *consumer) string { return ir.AllOf(r.untimed(c.Input.Where)...).ID().String() }) {
+		r.shareTable(alike)
+	}
+	needs := map[*consumer][]ir.ID{}
+	for _, c := range consumers {
+		needs[c] = r.shapeOf(c)
+	}
+	var shapes [][]ir.ID
+	for _, alike := range groupsBy(consumers, func(c *consumer) string { return fmt.Sprint(needs[c]) }) {
+		r.shareTable(alike)
+		shapes = append(shapes, needs[alike[0]])
+	}
+	for i, n := 0, len(shapes); i < n && n <= fewEnoughForPairs; i++ {
+		for _, other := range shapes[:i] {
+			shapes = append(shapes, slices.Concat(shapes[i], other))
+		}
+	}
+	for _, shape := range shapes[:min(len(shapes), mostShapes)] {
+		r.shareTable(slices.DeleteFunc(slices.Clone(consumers), func(c *consumer) bool {
+			return slices.ContainsFunc(needs[c], func(key ir.ID) bool { return !slices.Contains(shape, key) })
+		}))
+	}
+}
+
+// untimed returns a selection without its time range.
+func (r *relation) untimed(s coverage.Selection) coverage.Selection {
+	return slices.DeleteFunc(slices.Clone(s), func(c ir.Expr) bool { return r.timed && r.timeline.Bounds(c) })
+}
+
+// shapeOf identifies the keys that a consumer needs of a state that selects nothing. All that is
+// about time counts as one key.
+func (r *relation) shapeOf(c *consumer) (shape []ir.ID) {
+	keys, untimed := slices.Clone(c.Keys), r.untimed(c.Input.Where)
+	for _, condition := range untimed {
+		keys = append(keys, r.keysFor(condition)...)
+	}
+	for _, k := range keys {
+		if r.timed && r.timeline.Grain(k) > 0 {
+			shape = append(shape, ir.ID{})
+		} else {
+			shape = append(shape, k.ID())
+		}
+	}
+	if len(untimed) < len(c.Input.Where) {
+		shape = append(shape, ir.ID{})
+	}
+	slices.SortFunc(shape, ir.ID.Compare)
+	return slices.Compact(shape)
+}
+
+// keysFor returns keys on which a condition can be tested: its columns if they have few values, since
+// those serve other conditions too, and otherwise the condition's own result.
+func (r *relation) keysFor(condition ir.Expr) (keys []ir.Expr) {
+	const fewValues = 2000
+	for _, i := range condition.Columns() {
+		keys = append(keys, r.base.Schema().Ref(i))
+	}
+	inexact := slices.ContainsFunc(keys, func(k ir.Expr) bool {
+		kind := k.Type().Kind
+		return kind.IsFloat() || kind == ir.JSON || kind == ir.Interval
+	})
+	if condition.Traits().Has(ir.Parametric) || !inexact && r.stats.Groups(keys) <= fewValues {
+		return keys
+	}
+	if c := ir.CallOf(condition, ir.Eq); c != nil && len(c.Args[1].Columns()) == 0 && r.stats.Groups(c.Args[:1]) <= fewValues {
+		return c.Args[:1]
+	}
+	return []ir.Expr{condition}
+}
+
+// paneWidths are tried for a time range without buckets, and where they compose its buckets.
+var paneWidths = []time.Duration{5 * time.Minute, time.Hour, 24 * time.Hour}
+
+// widths returns the panes that are worth trying for some consumers. 0 stands for none.
+func (r *relation) widths(consumers []*consumer) []time.Duration {
+	widths := []time.Duration{0}
+	if !r.timed {
+		return widths
+	}
+	var grain time.Duration
+	ranged := false
+	for _, c := range consumers {
+		ranged = ranged || slices.ContainsFunc(c.Input.Where, r.timeline.Bounds)
+		for _, e := range slices.Concat(c.Keys, c.Input.Where) {
+			grain = coverage.CommonGrain(grain, r.timeline.Grain(e))
+		}
+	}
+	for _, width := range paneWidths {
+		if ranged && grain%width == 0 && grain != width {
+			widths = append(widths, width)
+		}
+	}
+	if grain > 0 {
+		widths = append(widths, grain)
+	}
+	return widths
+}
+
+// shareTable proposes the coarsest states from which each of some consumers can be rolled up.
+func (r *relation) shareTable(consumers []*consumer) {
+	for _, width := range r.widths(consumers) {
+		selections := make([]coverage.Selection, len(consumers))
+		filtered := false
+		for i, c := range consumers {
+			if selections[i] = c.Input.Where; width > 0 {
+				selections[i] = r.untimed(selections[i])
+			}
+			filtered = filtered || slices.ContainsFunc(c.Measures, func(m ir.Measure) bool { return m.Filter != nil })
+		}
+		// Only what every consumer applies goes below the aggregate.
+		union := slices.DeleteFunc(coverage.Union(selections...), func(c ir.Expr) bool {
+			const mostArms = 3 // a longer disjunction costs more to test than it saves
+			return c.Traits().Has(ir.Parametric) || len(ir.Disjuncts(c)) > mostArms && !slices.Contains(selections[0], c)
+		})
+		choices := []coverage.Selection{union}
+		if n := len(union); n > 0 { // without the last, which is the disjunction if there is one, other values are served too
+			choices = append(choices, union[:n-1])
+		}
+		for _, where := range choices {
+			for _, filtersAsKeys := range slices.Compact([]bool{false, filtered}) {
+				if g, origin := r.shared(consumers, selections, where, width, filtersAsKeys); g != nil {
+					r.proposed = append(r.proposed, tableState(g, origin))
+				}
+			}
+		}
+	}
+}
+
+// shared returns the aggregate over a selection that serves the consumers, or nil if there is none.
+func (r *relation) shared(consumers []*consumer, selections []coverage.Selection, where coverage.Selection, width time.Duration, filtersAsKeys bool) (*coverage.Grouping, string) {
+	const mostKeys, mostMeasures = 8, 64
+	g, origin := &coverage.Grouping{Input: coverage.Form{Base: r.base, Where: where}}, shareRollUp
+	var pane []ir.Expr
+	if width > 0 {
+		pane = []ir.Expr{r.timeline.Pane(width)}
+	}
+	provided := func(e ir.Expr) bool {
+		if width > 0 {
+			e = r.timeline.OverPanes(e, width)
+		}
+		_, ok := ir.InTermsOf(e, slices.Concat(pane, g.Keys))
+		return ok
+	}
+	var conditions []ir.Expr
+	for i, c := range consumers {
+		for _, k := range c.Keys {
+			if !provided(k) {
+				g.Keys = append(g.Keys, k)
+			}
+		}
+		conditions = append(conditions, selections[i].Residue(where)...)
+		for _, m := range c.Measures {
+			if filtersAsKeys && m.Filter != nil {
+				conditions, m.Filter = append(conditions, m.Filter), nil
+			}
+			g.Measures = withMeasure(g.Measures, m)
+		}
+		if len(g.Keys) > mostKeys || len(g.Measures) > mostMeasures {
+			return nil, ""
+		}
+	}
+	for _, c := range conditions {
+		if origin = widenSelection; c.Traits().Has(ir.Raises) || len(g.Keys) > mostKeys {
+			return nil, ""
+		}
+		if !provided(c) {
+			g.Keys = append(g.Keys, r.keysFor(c)...)
+		}
+	}
+	slices.SortFunc(g.Keys, func(a, b ir.Expr) int { return a.ID().Compare(b.ID()) })
+	g.Keys = append(pane, slices.CompactFunc(g.Keys, func(a, b ir.Expr) bool { return a.ID() == b.ID() })...)
+	slices.SortFunc(g.Measures, func(a, b ir.Measure) int { return a.ID().Compare(b.ID()) })
+	switch {
+	case width > 0:
+		origin = composePanes
+	case filtersAsKeys:
+		origin = filterAsKey
+	case slices.ContainsFunc(g.Measures, func(m ir.Measure) bool { return m.Fn == ir.Summarize }):
+		origin = shareSummary
+	}
+	return g, origin
+}
+
+// withMeasure adds a measure. Of two summaries of the same values, one is kept, for the stricter consumer.
+func withMeasure(all []ir.Measure, m ir.Measure) []ir.Measure {
+	for i, known := range all {
+		if known.Fn == m.Fn && ir.AllOf(known.Filter).ID() == ir.AllOf(m.Filter).ID() && subject(known) == subject(m) {
+			if m.Fn == ir.Summarize {
+				all[i].Sketch = strictest(known.Sketch, m.Sketch)
+			}
+			return all
+		}
+	}
+	return append(all, m)
+}

@@ -1,0 +1,228 @@
+package stage3
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/ir"
+)
+
+// builder turns queries and candidates into a problem.
+type builder struct {
+	problem
+	scouts
+	model    *Model
+	splitter *coverage.Splitter
+	index    *coverage.Index
+	byKey    map[string]int
+	byState  map[*coverage.State]int
+	goals    map[goalKey]*goal
+	asked    map[goalKey]int
+}
+
+type goalKey struct {
+	node ir.ID
+	grid coverage.Grid
+	// An estimate is good enough only in some surroundings, so an inexact query shares no goals.
+	root     ir.ID
+	accuracy ir.Guarantee
+}
+
+func newBuilder(splitter *coverage.Splitter, model *Model, candidates []*coverage.State, budget float64) *builder {
+	b := &builder{
+		model: model, splitter: splitter, problem: problem{budget: budget},
+		byKey: map[string]int{}, byState: map[*coverage.State]int{}, goals: map[goalKey]*goal{}, asked: map[goalKey]int{},
+	}
+	for _, s := range candidates {
+		b.facilityOf(s)
+	}
+	var states []*coverage.State
+	for i, f := range b.facilities {
+		if f.state != nil {
+			states = append(states, f.state)
+			b.offerPushDown(i)
+		}
+	}
+	b.index = coverage.NewIndex(splitter, states, model.Lookback)
+	return b
+}
+
+// offerPushDown lets a state be opened without its heads, at the upstream's price. The two share
+// their covers, so only the first is in the index.
+func (b *builder) offerPushDown(i int) {
+	if f := b.facilities[i]; b.model.Only == "" && f.state.Pushable() {
+		pushed := *f.state
+		pushed.Feed = coverage.PushDown
+		twin := b.open(facility{state: &pushed, upkeep: b.model.Upkeep(&pushed), bytes: f.bytes, twin: true}, nil)
+		b.facilities[i].pushed = twin
+	}
+}
+
+func (b *builder) facilityOf(s *coverage.State) int {
+	if i, ok := b.byState[s]; ok {
+		return i
+	}
+	key := s.Key() + s.Retention.String()
+	if i, ok := b.byKey[key]; ok {
+		return i
+	}
+	var needs []int
+	for _, need := range coverage.Needs(s, b.model.Lookback) {
+		needs = append(needs, b.facilities[b.facilityOf(need)].closure...)
+	}
+	if s.Kind == coverage.Head {
+		if _, ok := b.byKey[s.Key()]; !ok {
+			b.byKey[s.Key()] = b.open(facility{upkeep: b.model.Feed(s)}, nil)
+		}
+		needs = append(needs, b.byKey[s.Key()])
+	}
+	if a, ok := s.Def.(*ir.Aggregate); ok && s.Kind == coverage.Table {
+		needs = b.columnFeeds(a)
+	}
+	own := *s
+	own.ID = fmt.Sprint("c", len(b.facilities))
+	i := b.open(facility{state: &own, upkeep: b.model.Upkeep(s), bytes: b.model.Bytes(s)}, needs)
+	b.byKey[key], b.byState[&own] = i, i
+	return i
+}
+
+func (b *builder) open(f facility, needs []int) int {
+	i := len(b.facilities)
+	f.closure = append(needs, i)
+	slices.Sort(f.closure)
+	f.closure = slices.Compact(f.closure)
+	b.facilities = append(b.facilities, f)
+	return i
+}
+
+// demandOf adds a query, and returns its demand. Equal queries are one demand.
+func (b *builder) demandOf(q Query) int {
+	key := goalKey{node: q.Plans[0].ID(), grid: q.Grid, accuracy: q.Accuracy}
+	if i, ok := b.asked[key]; ok {
+		b.demands[i].frequency += q.Frequency
+		return i
+	}
+	first := q.Plans[0]
+	root := &goal{ways: []way{{cost: b.model.answer(first, q.Grid) + b.model.Local(first, q.Grid)}}}
+	if first.Traits().Has(ir.OnGrid) {
+		root.ways[0].cost = b.model.Costs.Request + b.model.Upstream(first, q.Grid)
+	}
+	for _, plan := range q.Plans {
+		if !first.Traits().Has(ir.OnGrid) && ir.GuaranteeOf(plan).Meets(q.Accuracy) {
+			root.ways[0].cost = min(root.ways[0].cost, b.model.answer(first, q.Grid)+b.model.Local(plan, q.Grid))
+		}
+		root.ways = append(root.ways, way{cost: b.model.answer(first, q.Grid), parts: []*goal{b.goalOf(plan, plan, b.contextOf(q, plan))}})
+	}
+	i := len(b.demands)
+	b.asked[key], b.demands = i, append(b.demands, demand{root, q.Frequency, q.Grid.Instant})
+	b.enrol(root, i, map[*goal]bool{})
+	return i
+}
+
+// contextOf returns what the goals of one of a query's plans have in common.
+func (b *builder) contextOf(q Query, plan ir.Node) goalKey {
+	if q.Accuracy.Kind != ir.Exact || b.model.Verbatim {
+		return goalKey{grid: q.Grid, root: plan.ID(), accuracy: q.Accuracy}
+	}
+	return goalKey{grid: q.Grid}
+}
+
+func (b *builder) enrol(g *goal, demand int, seen map[*goal]bool) {
+	if seen[g] {
+		return
+	}
+	seen[g] = true
+	for _, w := range g.ways {
+		for _, i := range w.facilities {
+			if f := &b.facilities[i]; len(f.users) == 0 || f.users[len(f.users)-1] != demand {
+				f.users = append(f.users, demand)
+			}
+		}
+		for _, i := range w.reads {
+			if f := &b.facilities[i]; len(f.readers) == 0 || f.readers[len(f.readers)-1] != demand {
+				f.readers = append(f.readers, demand)
+			}
+		}
+		for _, part := range w.parts {
+			b.enrol(part, demand, seen)
+		}
+	}
+}
+
+func (b *builder) goalOf(root, n ir.Node, key goalKey) *goal {
+	key.node = n.ID()
+	if g := b.goals[key]; g != nil {
+		return g
+	}
+	g := &goal{}
+	b.goals[key] = g
+	for _, cover := range b.coversOf(root, n, key) {
+		w := b.wayThrough(n, cover, key.grid)
+		g.ways = append(g.ways, w)
+		if twin := b.facilities[b.byState[cover.State]].pushed; twin > 0 {
+			g.ways = append(g.ways, way{cost: w.cost, facilities: b.facilities[twin].closure, reads: b.facilities[twin].closure})
+		}
+	}
+	if other := coverage.Alternative(n); other != nil {
+		g.ways = append(g.ways, way{parts: []*goal{b.goalOf(root, other, key)}})
+	}
+	if n.ID() != root.ID() && Forwardable(n) {
+		g.ways = append(g.ways, way{cost: b.model.Fetch(n, key.grid)})
+	}
+	if scan, ok := n.(*ir.Scan); (!ok || !scan.Table.Metric) && !isOpaque(n) {
+		here := way{cost: b.model.operator(n, key.grid)}
+		for i, in := range n.Inputs() {
+			below := key
+			below.grid = key.grid.Below(n, i)
+			here.parts = append(here.parts, b.goalOf(root, in, below))
+		}
+		g.ways = append(g.ways, here)
+	}
+	return g
+}
+
+func (b *builder) wayThrough(n ir.Node, cover coverage.Cover, g coverage.Grid) way {
+	own := b.byState[cover.State]
+	all, reads := b.facilities[own].closure, []int{own}
+	if sample, ok := n.(*ir.Sample); ok && cover.State.Kind == coverage.Panes {
+		for _, edge := range coverage.Edges(sample, cover.State, 0, g.Range) {
+			i := b.facilityOf(edge)
+			all, reads = slices.Concat(all, b.facilities[i].closure), append(reads, i)
+		}
+		slices.Sort(all)
+	}
+	return way{cost: b.model.cover(n, cover, g), facilities: slices.Compact(all), reads: reads}
+}
+
+func isOpaque(n ir.Node) bool {
+	_, ok := n.(*ir.Opaque)
+	return ok
+}
+
+// Forwardable reports whether a part of a query may be asked of the upstream on its own: it is a
+// vector that is opaque or aggregated, so that little comes back.
+func Forwardable(n ir.Node) (small bool) {
+	if !ir.SameTypes(n.Schema(), ir.VectorSchema) || !n.Traits().Has(ir.OnGrid) {
+		return false
+	}
+	if p, ok := n.(*ir.Project); ok {
+		n = p.Input
+	}
+	_, aggregated := n.(*ir.Aggregate)
+	return aggregated || isOpaque(n)
+}
+
+// Acceptable reports whether a query keeps its accuracy when a part of it is answered by a cover.
+func Acceptable(root, part ir.Node, cover coverage.Cover, accuracy ir.Guarantee) bool {
+	if !slices.ContainsFunc(cover.State.Def.Schema(), func(c ir.Column) bool { return c.Type.Kind == ir.Summary }) ||
+		ir.GuaranteeOf(cover.Plan).Kind == ir.Exact {
+		return true
+	}
+	return ir.GuaranteeOf(ir.Transform(root, func(n ir.Node) ir.Node {
+		if n.ID() == part.ID() {
+			return cover.Plan
+		}
+		return n
+	})).Meets(accuracy)
+}
