@@ -6,12 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
-	"net/http/httptest"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 	"text/tabwriter"
 	"time"
 
@@ -69,9 +65,22 @@ func (r *Rig) Panels(ctx context.Context, _ string, out io.Writer) error {
 func failure(_ time.Duration, err error) error { return err }
 
 func (r *Rig) table(ctx context.Context, out io.Writer, asapd *realprom.Process, plan *planner.Plan) error {
-	const prometheus, uncached, victoria, first, ours, zipped, bytes, predicted, predictedBaseline, columns = 0, 1, 2, 3, 4, 5, 6, 7, 8, 9
+	const (
+		prometheus = iota
+		uncached
+		victoria
+		first
+		ours
+		zipped
+		bytes
+		compressing
+		precompressed
+		predicted
+		predictedBaseline
+		columns
+	)
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', tabwriter.AlignRight)
-	fmt.Fprintln(w, "ms\tPrometheus\tVM uncached\tVM\tasapd first\tasapd\twith gzip\tthe bytes\tpredicted\tPrometheus predicted\t")
+	fmt.Fprintln(w, "ms\tPrometheus\tVM uncached\tVM\tasapd first\tasapd\twith gzip\tthe bytes\tcompressing\tprecompressed\tpredicted\tPrometheus predicted\t")
 	var all [columns][]time.Duration
 	row := func(name string, cell func(column int) time.Duration) {
 		fmt.Fprint(w, name, "\t")
@@ -93,6 +102,7 @@ func (r *Rig) table(ctx context.Context, out io.Writer, asapd *realprom.Process,
 		t[first], errs[first] = c.fromStates(ctx, address(asapd.URL, p.Query, lastHours(now, slides)))
 		t[ours], errs[ours] = sliding(asapd.URL, c.fromStates)
 		t[bytes], errs[bytes] = sending(ctx, slices.Clone(c.body.Bytes()))
+		t[compressing], t[precompressed], errs[compressing] = sendingZipped(ctx, c.body.Bytes())
 		t[zipped], errs[zipped] = sliding(asapd.URL, (&client{gzip: true}).fromStates)
 		if r.victoria != nil {
 			t[uncached], errs[uncached] = bestOf(func() (time.Duration, error) {
@@ -110,60 +120,12 @@ func (r *Rig) table(ctx context.Context, out io.Writer, asapd *realprom.Process,
 	}
 	mean := func(column int) time.Duration { return geometricMean(all[column]) }
 	row("geometric mean", mean)
-	fmt.Fprintf(w, "\nasapd is %.0f× Prometheus (%.0f× on a panel's first request), and takes %.2f× the time of sending the bytes (%.2f× when gzip is accepted)\n",
-		ratio(mean(prometheus), mean(ours)), ratio(mean(prometheus), mean(first)), ratio(mean(ours), mean(bytes)), ratio(mean(zipped), mean(bytes)))
+	fmt.Fprintf(w, "\nasapd is %.0f× Prometheus (%.0f× on a panel's first request), and takes %.2f× the time of sending the bytes\n",
+		ratio(mean(prometheus), mean(ours)), ratio(mean(prometheus), mean(first)), ratio(mean(ours), mean(bytes)))
+	fmt.Fprintf(w, "where gzip is accepted, it takes %.2f× the time of precompressed bytes on loopback, where it sends them plain, and %.2f× with compressing\n",
+		ratio(mean(zipped), mean(precompressed)), ratio(mean(zipped)+mean(compressing)+mean(precompressed)-mean(bytes), mean(precompressed)))
 	if r.victoria != nil {
 		fmt.Fprintf(w, "asapd is %.0f× VictoriaMetrics with its cache\n", ratio(mean(victoria), mean(ours)))
 	}
 	return w.Flush()
-}
-
-// sending times a Go server that sends a body from memory.
-func sending(ctx context.Context, body []byte) (time.Duration, error) {
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-		_, _ = w.Write(body) // the client reports a failure
-	}))
-	defer server.Close()
-	var c client
-	return median(slides, func(int) (time.Duration, error) { return c.get(ctx, server.URL) })
-}
-
-// slices times requests that were never made before: each text is asked once.
-func (r *Rig) slices(ctx context.Context, out io.Writer) error {
-	templates := []string{
-		`sum by (route) (rate(http_requests_total{service="svc-N"}[5m]))`,
-		`sum by (service) (rate(http_requests_total{service!="svc-N"}[5m]))`,
-		`histogram_quantile(0.9N, sum by (service, le) (rate(http_request_duration_seconds_bucket[5m])))`,
-	}
-	with := func(template string, n int) string { return strings.ReplaceAll(template, "N", strconv.Itoa(n)) }
-	const known = 10
-	var planned []string
-	for _, template := range templates {
-		for n := range known {
-			planned = append(planned, with(template, n))
-		}
-	}
-	// The plan knows ten values of each, and two overviews from which the others can be sliced.
-	planned = append(planned, `sum by (service, route) (rate(http_requests_total[5m]))`, `sum by (service, le) (rate(http_request_duration_seconds_bucket[5m]))`)
-	asapd, _, err := r.serve(ctx, workloadOf(span+slides*step, planned...))
-	if err != nil {
-		return err
-	}
-	defer asapd.Kill()
-	var ours, theirs []time.Duration
-	for _, template := range templates {
-		var c client
-		took, err := median(9, func(i int) (time.Duration, error) {
-			return c.fromStates(ctx, address(asapd.URL, with(template, known+i), lastHours(time.Now(), 0)))
-		})
-		baseline, agreeErr := agree(ctx, r.prometheus, asapd, with(template, known), lastHours(time.Now(), sealedAgo))
-		if err := errors.Join(err, agreeErr); err != nil {
-			return err
-		}
-		ours, theirs = append(ours, took), append(theirs, baseline)
-		fmt.Fprintf(out, "never asked before: %s ms, Prometheus %s ms, %.0f×: %s\n", ms(took), ms(baseline), ratio(baseline, took), template)
-	}
-	_, err = fmt.Fprintf(out, "never asked before, geometric mean: %.0f× Prometheus\n", ratio(geometricMean(theirs), geometricMean(ours)))
-	return err
 }
