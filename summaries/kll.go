@@ -21,7 +21,7 @@ func kllWidth(s ir.Sketch) float64 {
 	return max(minLevel, math.Ceil(1.5*math.Sqrt(2*math.Log(2/s.Delta))/s.Epsilon))
 }
 
-// kll keeps a sample in levels, where an item of level h stands for 2^h values.
+// kll keeps a sample in levels, where an item of level h stands for 2^h values. All but the lowest are sorted.
 type kll struct {
 	sketch      ir.Sketch
 	width       int
@@ -69,15 +69,36 @@ func (k *kll) halve(h int) {
 		k.levels = append(k.levels, nil)
 	}
 	level := k.levels[h]
-	slices.Sort(level)
+	if h == 0 {
+		slices.Sort(level)
+	}
 	k.coin = mix(k.coin + k.count + math.Float64bits(level[len(level)/2]))
 	left := len(level) % 2
+	picked := level[left:left]
 	for i := left + int(k.coin>>63); i < len(level); i += 2 {
-		k.levels[h+1] = append(k.levels[h+1], level[i])
+		picked = append(picked, level[i])
 	}
+	k.levels[h+1] = mergeSorted(k.levels[h+1], picked)
 	if k.levels[h] = level[:left]; h > 0 || cap(level) > k.width {
 		k.levels[h] = append([]float64(nil), level[:left]...)
 	}
+}
+
+// mergeSorted adds sorted values to others, from the greatest down. Which side is next cannot be
+// predicted, so it is chosen without a branch.
+func mergeSorted(into, more []float64) []float64 {
+	i, j := len(into)-1, len(more)-1
+	into = append(into, more...)
+	for i >= 0 && j >= 0 {
+		next, own, fromOwn := math.Float64bits(more[j]), math.Float64bits(into[i]), 0
+		if into[i] > more[j] {
+			next, fromOwn = own, 1
+		}
+		into[i+j+1] = math.Float64frombits(next)
+		i, j = i-fromOwn, j-1+fromOwn
+	}
+	copy(into, more[:j+1])
+	return into
 }
 
 func (k *kll) Count() float64 { return float64(k.count) }
@@ -99,7 +120,11 @@ func (k *kll) Merge(other Summary) error {
 		if h == len(k.levels) {
 			k.levels = append(k.levels, nil)
 		}
-		k.levels[h] = append(k.levels[h], level...)
+		if h == 0 {
+			k.levels[0] = append(k.levels[0], level...)
+		} else {
+			k.levels[h] = mergeSorted(k.levels[h], level)
+		}
 	}
 	k.count, k.nans, k.coin = k.count+o.count, k.nans+o.nans, mix(k.coin)+o.coin
 	k.compress()
@@ -147,7 +172,9 @@ func (k *kll) decode(r *reader) {
 	k.count, k.levels = k.nans, make([][]float64, r.length(1))
 	r.require(len(k.levels) > 0 && len(k.levels) <= maxLevels)
 	for h := range k.levels {
-		k.levels[h] = r.floats()
+		if k.levels[h] = r.floats(); h > 0 {
+			slices.Sort(k.levels[h])
+		}
 		k.count += uint64(len(k.levels[h])) << h
 		r.require(len(k.levels[h]) <= maxCount>>h && k.count <= maxCount && !slices.ContainsFunc(k.levels[h], math.IsNaN))
 	}
