@@ -152,17 +152,26 @@ func (f workloadFile) tables(n *yaml.Node) error {
 	for _, e := range all {
 		t := Table{Name: e.key.Value, File: f.src.name, Line: e.key.Line}
 		if e.value.Kind == yaml.ScalarNode && !isNull(e.value) {
-			t.Path = e.value.Value
-		} else if err := f.src.decode(e.value, "table "+t.Name, fields{"path": into(&t.Path, verbatim), "time": into(&t.Time, verbatim)}); err != nil {
+			t.Locate(e.value.Value)
+		} else if err := f.src.decode(e.value, "table "+t.Name, fields{
+			"path": into(&t.Path, verbatim), "time": into(&t.Time, verbatim), "clickhouse": into(&t.ClickHouse, parseDSN), "table": into(&t.Remote, verbatim),
+		}); err != nil {
 			return err
 		}
-		if t.Name == "" || t.Path == "" {
-			return errorAt(t.File, t.Line, "table %q needs a name and a path", t.Name)
+		switch {
+		case t.Name == "" || t.Path == "" && t.ClickHouse == "":
+			return errorAt(t.File, t.Line, "table %q needs a name and a path, or a clickhouse", t.Name)
+		case IsDSN(t.Path):
+			return errorAt(t.File, t.Line, "the path of table %q is an address; for ClickHouse write clickhouse: instead", t.Name)
+		case t.Path != "" && (t.ClickHouse != "" || t.Remote != ""):
+			return errorAt(t.File, t.Line, "table %q has a path, so it can have neither clickhouse nor table", t.Name)
 		}
 		if i := slices.IndexFunc(f.out.Tables, func(other Table) bool { return other.Name == t.Name }); i >= 0 {
 			return errorAt(t.File, t.Line, "table %q is already declared at %s:%d", t.Name, f.out.Tables[i].File, f.out.Tables[i].Line)
 		}
-		t.Path = relativeTo(t.File, t.Path)
+		if t.Path != "" {
+			t.Path = relativeTo(t.File, t.Path)
+		}
 		f.out.Tables = append(f.out.Tables, t)
 	}
 	return nil

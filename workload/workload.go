@@ -26,11 +26,15 @@ type Workload struct {
 	Skipped []Skipped
 }
 
-// Table names files that SQL may read.
+// Table names files, or a table of ClickHouse, that SQL may read.
 type Table struct {
 	Name string
 	Path string // a file, folder or glob, already joined to the folder of the file that declares it
 	Time string // the column that holds each row's time, if any
+	// ClickHouse is the server that has the table, if Path is empty. Remote is its name there, if that is not Name.
+	ClickHouse DSN
+	Remote     string
+
 	File string
 	Line int
 }

@@ -5,11 +5,16 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/alecthomas/kong"
 
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/internal/database"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/report"
+	"github.com/asapd/asapd/internal/source/clickhouse"
+	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
 )
 
@@ -73,7 +78,7 @@ func (c *explainCommand) Run(p *process) error {
 		return err
 	}
 	w.Queries = append(w.Queries, queries...)
-	setting, _, err := c.connect(p, w)
+	setting, db, err := c.connect(p, w)
 	if err != nil {
 		return err
 	}
@@ -96,5 +101,31 @@ func (c *explainCommand) Run(p *process) error {
 	case c.Format == "dot":
 		return report.Dot(p.stdout, explanation)
 	}
-	return report.Explanation(report.Terminal(p.stdout), explanation)
+	if err := report.Explanation(report.Terminal(p.stdout), explanation); err != nil || c.Stage != "" {
+		return err
+	}
+	for _, state := range explanation.Plan.States {
+		if state.Kind == coverage.Table {
+			p.showSent("state "+state.ID, state.Feeds[0], db)
+		}
+	}
+	for _, q := range explanation.Queries {
+		if len(clickhouse.Queries(q.Lowered.Root, db.Env())) == 0 {
+			continue
+		}
+		if plan, err := setting.Choose(q.Lowered.Root, ir.Guarantee{}, ""); err == nil {
+			p.showSent(q.Name+" without a state", plan, db)
+		}
+	}
+	return nil
+}
+
+// showSent prints the queries that a plan sends to ClickHouse, if any.
+func (p *process) showSent(what string, plan ir.Node, db *database.Database) {
+	for _, query := range clickhouse.Queries(plan, db.Env()) {
+		fmt.Fprintf(p.stdout, "\nSent to ClickHouse for %s:\n", report.Plain(what))
+		for line := range strings.SplitSeq(query, "\n") {
+			fmt.Fprintln(p.stdout, " ", report.Plain(line))
+		}
+	}
 }

@@ -26,7 +26,7 @@ type inputs struct {
 	Upstream       string   `placeholder:"URL" help:"The Prometheus to read from."`
 	UpstreamConfig string   `placeholder:"FILE" help:"TLS and credentials for the upstream, as Prometheus's http_config."`
 	Tenant         string   `placeholder:"ID" help:"The upstream's tenant (X-Scope-OrgID)."`
-	Table          []string `placeholder:"NAME=PATH" sep:"none" help:"A table for SQL: a file, folder or glob of Parquet, CSV, NDJSON or Arrow. Repeatable."`
+	Table          []string `placeholder:"NAME=PATH" sep:"none" help:"A table for SQL: a file, folder or glob of Parquet, CSV, NDJSON or Arrow, or the DSN of a ClickHouse. Repeatable."`
 	Memory         string   `placeholder:"1GiB" help:"The budget for all states; for query, the limit on what it holds."`
 	Retention      string   `placeholder:"6h" help:"How far back states reach. By default, as far as their queries do."`
 	Accuracy       string   `placeholder:"1%" help:"exact (the default), N%, 'rank N%' or best-effort."`
@@ -75,14 +75,17 @@ func (in *inputs) workloadFrom(files fs.FS, paths []string) (*workload.Workload,
 	}
 	for _, flag := range in.Table {
 		name, path, ok := strings.Cut(flag, "=")
+		if workload.IsDSN(name) || name == "" && workload.IsDSN(path) { // it may hold a password
+			return nil, usage("--table: write NAME=DSN")
+		}
 		if !ok || name == "" || path == "" {
 			return nil, usageError{fmt.Errorf("--table %s: write NAME=PATH", flag)}
 		}
-		if i := slices.IndexFunc(w.Tables, func(t workload.Table) bool { return t.Name == name }); i >= 0 {
-			w.Tables[i].Path = path
-		} else {
-			w.Tables = append(w.Tables, workload.Table{Name: name, Path: path})
+		i := slices.IndexFunc(w.Tables, func(t workload.Table) bool { return t.Name == name })
+		if i < 0 {
+			i, w.Tables = len(w.Tables), append(w.Tables, workload.Table{Name: name})
 		}
+		w.Tables[i].Locate(path)
 	}
 	w.Upstream = cmp.Or(in.Upstream, w.Upstream)
 	return w, cmp.Or(
@@ -147,5 +150,8 @@ func (in *inputs) connect(p *process, w *workload.Workload) (*planner.Setting, *
 	}
 	db := database.New(p.ctx, database.Config{Tables: w.Tables, Upstream: client, Profile: setting.Profile, Note: p.note})
 	setting.Catalog = db
-	return setting, db, nil
+	if slices.ContainsFunc(w.Queries, func(q workload.Query) bool { return q.Language != workload.PromQL }) {
+		err = db.Connect()
+	}
+	return setting, db, err
 }

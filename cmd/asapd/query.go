@@ -26,6 +26,7 @@ import (
 )
 
 type queryCommand struct {
+	Workload    []string   `arg:"" optional:"" help:"Workload files, for their tables and settings."`
 	SQL         queryTexts `placeholder:"Q" help:"A SQL query, with PostgreSQL's meaning."`
 	PromQL      queryTexts `name:"promql" placeholder:"Q" help:"A PromQL query."`
 	Substrait   []string   `placeholder:"FILE" sep:"none" help:"A Substrait plan, binary or JSON."`
@@ -58,10 +59,11 @@ func (c *queryCommand) Run(p *process) error {
 	if err != nil {
 		return err
 	}
-	w, err := c.workload(nil)
+	w, err := c.workload(c.Workload)
 	if err != nil {
 		return err
 	}
+	w.Queries = nil
 	setting, db, err := c.connect(p, w)
 	if err != nil {
 		return err

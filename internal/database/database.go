@@ -1,4 +1,4 @@
-// Package database binds the names that queries use to their data, files and metrics, and runs
+// Package database binds the names that queries use to their data (files, ClickHouse's tables and metrics), and runs
 // plans over them with each part in the layout that suits it.
 package database
 
@@ -14,6 +14,7 @@ import (
 	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/internal/source/clickhouse"
 	"github.com/asapd/asapd/internal/source/files"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/ir"
@@ -42,7 +43,7 @@ type Database struct {
 	data    map[string]table.Table
 }
 
-// New returns a database. The context bounds the opening of its tables.
+// New returns a database. The context bounds the opening of its tables, and their connections.
 func New(ctx context.Context, c Config) *Database {
 	if c.Now == nil {
 		c.Now = time.Now
@@ -69,6 +70,9 @@ func (db *Database) Table(name string) (t *ir.Table, err error) {
 }
 
 func (db *Database) open(declared workload.Table) (*ir.Table, error) {
+	if declared.ClickHouse != "" {
+		return db.connect(declared)
+	}
 	source, err := files.Open(db.ctx, declared.Path)
 	if err != nil {
 		return nil, fmt.Errorf("table %s: %w", declared.Name, err)
@@ -87,6 +91,31 @@ func (db *Database) open(declared workload.Table) (*ir.Table, error) {
 	}
 	db.data[t.Name] = source
 	return t, nil
+}
+
+func (db *Database) connect(declared workload.Table) (*ir.Table, error) {
+	source, err := clickhouse.Open(db.ctx, declared)
+	if err != nil {
+		return nil, err
+	}
+	t, err := source.Look(db.ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	db.data[declared.Name] = t
+	return t.Schema, nil
+}
+
+// Connect opens each table of ClickHouse, so that a server's trouble is not taken for a query's.
+func (db *Database) Connect() error {
+	for _, t := range db.Tables {
+		if t.ClickHouse != "" {
+			if _, err := db.Table(t.Name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (db *Database) metric(name string) (*ir.Table, error) {
@@ -123,5 +152,5 @@ func (db *Database) Env() engine.Env {
 
 // Run executes a plan and hands its rows to yield, in order. A batch is valid only during the call.
 func (db *Database) Run(ctx context.Context, plan ir.Node, yield func(*vector.Batch) error) error {
-	return engine.RunBatches(ctx, aboveMetricScans(plan), db.Env(), yield)
+	return RunIn(ctx, plan, db.Env(), yield)
 }

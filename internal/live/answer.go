@@ -18,6 +18,7 @@ import (
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/sidecar"
+	"github.com/asapd/asapd/internal/source/clickhouse"
 	"github.com/asapd/asapd/internal/source/files"
 	"github.com/asapd/asapd/internal/sqlstate"
 	"github.com/asapd/asapd/internal/tablestate"
@@ -95,7 +96,9 @@ func (s *Service) Answer(ctx context.Context, st *Statement, values []ir.Value, 
 
 func (s *Service) answer(ctx context.Context, st *Statement, values []ir.Value, yield func(*vector.Batch) error) (_ sidecar.Answer, err error) {
 	defer internal(&err)
-	asOf, now := time.Now(), s.catchUp(ctx)
+	asOf := time.Now()
+	doubts := s.followFor(ctx, st.Root, asOf)
+	now := s.catchUp(ctx).without(doubts)
 	db := bound{s.catalog(ctx, now.versions), map[string]ir.Value{ir.ParamNow: ir.TimeValue(asOf)}}
 	for i, v := range values {
 		db.params[strconv.Itoa(i+1)] = v
@@ -184,8 +187,9 @@ func (s *Service) Explain(ctx context.Context, st *Statement) (lines []string, e
 			return now.states[state.ID].Rows != nil
 		})
 	}
+	db := s.catalog(ctx, now.versions)
 	if len(route.States) == 0 {
-		if route.Plan, err = s.catalog(ctx, now.versions).setting.Choose(st.Root, ir.Guarantee{}, ""); err != nil {
+		if route.Plan, err = db.setting.Choose(st.Root, ir.Guarantee{}, ""); err != nil {
 			return nil, err
 		}
 	}
@@ -195,6 +199,9 @@ func (s *Service) Explain(ctx context.Context, st *Statement) (lines []string, e
 	}
 	for _, state := range route.States {
 		lines = append(lines, "State "+state.ID+": "+state.Definition)
+	}
+	for _, query := range clickhouse.Queries(route.Plan, db.Env()) {
+		lines = append(lines, "ClickHouse: "+strings.ReplaceAll(query, "\n", " "))
 	}
 	return lines, nil
 }

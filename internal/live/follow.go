@@ -12,6 +12,7 @@ import (
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/growing"
 	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/source/clickhouse"
 	"github.com/asapd/asapd/internal/tablestate"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
@@ -21,6 +22,7 @@ import (
 type held struct {
 	tablestate.Contents
 	marks map[string]*growing.Mark
+	seen  *clickhouse.Table // the look that it is of, if it reads a table of ClickHouse
 }
 
 func (h held) at(v versions) bool {
@@ -33,10 +35,11 @@ func (h held) at(v versions) bool {
 }
 
 func heldAt(state *planner.State, v versions, c tablestate.Contents) held {
-	h := held{c, map[string]*growing.Mark{}}
+	h := held{Contents: c, marks: map[string]*growing.Mark{}}
 	ir.Walk(state.Spec.Def, func(n ir.Node) {
 		if scan, ok := n.(*ir.Scan); ok && v[scan.Table.Name] != nil {
 			h.marks[scan.Table.Name] = v[scan.Table.Name].Mark
+			h.seen, _ = v[scan.Table.Name].Rows.(*clickhouse.Table)
 		}
 	})
 	return h
@@ -74,7 +77,7 @@ func (s *Service) catchUp(ctx context.Context) snapshot {
 	}
 	behind := map[*growing.Mark][]planner.State{}
 	for _, state := range s.plan.States {
-		if h := s.states[state.ID]; h.Rows != nil && !h.at(now.versions) && tablestate.Merges(&state) && now.fits(state.Spec.Def, false) {
+		if h := s.states[state.ID]; h.Rows != nil && h.seen == nil && !h.at(now.versions) && tablestate.Merges(&state) && now.fits(state.Spec.Def, false) {
 			mark := h.marks[tablestate.TableOf(&state)]
 			behind[mark] = append(behind[mark], state)
 		}
@@ -135,7 +138,7 @@ func (s *Service) keepBudget() {
 		}
 		s.config.Log.Warn("a state is dropped", "state", worst, "reason", errBudget)
 		over -= s.states[worst].Bytes
-		s.states[worst] = held{tablestate.Contents{Err: errBudget}, map[string]*growing.Mark{}} // until the next plan
+		s.states[worst] = held{Contents: tablestate.Contents{Err: errBudget}, marks: map[string]*growing.Mark{}} // until the next plan
 	}
 }
 
@@ -147,11 +150,13 @@ func (s *Service) build(ctx context.Context) {
 	}
 	due := slices.DeleteFunc(slices.Clone(now.plan.States), func(state planner.State) bool {
 		_, current := now.states[state.ID]
-		return current || state.Kind != coverage.Table || !now.fits(state.Spec.Def, false)
+		return current || state.Kind != coverage.Table || !now.fits(state.Spec.Def, false) || s.setup.Load().unfollowed(&state) != "" || s.followsByPanes(&state)
 	})
 	env := engine.Env{Tables: map[string]table.Table{}}
 	for name, v := range now.versions {
-		env.Tables[name] = v.Rows
+		if env.Tables[name] = v.Rows; v.Err == nil && s.setup.Load().remotes[name] != nil {
+			env.Tables[name] = v.Rows.(*clickhouse.Table).Pinned()
+		}
 	}
 	built := tablestate.Build(ctx, &planner.Plan{States: due}, env, func(int) {})
 	s.mu.Lock()

@@ -16,6 +16,7 @@ import (
 	"github.com/asapd/asapd/internal/growing"
 	"github.com/asapd/asapd/internal/promapi"
 	"github.com/asapd/asapd/internal/report"
+	"github.com/asapd/asapd/internal/source/clickhouse"
 	"github.com/asapd/asapd/internal/sqlstate"
 )
 
@@ -87,7 +88,7 @@ func (s *Service) serveSQL(w http.ResponseWriter, r *http.Request) {
 	}
 	st, err := s.Prepare(r.Context(), string(text), nil)
 	if err != nil {
-		promapi.Fail(w, http.StatusBadRequest, "bad_data", err.Error())
+		failSQL(w, http.StatusBadRequest, "bad_data", err)
 		return
 	}
 	var body bytes.Buffer
@@ -102,12 +103,20 @@ func (s *Service) serveSQL(w http.ResponseWriter, r *http.Request) {
 		err = rows.Close()
 	}
 	if err != nil {
-		promapi.Fail(w, http.StatusUnprocessableEntity, "execution", err.Error())
+		failSQL(w, http.StatusUnprocessableEntity, "execution", err)
 		return
 	}
 	promapi.Describe(w.Header(), a)
 	w.Header().Set("Content-Type", "application/json")
 	_, _ = body.WriteTo(w) // the caller has gone
+}
+
+// failSQL does not blame a query for a server that is away.
+func failSQL(w http.ResponseWriter, status int, kind string, err error) {
+	if sqlstate.Of(err, "") == clickhouse.Unreachable {
+		status, kind = http.StatusServiceUnavailable, "unavailable"
+	}
+	promapi.Fail(w, status, kind, err.Error())
 }
 
 func (s *Service) serveAppend(w http.ResponseWriter, r *http.Request) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -48,6 +49,7 @@ type Service struct {
 type setup struct {
 	workload *workload.Workload
 	tables   map[string]*growing.Table
+	remotes  map[string]*remote
 }
 
 // New opens the workload's tables. The service scans them until it has been stepped.
@@ -61,27 +63,51 @@ func New(ctx context.Context, c Config) (*Service, error) {
 
 // Reload replaces the workload. States that the new plan has too are kept. It is not called concurrently.
 func (s *Service) Reload(ctx context.Context, w *workload.Workload) error {
-	next := &setup{w, map[string]*growing.Table{}}
+	next := &setup{w, map[string]*growing.Table{}, map[string]*remote{}}
 	for name, t := range s.setup.Load().tables { // appended rows have no other copy, so no table is let go
 		next.tables[name] = t
 	}
+	maps.Copy(next.remotes, s.setup.Load().remotes)
 	for _, declared := range w.Tables {
-		if t := next.tables[declared.Name]; t != nil {
-			if t.Declared.Path != declared.Path || t.Declared.Time != declared.Time {
-				s.config.Log.Warn("a table is declared differently, which takes a restart", "table", declared.Name)
-			}
-			continue
+		var err error
+		was, open := next.declaration(declared.Name)
+		switch was.File, was.Line = declared.File, declared.Line; {
+		case open && was != declared:
+			s.config.Log.Warn("a table is declared differently, which takes a restart", "table", declared.Name)
+		case open:
+		case declared.ClickHouse != "":
+			next.remotes[declared.Name], err = openRemote(ctx, declared)
+		default:
+			next.tables[declared.Name], err = growing.Open(ctx, declared, s.config.Dir)
 		}
-		t, err := growing.Open(ctx, declared, s.config.Dir)
 		if err != nil {
 			return err
 		}
-		if next.tables[declared.Name] = t; t.Version().Err != nil {
-			s.config.Log.Warn("a table cannot be read yet", "error", t.Version().Err)
+		if err := next.version(declared.Name).Err; err != nil && !open {
+			s.config.Log.Warn("a table cannot be read yet", "error", err)
 		}
 	}
 	s.setup.Store(next)
 	return nil
+}
+
+// declaration returns how an open table was declared.
+func (u *setup) declaration(name string) (_ workload.Table, open bool) {
+	if r := u.remotes[name]; r != nil {
+		return r.source.Declared, true
+	}
+	if t := u.tables[name]; t != nil {
+		return t.Declared, true
+	}
+	return workload.Table{}, false
+}
+
+// version returns the newest version of an open table.
+func (u *setup) version(name string) *growing.Version {
+	if r := u.remotes[name]; r != nil {
+		return r.last.Load().Version
+	}
+	return u.tables[name].Version()
 }
 
 // table returns a declared table, or nil.
@@ -98,7 +124,7 @@ type versions map[string]*growing.Version
 func (s *Service) versions() versions {
 	u, all := s.setup.Load(), versions{}
 	for _, t := range u.workload.Tables {
-		all[t.Name] = u.tables[t.Name].Version()
+		all[t.Name] = u.version(t.Name)
 	}
 	return all
 }
@@ -112,6 +138,9 @@ func (s *Service) refresh(ctx context.Context) {
 // Append adds rows to a declared table.
 func (s *Service) Append(ctx context.Context, name string, b growing.Batch) (growing.Receipt, error) {
 	u := s.setup.Load()
+	if u.remotes[name] != nil {
+		return growing.Receipt{}, fmt.Errorf("%w: table %s is in ClickHouse, so insert them there", growing.ErrBadRows, name)
+	}
 	t := u.table(name)
 	if t == nil {
 		return growing.Receipt{}, fmt.Errorf("%w: %q; declare it with --table or in the workload", errNoTable, name)
@@ -131,12 +160,14 @@ func (s *Service) Append(ctx context.Context, name string, b growing.Batch) (gro
 // compactAt is how many bytes of appended rows are worth a Parquet file.
 const compactAt = 32 << 20
 
-// Step looks at the files, plans if that is due, and brings every state up to date.
+// Step looks at the tables, plans if that is due, and brings every state up to date.
 func (s *Service) Step(ctx context.Context) {
 	s.stepping.Lock()
 	defer s.stepping.Unlock()
 	s.refresh(ctx)
+	s.lookAround(ctx)
 	s.replan(ctx)
+	s.lookAround(ctx) // at once where the plan has the first state over a table
 	s.build(ctx)
 	for _, t := range s.setup.Load().tables {
 		if err := t.Compact(ctx, compactAt); err != nil && ctx.Err() == nil {

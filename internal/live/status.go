@@ -21,10 +21,12 @@ func (s *Service) Status() sidecar.Status {
 	status.Budget = planner.Memory(s.setup.Load().workload)
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	v, troubles := s.versions(), []string{status.Trouble, s.fault}
+	u, v, troubles := s.setup.Load(), s.versions(), []string{status.Trouble, s.fault}
 	for _, name := range slices.Sorted(maps.Keys(v)) {
 		if err := v[name].Err; err != nil {
 			troubles = append(troubles, err.Error())
+		} else if r := u.remotes[name]; r != nil && r.last.Load().err != nil {
+			troubles = append(troubles, r.last.Load().err.Error())
 		}
 		for _, why := range v[name].Waiting {
 			troubles = append(troubles, "a file of table "+name+" waits: "+why)
@@ -49,7 +51,9 @@ func (s *Service) Status() sidecar.Status {
 		case h.at(v):
 			one.Filled = 1
 		default:
-			status.Backfilled = false
+			if one.Fault = u.unfollowed(&state); one.Fault == "" {
+				status.Backfilled = false
+			}
 		}
 		status.States, status.Bytes = append(status.States, one), status.Bytes+one.Bytes
 	}

@@ -58,13 +58,14 @@ func (db *Database) Run(ctx context.Context, plan ir.Node, arguments ...ir.Value
 	answer := make(Answer, len(rows))
 	for i, row := range rows {
 		for _, v := range row {
-			answer[i] = append(answer[i], cellOf(v))
+			answer[i] = append(answer[i], Cell(v))
 		}
 	}
 	return answer, err
 }
 
-func cellOf(v ir.Value) string {
+// Cell returns a value as an [Answer] holds it.
+func Cell(v ir.Value) string {
 	switch {
 	case v.Null:
 		return Null

@@ -14,6 +14,7 @@ import (
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/source/clickhouse"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -66,14 +67,15 @@ func pack(chunks []chunk, b *vector.Batch) []chunk {
 type Set map[string]Contents
 
 // Build computes a plan's table states. One scan of each table feeds all the states over it alone;
-// a state over a join has scans of its own. A state that fails leaves the others unharmed. progress
-// is told, from any goroutine, of the rows that the shared scans read.
+// a state over a join has scans of its own, and one over ClickHouse a query.
+// A state that fails leaves the others unharmed. progress is told, from any goroutine, of the rows that the shared scans read.
 func Build(ctx context.Context, plan *planner.Plan, env engine.Env, progress func(rows int)) Set {
 	set := Set{}
 	byTable := map[string][]*planner.State{}
 	for i := range plan.States {
 		state := &plan.States[i]
-		if name := TableOf(state); name != "" {
+		name := TableOf(state)
+		if _, remote := env.Tables[name].(*clickhouse.Table); name != "" && !remote {
 			byTable[name] = append(byTable[name], state)
 		} else if state.Kind == coverage.Table {
 			set[state.ID] = collect(ctx, state.Feeds[0], env)
@@ -121,6 +123,10 @@ func buildTogether(ctx context.Context, name string, states []*planner.State, en
 }
 
 func collect(ctx context.Context, plan ir.Node, env engine.Env) Contents {
+	plan, env, err := clickhouse.Push(ctx, plan, env)
+	if err != nil {
+		return Contents{Err: err}
+	}
 	var chunks []chunk
 	if err := engine.RunBatches(ctx, plan, env, func(b *vector.Batch) error {
 		chunks = pack(chunks, b)

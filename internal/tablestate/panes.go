@@ -1,0 +1,83 @@
+package tablestate
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/internal/engine"
+	"github.com/asapd/asapd/internal/engine/kernel"
+	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/source/clickhouse"
+	"github.com/asapd/asapd/ir"
+)
+
+// PaneKey returns the position of the key that holds a state's panes, and their width, or a width of 0.
+func PaneKey(state *planner.State) (key int, width time.Duration) {
+	def, ok := state.Spec.Def.(*ir.Aggregate)
+	if !ok || TableOf(state) == "" {
+		return 0, 0
+	}
+	scan := def.Input.(*ir.Scan)
+	if timeline, ok := coverage.TimelineOf(scan); ok {
+		for i, k := range def.Keys {
+			k = ir.Remap(k, func(c int) int { return scan.Columns[c] })
+			if width := timeline.Grain(k); width > 0 && k.ID() == timeline.Pane(width).ID() {
+				return i, width
+			}
+		}
+	}
+	return 0, 0
+}
+
+// Refill returns a state's contents with the panes that hold some times computed again.
+func Refill(ctx context.Context, state *planner.State, c Contents, times clickhouse.Times, env engine.Env) Contents {
+	key, width := PaneKey(state)
+	if width == 0 {
+		return Contents{Err: errors.New("it has no panes")}
+	}
+	def := state.Spec.Def.(*ir.Aggregate)
+	column := def.Input.Schema().Ref(def.Keys[key].Columns()[0])
+	times = times.Panes(width.Microseconds())
+	fresh := collect(ctx, def.WithInputs(ir.Where(def.Input, times.Has(column))), env)
+	if fresh.Err != nil {
+		return fresh
+	}
+	var kept, repacked []chunk
+	stays := kernel.NewFilter(ir.Predicate(ir.Not, times.Has(def.Schema().Ref(key))))
+	for _, old := range c.chunks {
+		rows, err := stays.Select(old.Batch)
+		if err != nil {
+			return Contents{Err: err}
+		}
+		if len(rows) == old.Rows && old.Rows >= vector.BatchRows/2 {
+			kept = append(kept, old)
+			continue
+		}
+		rest := vector.NewBatch(len(old.Columns))
+		rest.Gather(old.Batch, rows)
+		repacked = pack(repacked, rest)
+	}
+	return contentsOf(append(append(kept, repacked...), fresh.chunks...))
+}
+
+// ColumnsRead returns, for each table that a definition scans, the columns that it may read.
+func ColumnsRead(def ir.Node) map[string]ir.Columns {
+	read := map[string]ir.Columns{}
+	ir.Walk(def, func(n ir.Node) {
+		if scan, ok := n.(*ir.Scan); ok && !scan.Table.Metric {
+			given := scan.Table.Columns.Refs()
+			used := make([]ir.Expr, len(scan.Columns))
+			for i, c := range scan.Columns {
+				used[i] = given[c]
+			}
+			if def.Inputs()[0] == n {
+				used = ir.SubstituteAll(ir.ExprsOf(def), used)
+			}
+			read[scan.Table.Name] = read[scan.Table.Name].Union(ir.ColumnsOf(append(used, scan.Where)...))
+		}
+	})
+	return read
+}
