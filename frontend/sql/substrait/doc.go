@@ -5,5 +5,6 @@
 // and typed as the SQL frontend types them. A plan reaches only the tables of the catalog.
 //
 // What the standard extensions lack is written under the URN extension:asapd:functions, with the IR's
-// own names and meaning. A node with several consumers is written once, and referred to.
+// own names and meaning. A node with several consumers is written out for each, unless it is volatile or
+// the plan is large. [Portable] rewrites a plan so that it also keeps its meaning in DataFusion.
 package substrait

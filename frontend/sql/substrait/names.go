@@ -28,6 +28,12 @@ var standardFunctions = map[*ir.Function]standard{
 	ir.Mod: {"arithmetic", "modulus"}, ir.Neg: {"arithmetic", "negate"}, ir.Abs: {"arithmetic", "abs"},
 }
 
+// commonNames are what other engines call some of the functions that the standard lacks.
+var commonNames = map[string]string{"textcat": "str_concat", "length": "character_length", "time_add": "add", "time_sub": "subtract"}
+
+// wholeParts are the units of extract that are written as date_part, whose double holds them exactly.
+var wholeParts = []string{"year", "quarter", "month", "week", "day", "doy", "dow", "hour", "minute"}
+
 // standardAggregates gives the extension of those that Substrait has under the same name.
 var standardAggregates = map[*ir.AggregateFunction]string{
 	ir.Count: "aggregate_generic", ir.BoolAnd: "boolean", ir.BoolOr: "boolean", ir.Sum: "arithmetic", ir.Min: "arithmetic", ir.Max: "arithmetic",

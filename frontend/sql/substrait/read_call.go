@@ -69,6 +69,11 @@ func (w *row) arguments(c call) []ir.Expr {
 func (w *row) scalar(c *pb.Expression_ScalarFunction) ir.Expr {
 	f, args := w.function(c.GetFunctionReference()), w.arguments(c)
 	var e ir.Expr
+	for name, common := range commonNames {
+		if f.own && f.name == common {
+			f.name = name
+		}
+	}
 	if fn := ir.FunctionNamed(f.name); f.own && fn != nil && fn.Accepts != nil {
 		for i, a := range args {
 			args[i] = typing.Resolve(a)

@@ -82,7 +82,7 @@ func (r *reader) namedTable(path []string, schema *pb.NamedStruct) (*logical.Pla
 			panic(failure{sqlstate.UndefinedColumn.Errorf("the plan reads the column %q, which table %q lacks", name, t.Name)})
 		}
 		fields[i] = p.Columns[c]
-		if wanted := r.knownType(types[i]); wanted.Kind != ir.Unknown {
+		if wanted := r.knownType(types[i]); wanted.Kind != ir.Unknown && !r.ours { // ours says how it is stored, and casts it back
 			fields[i] = must(typing.Cast(fields[i], wanted))
 		}
 	}

@@ -16,22 +16,30 @@ import (
 )
 
 // Write returns a query as a binary plan. One that reads a metric or a state cannot be written.
-func Write(q ir.Query) (data []byte, err error) {
+func Write(q ir.Query) ([]byte, error) { return Storage(nil).Write(q) }
+
+// WriteJSON is Write in protobuf's JSON form.
+func WriteJSON(q ir.Query) ([]byte, error) { return Storage(nil).WriteJSON(q) }
+
+// Write is the package's Write, for tables that are stored so.
+func (s Storage) Write(q ir.Query) (data []byte, err error) {
 	defer recoverInto(&err)
-	return proto.MarshalOptions{Deterministic: true}.Marshal(writePlan(q))
+	return proto.MarshalOptions{Deterministic: true}.Marshal(writePlan(q, s))
 }
 
 // WriteJSON is Write in protobuf's JSON form.
-func WriteJSON(q ir.Query) (data []byte, err error) {
+func (s Storage) WriteJSON(q ir.Query) (data []byte, err error) {
 	defer recoverInto(&err)
 	// protojson varies its spacing on purpose, and we want the same bytes each time.
 	var out bytes.Buffer
-	err = json.Indent(&out, must(protojson.Marshal(writePlan(q))), "", " ")
+	err = json.Indent(&out, must(protojson.Marshal(writePlan(q, s))), "", " ")
 	return append(out.Bytes(), '\n'), err
 }
 
 type writer struct {
 	plan      *pb.Plan
+	storage   Storage
+	inlines   bool // few consumers follow a reference
 	consumers map[ir.ID]int
 	ordinals  map[ir.ID]int32 // of the shared nodes that are written
 	urns      map[string]uint32
@@ -39,9 +47,10 @@ type writer struct {
 	exprs     int // written so far
 }
 
-func writePlan(q ir.Query) *pb.Plan {
+func writePlan(q ir.Query, storage Storage) *pb.Plan {
 	w := &writer{
-		plan:      &pb.Plan{Version: &pb.Version{MinorNumber: 85, Producer: producer}},
+		plan:    &pb.Plan{Version: &pb.Version{MinorNumber: 85, Producer: producer}},
+		storage: storage, inlines: treeSize(q.Root) <= maxInlined,
 		consumers: ir.Consumers(q.Root), ordinals: map[ir.ID]int32{}, urns: map[string]uint32{}, anchors: map[[2]string]uint32{},
 	}
 	root := &pb.RelRoot{Input: w.rel(q.Root), Names: q.Names}
@@ -89,7 +98,7 @@ func (w *writer) anchor(urn, name string) uint32 {
 }
 
 func (w *writer) rel(n ir.Node) *pb.Rel {
-	if _, scan := n.(*ir.Scan); scan || w.consumers[n.ID()] < 2 {
+	if _, scan := n.(*ir.Scan); scan || w.consumers[n.ID()] < 2 || w.inlines && !n.Traits().Has(ir.Volatile) {
 		return w.operator(n)
 	}
 	if _, written := w.ordinals[n.ID()]; !written {
@@ -107,7 +116,7 @@ func (w *writer) operator(node ir.Node) *pb.Rel {
 	case *ir.Values:
 		return writeValues(n)
 	case *ir.Filter:
-		return &pb.Rel{RelType: &pb.Rel_Filter{Filter: &pb.FilterRel{Common: direct(), Input: w.rel(n.Input), Condition: w.expr(n.Predicate)}}}
+		return w.filter(w.rel(n.Input), n.Predicate)
 	case *ir.Project:
 		return project(w.rel(n.Input), len(n.Input.Schema()), w.exprList(n.Exprs))
 	case *ir.Sort:
@@ -167,28 +176,19 @@ func writeSchema(schema ir.Schema) *pb.NamedStruct {
 	return out
 }
 
-func (w *writer) scan(n *ir.Scan) *pb.Rel {
-	if n.Table.Metric {
-		unsupported("a query that reads a metric")
-	}
-	mask := &pb.Expression_MaskExpression_StructSelect{}
-	for _, c := range n.Columns {
-		mask.StructItems = append(mask.StructItems, &pb.Expression_MaskExpression_StructItem{Field: int32(c)})
-	}
-	return &pb.Rel{RelType: &pb.Rel_Read{Read: &pb.ReadRel{
-		Common: direct(), BaseSchema: writeSchema(n.Table.Columns), Filter: w.expr(n.Where), Projection: &pb.Expression_MaskExpression{Select: mask, MaintainSingularStruct: true},
-		ReadType: &pb.ReadRel_NamedTable_{NamedTable: &pb.ReadRel_NamedTable{Names: []string{n.Table.Name}}},
-	}}}
+func (w *writer) filter(input *pb.Rel, condition ir.Expr) *pb.Rel {
+	return &pb.Rel{RelType: &pb.Rel_Filter{Filter: &pb.FilterRel{Common: direct(), Input: input, Condition: w.expr(condition)}}}
 }
 
+//nolint:staticcheck // a consumer that lacks the newer form takes it for no rows
 func writeValues(n *ir.Values) *pb.Rel {
 	table := &pb.ReadRel_VirtualTable{}
 	for _, row := range n.Rows {
-		fields := &pb.Expression_Nested_Struct{}
+		fields := &pb.Expression_Literal_Struct{}
 		for _, v := range row {
-			fields.Fields = append(fields.Fields, writeLiteral(v))
+			fields.Fields = append(fields.Fields, writeLiteral(v).GetLiteral())
 		}
-		table.Expressions = append(table.Expressions, fields)
+		table.Values = append(table.Values, fields)
 	}
 	return &pb.Rel{RelType: &pb.Rel_Read{Read: &pb.ReadRel{Common: direct(), BaseSchema: writeSchema(n.Schema()), ReadType: &pb.ReadRel_VirtualTable_{VirtualTable: table}}}}
 }
@@ -258,12 +258,18 @@ func (w *writer) aggregate(n *ir.Aggregate) *pb.Rel {
 }
 
 func (w *writer) join(n *ir.Join) *pb.Rel {
+	kind := n.Kind
+	if kind == ir.SingleJoin && hasOnePartner(n) {
+		kind = ir.LeftJoin // which every consumer has
+	}
 	join := func(left *pb.Rel, on ...ir.Expr) *pb.Rel {
-		return &pb.Rel{RelType: &pb.Rel_Join{Join: &pb.JoinRel{Common: direct(), Left: left, Right: w.rel(n.Right), Expression: w.expr(ir.AllOf(on...)), Type: joinTypes[n.Kind][0]}}}
+		return &pb.Rel{RelType: &pb.Rel_Join{Join: &pb.JoinRel{Common: direct(), Left: left, Right: w.rel(n.Right), Expression: w.expr(ir.AllOf(on...)), Type: joinTypes[kind][0]}}}
 	}
 	switch {
 	case joinTypes[n.Kind] == nil:
 		unsupported("PromQL's vector matching")
+	case n.On == nil && (kind == ir.InnerJoin || kind == ir.LeftJoin && hasOneRow(n.Right)):
+		return &pb.Rel{RelType: &pb.Rel_Cross{Cross: &pb.CrossRel{Common: direct(), Left: w.rel(n.Left), Right: w.rel(n.Right)}}}
 	case n.Kind != ir.MarkJoin:
 		return join(w.rel(n.Left), n.On)
 	}
@@ -271,10 +277,12 @@ func (w *writer) join(n *ir.Join) *pb.Rel {
 	// finds the rows whose test is NULL.
 	width, boolean := len(n.Left.Schema()), ir.Bool.Type()
 	marked := func(i int) ir.Expr { return ir.Predicate(ir.NotDistinct, ir.NewRef(width+i, boolean), ir.True) }
+	first := project(join(w.rel(n.Left), n.On, n.Test), width+1, w.exprList(append(n.Left.Schema().Refs(), marked(0))))
 	if n.Test == nil {
-		return project(join(w.rel(n.Left), n.On), width+1, w.exprList(append(n.Left.Schema().Refs(), marked(0))))
+		return first
 	}
 	w.consumers[n.Right.ID()]++
+	w.inlines = w.inlines && w.exprs < maxExprs/64 // marks within marks double the plan each time
 	unknown := ir.Remap(ir.AllOf(n.On, ir.Predicate(ir.IsNull, n.Test)), func(c int) int {
 		if c >= width {
 			return c + 1 // past the first mark
@@ -282,5 +290,53 @@ func (w *writer) join(n *ir.Join) *pb.Rel {
 		return c
 	})
 	value := ir.NewCall(ir.Case, boolean, marked(0), ir.True, marked(1), ir.NewConst(ir.NullValue(boolean)), ir.False)
-	return project(join(join(w.rel(n.Left), n.On, n.Test), unknown), width+2, w.exprList(append(n.Left.Schema().Refs(), value)))
+	return project(join(first, unknown), width+2, w.exprList(append(n.Left.Schema().Refs(), value)))
+}
+
+// hasOnePartner reports whether no left row of a join can have two partners.
+func hasOnePartner(n *ir.Join) bool {
+	keys, _ := n.Keys()
+	var fixed []ir.Expr
+	for _, k := range keys {
+		fixed = append(fixed, k.Right)
+	}
+	for right := n.Right; ; right = right.Inputs()[0] {
+		switch r := right.(type) {
+		case *ir.Project:
+			fixed = ir.SubstituteAll(fixed, r.Exprs)
+		case *ir.Filter:
+		case *ir.Limit:
+			return r.Count >= 0 && r.Count <= 1 && len(r.Per) == 0
+		case *ir.Aggregate:
+			return len(r.Sets) == 0 && !slices.ContainsFunc(r.Schema().Refs()[:len(r.Keys)], func(key ir.Expr) bool {
+				return !slices.ContainsFunc(fixed, func(e ir.Expr) bool { return e.ID() == key.ID() })
+			})
+		default:
+			return false
+		}
+	}
+}
+
+func hasOneRow(n ir.Node) bool {
+	if p, ok := n.(*ir.Project); ok {
+		return hasOneRow(p.Input)
+	}
+	a, ok := n.(*ir.Aggregate)
+	return ok && len(a.Keys) == 0 && len(a.Sets) == 0
+}
+
+// maxInlined is the most nodes that a plan may have with each shared one written out.
+const maxInlined = 2000
+
+// treeSize counts those nodes, up to just over the limit.
+func treeSize(root ir.Node) int {
+	sizes := map[ir.ID]int{}
+	ir.Walk(root, func(n ir.Node) {
+		size := 1
+		for _, in := range n.Inputs() {
+			size += sizes[in.ID()]
+		}
+		sizes[n.ID()] = min(size, maxInlined+1)
+	})
+	return sizes[root.ID()]
 }

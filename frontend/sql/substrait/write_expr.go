@@ -1,6 +1,7 @@
 package substrait
 
 import (
+	"cmp"
 	"slices"
 	"strconv"
 	"strings"
@@ -74,9 +75,11 @@ func (w *writer) expr(expr ir.Expr) *pb.Expression {
 func (w *writer) call(c *ir.Call) *pb.Expression {
 	switch c.Fn {
 	case ir.Cast:
-		return &pb.Expression{RexType: &pb.Expression_Cast_{Cast: &pb.Expression_Cast{
-			Type: writeType(c.Type()), Input: w.expr(c.Args[0]), FailureBehavior: pb.Expression_Cast_FAILURE_BEHAVIOR_THROW_EXCEPTION,
-		}}}
+		return writeCast(w.expr(c.Args[0]), c.Type())
+	case ir.Extract:
+		if unit, _ := ir.ConstOf(c.Args[0]); slices.Contains(wholeParts, unit.Text) {
+			return writeCast(w.scalar(w.anchor(ownURN, "date_part"), ir.Float64.Type(), c.Args), c.Type())
+		}
 	case ir.In:
 		return &pb.Expression{RexType: &pb.Expression_SingularOrList_{SingularOrList: &pb.Expression_SingularOrList{Value: w.expr(c.Args[0]), Options: w.exprList(c.Args[1:])}}}
 	case ir.Case:
@@ -86,7 +89,7 @@ func (w *writer) call(c *ir.Call) *pb.Expression {
 		}
 		return &pb.Expression{RexType: &pb.Expression_IfThen_{IfThen: choice}}
 	}
-	return w.scalar(w.functionAnchor(standardFunctions[c.Fn], c.Fn.Name, c.Args), c.Type(), c.Args)
+	return w.scalar(w.functionAnchor(standardFunctions[c.Fn], cmp.Or(commonNames[c.Fn.Name], c.Fn.Name), c.Args), c.Type(), c.Args)
 }
 
 func (w *writer) scalar(anchor uint32, t ir.Type, args []ir.Expr) *pb.Expression {
