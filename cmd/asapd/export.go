@@ -2,23 +2,32 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/asapd/asapd/internal/export"
+	"github.com/asapd/asapd/internal/export/clickhouse"
 	"github.com/asapd/asapd/internal/export/rules"
+	"github.com/asapd/asapd/internal/export/substrait"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/report"
 )
 
 // targets has an entry for each choice of --to.
 var targets = map[string]export.Target{
-	"rules": rules.Export,
+	"rules":      rules.Export,
+	"clickhouse": clickhouse.Export,
+	"substrait":  substrait.Export,
 }
+
+func targetNames() string { return strings.Join(slices.Sorted(maps.Keys(targets)), ", ") }
 
 type exportCommand struct {
 	Workload []string `arg:"" help:"Workload files, dashboards, rules, .promql or .sql files, or folders of them."`
-	To       string   `required:"" enum:"rules,clickhouse,substrait" placeholder:"TARGET" help:"rules, clickhouse or substrait."`
+	To       string   `required:"" enum:"${targets}" placeholder:"TARGET" help:"One of ${targets}."`
 	Output   string   `short:"o" placeholder:"PATH" help:"The file to write, or for substrait the folder. By default, standard output."`
 	inputs
 }

@@ -55,7 +55,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	exited := -1
 	parser := kong.Must(&commands{}, kong.Name("asapd"), kong.Writers(stdout, stderr), kong.Exit(func(status int) { exited = status }),
 		kong.Description("An approximate-query planner for monitoring workloads."), kong.WithHyphenPrefixedParameters(true),
-		kong.Vars{"version": versionText()}, kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
+		kong.Vars{"version": versionText(), "targets": targetNames()}, kong.ConfigureHelp(kong.HelpOptions{Compact: true}))
 	chosen, err := parser.Parse(args)
 	if exited >= 0 {
 		return exited
