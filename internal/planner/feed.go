@@ -27,7 +27,7 @@ func (s *Setting) CountWith(client *prom.Client, now func() time.Time) {
 	s.Ask = func(ctx context.Context, query string) (series.Vector, error) {
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
-		result, err := client.Query(ctx, query, series.Instant(now().UnixMilli()))
+		result, err := client.Query(ctx, query, series.Instant(now().Unix()*1000)) // older VictoriaMetrics rounds a fraction
 		return result.Vector, err
 	}
 }

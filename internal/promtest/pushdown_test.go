@@ -404,6 +404,32 @@ func TestNothingGrowsWithTheRawSeries(t *testing.T) {
 	}
 }
 
+func TestTheCensusListsABoundedNumberOfGroups(t *testing.T) {
+	const pods = 12_000
+	u := emptyUpstream().fedBy(coverage.PushDown)
+	for i := range pods {
+		u.storage.Append(u.addSeries("m", "pod", fmt.Sprintf("%05d", i)), u.now().UnixMilli(), 1)
+	}
+	p, setting := tapInto(u), &planner.Setting{Profile: prom.DefaultProfile(), Feed: coverage.PushDown}
+	setting.CountWith(prom.NewClient(u.url, u), u.now)
+	p.instead = func(e exchange, honest string) (int, string) {
+		if groups := strings.Count(honest, `"metric"`); groups > 10_000 {
+			t.Errorf("%s gave %d groups", e.query, groups)
+		}
+		return 0, ""
+	}
+	w := asked(time.Hour, `max by (pod) (m)`)
+	if plan, err := setting.Plan(t.Context(), w); err != nil || len(plan.States) != 1 || plan.States[0].Rows != pods || plan.States[0].RawSeries != pods {
+		t.Fatalf("got %+v, %v", plan, err)
+	}
+	p.instead = func(exchange, string) (int, string) {
+		return refusal(http.StatusUnprocessableEntity, "execution", "the query exceeded the maximum number of series")
+	}
+	if plan, err := setting.Plan(t.Context(), w); err != nil || len(plan.States) != 1 {
+		t.Errorf("with the count refused, got %+v, %v", plan, err)
+	}
+}
+
 func TestAPlanFileIsServedWithTheFeedThatIsAskedFor(t *testing.T) {
 	u := simulated(steadyFleet, 8*time.Hour).fedBy(coverage.PushDown)
 	pulled, err := os.ReadFile("testdata/v1/plan.json")

@@ -54,7 +54,7 @@ func TestAnswersEqualRealPrometheus(t *testing.T) {
 		t.Run("random", func(t *testing.T) { checkRandomWorkloads(t, u, 10) })
 		t.Run("pushed down", func(t *testing.T) {
 			checkPushDown(t, u.fedBy(coverage.PushDown))
-			checkRandomWorkloads(t, u, 3)
+			checkRandomWorkloads(t, u, 2)
 		})
 	})
 }

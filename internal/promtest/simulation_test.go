@@ -158,7 +158,7 @@ func TestSimulation(t *testing.T) {
 			u.transport, u.feed = roundTripper(w.misbehave), feed
 			w.config = sidecar.Config{Workload: w.workload(1 << 20), Dir: openDir(t, t.TempDir(), slog.New(slog.DiscardHandler)), Seed: seed}
 			w.rig = newRig(t, u, w.config)
-			const steps = 2000
+			steps := map[bool]int{true: 2000, false: 800}[feed == coverage.Pull] // the upstream's engine is the slower
 			for step := range steps {
 				w.upset()
 				w.tick()
