@@ -117,6 +117,9 @@ func (s *source) decode(n *yaml.Node, what string, known fields) error {
 }
 
 func (s *source) unknownKey(key *yaml.Node, what string, known []string) error {
+	if strings.Contains(key.Value, "@") { // within braces, a comma in a password ends the DSN
+		return errorAt(s.name, key.Line, "a key in %s looks like the end of an address; put the address in quotes", what)
+	}
 	best, _ := nearest(key.Value, known)
 	return errorAt(s.name, key.Line, "unknown key %q in %s; did you mean %q?", key.Value, what, best)
 }

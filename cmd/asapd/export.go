@@ -23,7 +23,7 @@ var targets = map[string]export.Target{
 	"substrait":  substrait.Export,
 }
 
-func targetNames() string { return strings.Join(slices.Sorted(maps.Keys(targets)), ", ") }
+func targetNames() string { return strings.Join(slices.Sorted(maps.Keys(targets)), ",") }
 
 type exportCommand struct {
 	Workload []string `arg:"" help:"Workload files, dashboards, rules, .promql or .sql files, or folders of them."`
@@ -33,7 +33,7 @@ type exportCommand struct {
 }
 
 func (*exportCommand) Help() string {
-	return "Example:\n\n    asapd export workload.yaml --to clickhouse -o views.sql"
+	return "Example:\n\n    asapd export workload.yaml --to clickhouse -o views.sql\n    asapd export reports.sql --table requests=requests/ --to substrait -o states"
 }
 
 func (c *exportCommand) Run(p *process) error {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"regexp"
 	"syscall"
 
 	"github.com/alecthomas/kong"
@@ -45,6 +46,11 @@ const (
 	wrongUsage = 2
 )
 
+var password = regexp.MustCompile(`(://?[^\s:/@]*:)\S*(@)|([?&]password=)[^\s&]*`)
+
+// withoutPasswords is for an error that repeats a DSN which was given in the wrong place.
+func withoutPasswords(err error) string { return password.ReplaceAllString(err.Error(), "$1$3***$2") }
+
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
@@ -69,12 +75,12 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	case err == nil:
 		return done
 	case errors.As(err, &usageError{}):
-		fmt.Fprintf(stderr, "asapd: %v\nSee asapd --help.\n", err)
+		fmt.Fprintf(stderr, "asapd: %s\nSee asapd --help.\n", withoutPasswords(err))
 		return wrongUsage
 	case ctx.Err() != nil:
 		fmt.Fprintln(stderr, "asapd: interrupted")
 	default:
-		fmt.Fprintf(stderr, "asapd: %v\n", err)
+		fmt.Fprintf(stderr, "asapd: %s\n", withoutPasswords(err))
 	}
 	return failed
 }

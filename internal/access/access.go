@@ -26,8 +26,8 @@ import (
 // TenantHeader names the tenant in Mimir, Cortex and Loki.
 const TenantHeader = "X-Scope-Orgid"
 
-// victoriaTenantHeaders name the tenant in a VictoriaMetrics cluster, unless the path does.
-var victoriaTenantHeaders = []string{"AccountID", "ProjectID"}
+// otherTenantHeaders name the tenant in Thanos, and in a VictoriaMetrics cluster unless the path does.
+var otherTenantHeaders = []string{"THANOS-TENANT", "AccountID", "ProjectID"}
 
 // Identity is how asapd presents itself to the upstream.
 type Identity struct {
@@ -189,7 +189,7 @@ func (id *Identity) CredentialRefusal(r *http.Request) string {
 	if tenants := r.Header[TenantHeader]; len(tenants) > 0 && !same(tenants, []string{id.Tenant}) {
 		return "the states belong to another tenant"
 	}
-	for _, name := range victoriaTenantHeaders {
+	for _, name := range otherTenantHeaders {
 		if named := r.Header.Values(name); len(named) > 0 && !same(named, id.header(name)) {
 			return "the states belong to another tenant"
 		}

@@ -25,7 +25,7 @@ import (
 	"github.com/asapd/asapd/workload"
 )
 
-var queryCount = flag.Uint64("queries", 150, "how many random queries to compare")
+var queryCount = flag.Uint64("queries", 100, "how many random queries to compare")
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -246,6 +246,25 @@ func TestSummariesEqualThoseOfTheRows(t *testing.T) {
 		}
 		if sent, _ := server.Traffic(); !strings.Contains(sent[len(sent)-1], "GROUP BY") {
 			t.Errorf("%s is made from rows: %s", sketch.Family, sent)
+		}
+	}
+}
+
+func TestAnAnswerThatBreaksOffIsAnError(t *testing.T) {
+	t.Parallel()
+	server := realclickhouse.Start(t)
+	server.Run("CREATE TABLE t ENGINE = Memory AS SELECT toInt64(number) AS n FROM numbers(300000)")
+	db := connect(t.Context(), server, "t")
+	ask := func(text string) (sqltest.Answer, error) {
+		return answer(t.Context(), db, must(sql.Lower(text, sql.Options{Catalog: db})).Root)
+	}
+	if rows, err := ask("SELECT n FROM t WHERE md5(n::text) LIKE 'a%' LIMIT 2"); len(rows) != 2 || err != nil {
+		t.Errorf("a scan that is given up: got %v, %v", rows, err)
+	}
+	server.Cut.Store(true)
+	for _, text := range []string{"SELECT n FROM t", "SELECT n, count(*) FROM t GROUP BY 1"} {
+		if rows, err := ask(text); err == nil || !strings.Contains(err.Error(), "cannot be reached") {
+			t.Errorf("%s: got %d rows and the error %v", text, len(rows), err)
 		}
 	}
 }

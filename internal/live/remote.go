@@ -19,7 +19,7 @@ import (
 )
 
 // lookEvery is how often a table of ClickHouse is looked at when no query asks for it.
-var lookEvery = 2 * time.Second
+const lookEvery = 2 * time.Second
 
 // remote is a table of ClickHouse. Its mark changes whenever a look finds other rows.
 type remote struct {

@@ -34,6 +34,8 @@ type Server struct {
 	DSN workload.DSN
 	// Away makes the server at the DSN hang up on every request.
 	Away atomic.Bool
+	// Cut makes it hang up after a long answer, without saying that the answer is whole.
+	Cut atomic.Bool
 
 	t     testing.TB
 	front string
@@ -103,6 +105,10 @@ func (s *Server) record(w http.ResponseWriter, r *http.Request) {
 	s.mu.Unlock()
 	w.WriteHeader(status)
 	_, _ = w.Write(answer) // the client has gone
+	if s.Cut.Load() && len(answer) > 10_000 {
+		w.(http.Flusher).Flush()
+		panic(http.ErrAbortHandler)
+	}
 }
 
 // Traffic returns the queries that came to the DSN since it was last called, and the bytes of their answers.

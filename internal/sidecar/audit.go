@@ -125,8 +125,8 @@ func (s *Sidecar) compare(ctx context.Context, v *view, c *compiled, query strin
 		return auditUndecided, nil
 	}
 	theirs, err := s.Upstream.Piece(ctx, v.profile, prom.Piece{Query: query, Grid: grid, From: request.Start, To: request.End})
-	// VictoriaMetrics gives a fault in its storage the status of a query that fails.
-	if refusal := (*prom.Error)(nil); errors.As(err, &refusal) && refusesQuery(refusal) && !v.profile.Syntax.MetricsQL {
+	// VictoriaMetrics and Thanos give a fault in their storage the status of a query that fails.
+	if refusal := (*prom.Error)(nil); errors.As(err, &refusal) && refusesQuery(refusal) && !v.profile.Syntax.MetricsQL && !v.profile.ListsStores {
 		return auditDifferent, err
 	}
 	if err != nil || theirs.Partial {

@@ -81,6 +81,9 @@ func (s *Sidecar) restore(profile *prom.Profile) {
 		}
 		return
 	}
+	if profile != nil {
+		profile.Stores = m.Profile.Stores
+	}
 	if m.Inputs != s.inputs() { // a new plan is needed, which finds the states that it shares with the old
 		return
 	}

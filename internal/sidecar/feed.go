@@ -177,6 +177,9 @@ func (v *view) newest(s *planner.State, sealedBefore int64) series.Grid {
 func (s *Sidecar) cycle(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, feedTimeout)
 	defer cancel()
+	if err := s.followStores(ctx); err != nil {
+		return err
+	}
 	f := s.newFeeding()
 	sealedBefore := f.sealedUpTo()
 	f.asOf = s.Now()

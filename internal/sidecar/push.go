@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -23,10 +24,7 @@ const (
 	heavyPause = time.Minute
 )
 
-var (
-	errPartial  = errors.New("a part of the upstream did not answer")
-	errTooHeavy = errors.New("the upstream cannot compute even one instant of it")
-)
+var errTooHeavy = errors.New("the upstream cannot compute even one instant of it")
 
 // tooHeavy does not wrap its cause: a time-out of one state is no outage.
 func tooHeavy(cause error) error {
@@ -45,11 +43,40 @@ func (s *Sidecar) push(ctx context.Context, v *view, state *planner.State, grid 
 	case err != nil:
 		return series.Vector{}, err
 	case r.Partial:
-		return series.Vector{}, errPartial
+		return series.Vector{}, prom.ErrPartial
 	case len(r.Warnings) > 0:
 		return series.Vector{}, fmt.Errorf("the upstream warns: %.200s", r.Warnings[0])
 	}
 	return r.Vector, nil
+}
+
+// followStores empties the states when the upstream has gained a store. It may have been down for so
+// long that the upstream had forgotten it, and what was fed meanwhile lacks its series.
+func (s *Sidecar) followStores(ctx context.Context) error {
+	before := s.view.Load().profile
+	if !before.ListsStores {
+		return nil
+	}
+	stores, err := s.Upstream.Stores(ctx)
+	if err != nil || slices.Equal(stores.All, before.Stores) {
+		return err
+	}
+	added := stores.Added(before.Stores)
+	if added != "" && len(before.Stores) > 0 {
+		s.Log.Warn("the upstream has gained a store; all states are rebuilt", "store", added)
+	}
+	s.publish(func(v *view) {
+		if v.profile.Stores = stores.All; added == "" {
+			return
+		}
+		for id := range v.cells {
+			v.cells[id] = emptyCells(v.plan.Router().State(id))
+		}
+		v.routes = &routes{}
+	})
+	clear(s.retries)
+	s.save() // or a restart would bring them back
+	return nil
 }
 
 // pushed is the upstream's answers for consecutive instants of a state.

@@ -36,6 +36,7 @@ func (s *Sidecar) probe(ctx context.Context) error {
 	}
 	s.next.probe = s.Now().Add(probeEvery)
 	before := s.view.Load().setting
+	profile.Stores = s.view.Load().profile.Stores
 	if before == nil || !sameDialect(before.Profile, profile) {
 		if before != nil {
 			s.Log.Warn("the upstream's semantics or settings have changed; all states are rebuilt")

@@ -17,7 +17,7 @@ import (
 // anew. So the plan has only what is known to mean the same there, on types for which it does.
 func Portable(root ir.Node) (_ ir.Node, err error) {
 	defer recoverInto(&err)
-	if root.Traits().Has(ir.Volatile) || treeSize(root) > maxInlined {
+	if root = ir.Transform(root, withoutMark); root.Traits().Has(ir.Volatile) || treeSize(root) > maxInlined {
 		unlike("a plan that is this large, or calls random()")
 	}
 	root = (&porter{}).node(root)
@@ -32,6 +32,28 @@ func Portable(root ir.Node) (_ ir.Node, err error) {
 
 func unlike(format string, args ...any) {
 	panic(failure{sqlstate.FeatureNotSupported.Errorf("DataFusion is not known to give PostgreSQL's result for "+format, args...)})
+}
+
+// withoutMark parts the rows of a mark join by their mark. DataFusion misplaces the columns of its own.
+func withoutMark(node ir.Node) ir.Node {
+	n, ok := node.(*ir.Join)
+	if !ok || n.Kind != ir.MarkJoin {
+		return node
+	}
+	var branches []ir.Node
+	rest := n.Left
+	marked := func(rows ir.Node, mark ir.Expr) {
+		branches = append(branches, ir.Select(rows, append(rows.Schema().Refs(), mark)...))
+	}
+	part := func(mark, test ir.Expr) {
+		marked(ir.Join{Kind: ir.SemiJoin, Left: rest, Right: n.Right, On: ir.AllOf(n.On, test)}.Build(), mark)
+		rest = ir.Join{Kind: ir.AntiJoin, Left: rest, Right: n.Right, On: ir.AllOf(n.On, test)}.Build()
+	}
+	if part(ir.True, n.Test); n.Test != nil {
+		part(null(ir.True), ir.Predicate(ir.IsNull, n.Test))
+	}
+	marked(rest, ir.False)
+	return ir.SetOp{Kind: ir.Union, All: true, Branches: branches}.Build()
 }
 
 // porter walks a plan as the tree that it is written as.
@@ -93,9 +115,17 @@ func (p *porter) join(n ir.Join) ir.Node {
 		}
 	}
 	crosses := n.On == nil && (n.Kind == ir.InnerJoin || n.Kind == ir.LeftJoin && hasOneRow(n.Right))
-	if keys, _ := n.Keys(); !crosses && len(keys) == 0 && n.Test == nil && (n.Kind == ir.MarkJoin || len(ir.ColumnsOf(n.On)) == 0) {
-		unlike("a %s join without an equality", n.Kind)
+	if !crosses && len(ir.ColumnsOf(n.On)) == 0 {
+		unlike("a %s join without a condition", n.Kind)
 	}
+	conditions := ir.Conjuncts(n.On)
+	for i, e := range conditions {
+		if c := ir.CallOf(e, ir.NotDistinct); c != nil { // as a key, its optimizer would forget that NULLs match
+			bothNull := ir.AllOf(ir.Predicate(ir.IsNull, c.Args[0]), ir.Predicate(ir.IsNull, c.Args[1]))
+			conditions[i] = ir.NewCall(ir.Coalesce, c.Type(), ir.Predicate(ir.Eq, c.Args...), bothNull)
+		}
+	}
+	n.On = ir.AllOf(conditions...)
 	// DataFusion names a column after its table or its expression, and fails where two of a join are named alike.
 	seen, clash := map[string]bool{}, false
 	for side, input := range n.Inputs() {
@@ -123,6 +153,9 @@ func (p *porter) join(n ir.Join) ir.Node {
 
 func null(like ir.Expr) ir.Expr { return ir.NewConst(ir.NullValue(like.Type())) }
 
+// opaque returns an equal expression that DataFusion's optimizer does not see through.
+func opaque(e ir.Expr) ir.Expr { return ir.NewCall(ir.Coalesce, e.Type(), e, null(e)) }
+
 func double(f float64) ir.Expr { return ir.NewConst(ir.FloatValue(f)) }
 
 // portAggregate computes the keys and the arguments first, and each different measure once.
@@ -138,9 +171,15 @@ func portAggregate(n *ir.Aggregate) ir.Node {
 		}
 		return ir.NewRef(i, e.Type())
 	}
+	// To a key that it knows to be unique, DataFusion adds the columns which that decides, and so moves the measures.
+	regroups := false
+	ir.Walk(n.Input, func(below ir.Node) { _, groups := below.(*ir.Aggregate); regroups = regroups || groups })
 	var out ir.Aggregate
 	for _, k := range n.Keys {
-		key := input(canonical(portExpr(k)))
+		if k = canonical(portExpr(k)); regroups {
+			k = opaque(k)
+		}
+		key := input(k)
 		if columns = append(columns, key); len(inputs) > len(out.Keys) {
 			out.Keys = append(out.Keys, key)
 		}

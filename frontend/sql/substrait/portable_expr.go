@@ -43,6 +43,11 @@ func withTwoValues(e ir.Expr) ir.Expr {
 				args[i] = ir.Predicate(ir.NotDistinct, args[i], ir.True)
 			}
 		}
+		if v, _ := ir.ConstOf(args[len(args)-1]); v.Null && len(args) == 3 { // its short cut for this form fails on a constant condition
+			if _, plain := args[1].(*ir.Ref); plain {
+				args[1] = opaque(args[1])
+			}
+		}
 		return c.WithArgs(args...)
 	})
 }
@@ -105,7 +110,7 @@ func portCall(c *ir.Call) ir.Expr {
 		return portCall(ir.NewCall(ir.Sub, t, ir.NewConst(ir.Value{Type: t}), args[0]))
 	case (fn == ir.Add || fn == ir.Sub || fn == ir.Mul) && t.Kind.IsInteger():
 		wide := ir.NewCall(fn, ir.DecimalType(ir.MaxPrecision, 0), ir.NewCast(args[0], wideInteger), ir.NewCast(args[1], wideInteger))
-		return ir.NewCall(ir.Coalesce, t, ir.NewCast(wide, t), null(c)) // a filter's estimate fails on this arithmetic, unless it is hidden
+		return opaque(ir.NewCast(wide, t)) // a filter's estimate would fail on this arithmetic
 	case fn == ir.Add, fn == ir.Sub, fn == ir.Mul, fn == ir.Div, fn == ir.Mod && !t.Kind.IsFloat(), (fn == ir.Floor || fn == ir.Ceil) && t.Kind.IsFloat():
 		return c
 	case fn == ir.Cast:

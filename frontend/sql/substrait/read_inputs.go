@@ -82,7 +82,9 @@ func (r *reader) namedTable(path []string, schema *pb.NamedStruct) (*logical.Pla
 			panic(failure{sqlstate.UndefinedColumn.Errorf("the plan reads the column %q, which table %q lacks", name, t.Name)})
 		}
 		fields[i] = p.Columns[c]
-		if wanted := r.knownType(types[i]); wanted.Kind != ir.Unknown && !r.ours { // ours says how it is stored, and casts it back
+		// Our plans mark unsigned integers as a variation, and cast them to a type that holds them.
+		unsigned := r.ours && types[i].GetI16().GetTypeVariationReference()+types[i].GetI32().GetTypeVariationReference()+types[i].GetI64().GetTypeVariationReference() > 0
+		if wanted := r.knownType(types[i]); wanted.Kind != ir.Unknown && !unsigned {
 			fields[i] = must(typing.Cast(fields[i], wanted))
 		}
 	}

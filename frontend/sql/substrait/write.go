@@ -69,7 +69,7 @@ func writePlan(q ir.Query, storage Storage) *pb.Plan {
 func holdsJSON(root ir.Node) (found bool) {
 	isJSON := func(e ir.Expr) bool { return e.Type().Kind == ir.JSON }
 	ir.Walk(root, func(n ir.Node) {
-		for _, e := range slices.Concat(n.Schema().Refs(), ir.ExprInput(n).Refs(), ir.ExprsOf(n)) {
+		for _, e := range slices.Concat(n.Schema().Refs(), ir.ExprsOf(n)) {
 			found = found || ir.Contains(e, isJSON)
 		}
 	})

@@ -54,7 +54,7 @@ func Export(_ context.Context, in export.Input) (out export.Output, err error) {
 	m := manifest{Version: 1, Tables: map[string][]column{}, States: []state{}, Omitted: []export.Omission{}}
 	for i := range in.Plan.States {
 		s := &in.Plan.States[i]
-		data, err := m.add(s, storage)
+		data, err := m.add(s, in.Setting, storage)
 		if err != nil {
 			m.Omitted = append(m.Omitted, export.Omission{Kind: "state", Name: s.ID, Reason: err.Error()})
 			continue
@@ -78,13 +78,16 @@ func (m *manifest) encode() ([]byte, error) {
 }
 
 // add lists a state, and returns its binary plan.
-func (m *manifest) add(s *planner.State, storage substrait.Storage) (data []byte, err error) {
+func (m *manifest) add(s *planner.State, setting *planner.Setting, storage substrait.Storage) (data []byte, err error) {
 	if s.Kind != coverage.Table {
 		return nil, errors.New("it holds PromQL, which Substrait has no operators for")
 	}
-	def := s.Feeds[0].(*ir.Aggregate)
+	def := s.Spec.Def.(*ir.Aggregate)
 	var q ir.Query
-	if q.Root, err = substrait.Portable(narrowed(def)); err != nil {
+	if q.Root, err = setting.Choose(def, ir.Guarantee{}, ""); err == nil { // which drops the columns that are not read
+		q.Root, err = substrait.Portable(q.Root)
+	}
+	if err != nil {
 		return nil, err
 	}
 	listed := state{ID: s.ID, Definition: s.Definition, Queries: append([]string{}, s.Consumers...)}
@@ -122,20 +125,4 @@ func (m *manifest) addTable(scan *ir.Scan, stored []arrow.DataType) {
 		}
 	}
 	m.Tables[scan.Table.Name] = columns
-}
-
-// narrowed has a definition's scan give only what is read, so that the table's other columns need no Substrait type.
-func narrowed(def *ir.Aggregate) ir.Node {
-	scan, direct := def.Input.(*ir.Scan)
-	if !direct {
-		return def
-	}
-	read, narrow := ir.ColumnsOf(ir.ExprsOf(def)...), *scan
-	narrow.Columns = nil
-	for _, c := range read {
-		narrow.Columns = append(narrow.Columns, scan.Columns[c])
-	}
-	return def.MapExprs(func(e ir.Expr) ir.Expr {
-		return ir.Remap(e, func(c int) int { return slices.Index(read, c) })
-	}).WithInputs(narrow.Build())
 }

@@ -22,8 +22,8 @@ func (t *Table) timeColumn() int {
 // statistics estimates from a sample, and from the ends of the time column. They only steer choices,
 // so what cannot be had soon is left unknown.
 func (t *Table) statistics(ctx context.Context, rows float64) ir.Stats {
-	const sample, patience = 100_000, 5 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	const sample, soon = 100_000, 5 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, soon)
 	defer cancel()
 	if rows == 0 {
 		_ = t.source.each(ctx, "SELECT toFloat64(count()) FROM "+t.From.Name, func() {}, &rows)

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/asapd/asapd/internal/chsql"
 	"github.com/asapd/asapd/internal/engine/table"
@@ -32,6 +33,9 @@ type Table struct {
 	guard    []string // conditions that each query of it has
 }
 
+// patience is how long a server has to show that it is there.
+var patience = 15 * time.Second
+
 // thisServer tells the replicas behind one address apart.
 const thisServer = "concat(hostName(), ' ', toString(serverUUID()))"
 
@@ -47,9 +51,14 @@ func (s *Source) Look(ctx context.Context, last *Table) (*Table, error) {
 	t := &Table{source: s}
 	var definition, overlays string
 	var rows int64
-	err := s.each(ctx, "SELECT engine, concat(toString(uuid), create_table_query), toInt64(ifNull(total_rows, 0)), "+thisServer+", "+
+	soon, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	err := s.each(soon, "SELECT engine, concat(toString(uuid), create_table_query), toInt64(ifNull(total_rows, 0)), "+thisServer+", "+
 		"assumeNotNull((SELECT arrayStringConcat(groupArray(name), ' and ') FROM system.settings WHERE name IN ('final', 'apply_mutations_on_fly') AND value != '0'))"+
 		" FROM system.tables WHERE "+s.named("name"), func() {}, &t.Engine, &definition, &rows, &t.server, &overlays)
+	if err != nil && soon.Err() != nil {
+		return nil, s.explain(ctx, fmt.Errorf("it has not answered in %s", patience))
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -94,8 +103,8 @@ func (t *Table) describe(ctx context.Context) error {
 		t.Schema.Columns, t.From.Columns = append(t.Schema.Columns, ir.Column{Name: name, Type: term.Type}), append(t.From.Columns, term)
 	}, &name, &columnType, &kind)
 	t.From.Prefix = chsql.FreePrefix(all)
-	if time := t.Schema.Time; err == nil && time != "" && !slices.ContainsFunc(t.Schema.Columns, func(c ir.Column) bool { return c.Name == time && c.Type.Kind.IsTimestamp() }) {
-		return fmt.Errorf("table %s: its time, %q, is not one of its timestamp columns", t.Schema.Name, time)
+	if declared := t.Schema.Time; err == nil && declared != "" && !slices.ContainsFunc(t.Schema.Columns, func(c ir.Column) bool { return c.Name == declared && c.Type.Kind.IsTimestamp() }) {
+		return fmt.Errorf("table %s: its time, %q, is not one of its timestamp columns", t.Schema.Name, declared)
 	}
 	return err
 }

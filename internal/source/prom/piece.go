@@ -41,7 +41,13 @@ func (c *Client) Piece(ctx context.Context, profile Profile, p Piece) (Result, e
 		before := min(pad, (asked.Start-p.From)/asked.Step*asked.Step)
 		asked = series.NewGrid(asked.Start-before, max(asked.End(), min(asked.End()+pad, p.To)), asked.Step)
 	}
+	if err := c.checkStores(ctx, profile); err != nil {
+		return Result{}, err
+	}
 	r, err := c.query(ctx, p.Query, asked, params, cmp.Or(p.MaxBytes, maxAnswer))
+	if err == nil {
+		err = c.checkStores(ctx, profile)
+	}
 	if err == nil && asked != p.Grid {
 		r.Vector = crop(r.Vector, p.Grid)
 	}

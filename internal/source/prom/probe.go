@@ -38,6 +38,10 @@ type Profile struct {
 	Clock          time.Time     // the upstream's, when it was asked; zero if it does not tell
 	// LatencyOffset is for how long before the present VictoriaMetrics repeats an older value.
 	LatencyOffset time.Duration `json:",omitempty"`
+	// ListsStores says that [Client.Stores] works. A piece is then refused unless the upstream has
+	// just the Stores, which no probe sets: they are those that the caller's states were fed from.
+	ListsStores bool     `json:",omitempty"`
+	Stores      []string `json:",omitempty"`
 }
 
 // untoldLateness is for an upstream that does not tell its intervals. It is what Prometheus's

@@ -103,7 +103,7 @@ func (p *prober) settings() {
 	}
 	if p.profile.Syntax.SubqueryStep = time.Duration(config.Global.EvaluationInterval); p.profile.Pushable {
 		p.subqueryStep()
-		p.profile.Lateness = untoldLateness
+		p.profile.Lateness, p.profile.ListsStores = untoldLateness, p.get(storesPath, nil).IsObject()
 	}
 	if p.profile.External = slices.Sorted(maps.Keys(config.Global.ExternalLabels)); len(p.profile.External) > maxExternal {
 		p.pushOnly(fmt.Sprintf("the upstream has more than %d external labels", maxExternal))
