@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/prometheus/prometheus/promql/parser"
-
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/workload"
 )
@@ -32,14 +30,21 @@ type book struct {
 	// the lookback, so that a recorded series has no gaps.
 	longest time.Duration
 	rules   []*rule
-	byExpr  map[string]*rule
+	known   map[identity]*rule
 	taken   map[string]bool // names
+}
+
+// identity tells rules apart. A stage is never shared with a query, which could shorten its
+// interval, so that its windows would overlap.
+type identity struct {
+	expr  string
+	stage bool
 }
 
 var recordedName = regexp.MustCompile(`\w*:[\w:]*`)
 
 func newBook(semantics series.Semantics, w *workload.Workload) *book {
-	b := &book{Semantics: semantics, longest: 4 * time.Minute, byExpr: map[string]*rule{}, taken: map[string]bool{}}
+	b := &book{Semantics: semantics, longest: 4 * time.Minute, known: map[identity]*rule{}, taken: map[string]bool{}}
 	for b.longest > time.Second && b.longest > semantics.Lookback*4/5 {
 		b.longest = (b.longest / 2).Truncate(time.Second)
 	}
@@ -60,19 +65,18 @@ func (b *book) record(d *definition, step time.Duration, estimates bool) *rule {
 		e, interval = s.replace(e, false), b.longest
 	}
 	name.plain = name.plain && !s.estimated
-	r := b.add(name, e, interval)
+	r := b.add(name, identity{expr: e.String()}, interval)
 	r.differs = s.differs
 	b.keepTogether(append(s.stages, r))
 	return r
 }
 
-func (b *book) add(n name, e parser.Expr, interval time.Duration) *rule {
-	expr := e.String()
-	r := b.byExpr[expr]
+func (b *book) add(n name, id identity, interval time.Duration) *rule {
+	r := b.known[id]
 	if r == nil {
-		r = &rule{name: n.spell(expr, b.taken), expr: expr, position: len(b.rules)}
+		r = &rule{name: n.spell(id.expr, b.taken), expr: id.expr, position: len(b.rules)}
 		r.group = &group{interval, []*rule{r}}
-		b.rules, b.byExpr[expr], b.taken[r.name] = append(b.rules, r), r, true
+		b.rules, b.known[id], b.taken[r.name] = append(b.rules, r), r, true
 	}
 	r.group.interval = min(r.group.interval, interval)
 	return r

@@ -158,7 +158,7 @@ func (w *rewriting) own(e parser.Expr) *reading {
 	}
 	eachSelector(wide, func(s *parser.VectorSelector) { s.LabelMatchers = slices.DeleteFunc(s.LabelMatchers, w.isVariable) })
 	n := w.lower(wide)
-	if n == nil || !coverage.Storable(n) || whyUnrecordable(n) != "" {
+	if n == nil || !coverage.Storable(n) || whyUnrecordable(wide.String(), n) != "" {
 		return nil
 	}
 	if a := aggregateOf(n); !w.slow && (a == nil || a.Measures[0].Fn != ir.PromQuantile) {

@@ -143,7 +143,7 @@ func (w *rewriting) read(r *reading, e parser.Expr, nameShows bool) parser.Expr 
 		if a.Op == parser.SUM {
 			w.note(reordered)
 		}
-		return &parser.AggregateExpr{Op: r.rollUp, Expr: recorded, Grouping: a.Grouping, Without: a.Without}
+		return &parser.AggregateExpr{Op: r.rollUp, Expr: recorded, Grouping: groupingOf(a), Without: a.Without}
 	}
 	if nameShows { // arithmetic drops the rule's name
 		return &parser.BinaryExpr{Op: parser.MUL, LHS: recorded, RHS: &parser.NumberLiteral{Val: 1}}

@@ -9,6 +9,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/promql/parser"
 
 	"github.com/asapd/asapd/coverage"
@@ -51,7 +52,7 @@ func Export(ctx context.Context, in export.Input) (export.Output, error) {
 	}
 	for _, s := range in.Plan.States {
 		if whyNot := x.whyNot[s.ID]; whyNot != "" {
-			out.Omitted = append(out.Omitted, export.Omission{Kind: "state", Name: s.ID, Reason: whyNot})
+			out.Omitted = append(out.Omitted, export.Omission{Kind: "state", Name: s.ID + " (" + s.Definition + ")", Reason: whyNot})
 		}
 	}
 	var err error
@@ -95,17 +96,29 @@ func whyNoRule(s *planner.State) string {
 	case s.Sketch != nil:
 		return "a rule cannot hold a summary, so the quantiles that read it are recorded instead"
 	}
-	return whyUnrecordable(s.Spec.Def)
+	return whyUnrecordable(s.Definition, s.Spec.Def)
 }
 
-func whyUnrecordable(n ir.Node) string {
+func whyUnrecordable(text string, n ir.Node) string {
 	switch {
 	case slices.Contains(ir.PossibleLabels(n, func(string) []string { return nil }), ir.MetricName):
 		return "its series have metric names, which a rule would replace with its own"
 	case hasSample(n, func(s *ir.Sample) bool { return s.Offset < 0 || s.Fn.Modifier == ir.Smoothed }):
 		return "it reads samples from after the time at which a rule would be evaluated"
+	case selectsItself(text, n):
+		return "it selects series of any name, so a rule would read its own results"
 	}
 	return ""
+}
+
+// selectsItself reports whether a definition has a selector that would accept its own rule's name.
+func selectsItself(text string, n ir.Node) (found bool) {
+	e, _ := syntax.ParseExpr(text) // it was lowered from this text
+	own := nameOf(e, n).spell(e.String(), nil)
+	eachSelector(e, func(s *parser.VectorSelector) {
+		found = found || !slices.ContainsFunc(s.LabelMatchers, func(m *labels.Matcher) bool { return m.Name == ir.MetricName && !m.Matches(own) })
+	})
+	return found
 }
 
 func hasSample(n ir.Node, is func(*ir.Sample) bool) (found bool) {

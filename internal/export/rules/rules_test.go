@@ -41,6 +41,10 @@ func shortQueries() []string {
 		`sum(rate(http_requests_total[5m] offset 10m))`,
 		`quantile by (service) (0.5, container_memory_bytes)`,
 		`quantile by (service) (0.9, container_memory_bytes{service="svc-2"})`,
+		// A rule's name must not show: Prometheus 2's atan2 keeps it, and in 3 it tells histograms apart.
+		`sum by (service, route) (` + requests + `) atan2 scalar(count(service_info @ end()))`,
+		`histogram_quantile(0.5, sum by (le) (rate(http_request_duration_seconds_bucket{le!="+Inf"}[5m])) or
+			sum by (le) (rate(http_request_duration_seconds_bucket{le="+Inf"}[5m] @ end())))`,
 	}
 	for _, p := range synth.Panels {
 		all = append(all, p.Query)
@@ -122,6 +126,20 @@ func TestLongWindowsAreStaged(t *testing.T) {
 	}
 }
 
+func TestAStageKeepsItsIntervalBesideARuleWithItsExpression(t *testing.T) {
+	const short, long = `count_over_time(container_memory_bytes[4m])`, `sum(count_over_time(container_memory_bytes[3h]))`
+	for _, queries := range [][]string{{short, long}, {long, short}} {
+		x, s := exportOf(t, prom.DefaultProfile(), panels(time.Minute, queries...)), simulate(4*time.Hour)
+		times := s.run(t, x.Groups, 210*time.Minute)
+		for _, original := range queries {
+			q := x.query(t, original)
+			if grid := times[q.Group]; compare(t, s.Client, original, q.Rewritten, grid.Slice(grid.Len-6, grid.Len), 0) == 0 {
+				t.Errorf("%s has no series", original)
+			}
+		}
+	}
+}
+
 func TestAnIncreaseIsStagedOnlyWhereAnEstimateIsAskedFor(t *testing.T) {
 	const query = `sum by (service) (increase(http_requests_total[3h]))`
 	for kind, within := range map[workload.AccuracyKind]float64{workload.Exact: 0, workload.Relative: 0, workload.BestEffort: 0.05} {
@@ -176,11 +194,30 @@ func TestADashboardsVariablesComeBackAsTheyWereWritten(t *testing.T) {
 	}
 }
 
+func TestCountedValuesKeepTheirLabel(t *testing.T) {
+	x := exportOf(t, prom.DefaultProfile(), load(t, "d.json", `{"title": "d", "schemaVersion": 39, "refresh": "5s", "templating": {"list": [
+		{"name": "s", "type": "query", "multi": true, "current": {"value": ["svc-1"]}}]},
+		"panels": [{"type": "timeseries", "title": "p", "targets": [
+			{"refId": "A", "expr": "count_values(\"v\", service_info{service=~\"$s\"})"},
+			{"refId": "B", "expr": "count_values by (container) (\"v\", sgn(container_memory_bytes{service=~\"$s\"}))"}]}]}`))
+	if len(x.Queries) != 2 {
+		t.Fatal(x.text)
+	}
+	s, chosen := simulate(20*time.Minute), strings.NewReplacer("$s", "svc-1|svc-2")
+	times := s.run(t, x.Groups, 10*time.Minute)
+	for _, q := range x.Queries {
+		if compare(t, s.Client, chosen.Replace(q.Original), chosen.Replace(q.Rewritten), times[q.Group], 0) == 0 {
+			t.Errorf("%s has no series", q.Original)
+		}
+	}
+}
+
 func TestWhatRulesCannotExpressIsListedWithTheReason(t *testing.T) {
 	reasons := map[string]string{
 		`max by (__name__) ({__name__=~"a|b"})`: "metric names",
 		`sum(rate(x[5m] offset -1h))`:           "from after the time",
 		`up`:                                    "has no state for it",
+		`sum by (job) ({job=~".+"})`:            "its own results",
 	}
 	for query, reason := range reasons {
 		x := exportOf(t, prom.DefaultProfile(), panels(30*time.Second, query))

@@ -72,7 +72,8 @@ func (s *staging) staged(function string, raw *parser.VectorSelector, window tim
 	}
 	s.note(fmt.Sprintf("it lacks samples until the rules have run for %s, and for as long after a missed evaluation", model.Duration(window)))
 	whole := call(function, &parser.MatrixSelector{VectorSelector: raw, Range: s.longest})
-	stage := s.add(nameAt(perSeries, whole), call(function, &parser.MatrixSelector{VectorSelector: raw, Range: s.longest - edge}), s.longest)
+	tile := call(function, &parser.MatrixSelector{VectorSelector: raw, Range: s.longest - edge})
+	stage := s.add(nameAt(perSeries, whole), identity{expr: tile.String(), stage: true}, s.longest)
 	s.stages = append(s.stages, stage)
 	return call(merges[function], &parser.MatrixSelector{VectorSelector: selector(stage.name), Range: window - edge})
 }

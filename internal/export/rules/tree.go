@@ -26,7 +26,9 @@ func mapOperands(e parser.Expr, nameShows bool, replace func(operand parser.Expr
 		e.Expr = enclosed(e.Expr, e.Op != parser.SUB)
 	case *parser.BinaryExpr:
 		m := e.VectorMatching
-		shows := nameShows && (e.Op.IsSetOperator() || e.Op.IsComparisonOperator() && !e.ReturnBool) ||
+		// After "or", names would tell series apart that had none. Prometheus 2's atan2 keeps a name.
+		shows := e.Op == parser.LOR || e.Op == parser.ATAN2 ||
+			nameShows && (e.Op.IsSetOperator() || e.Op.IsComparisonOperator() && !e.ReturnBool) ||
 			m != nil && slices.Contains(slices.Concat(m.MatchingLabels, m.Include), ir.MetricName)
 		e.LHS, e.RHS = enclosed(e.LHS, shows), enclosed(e.RHS, shows)
 	case *parser.AggregateExpr:
@@ -40,6 +42,21 @@ func mapOperands(e parser.Expr, nameShows bool, replace func(operand parser.Expr
 		}
 	}
 	return e
+}
+
+// groupingOf returns the grouping that keeps an aggregation's results apart.
+func groupingOf(a *parser.AggregateExpr) []string {
+	if a.Op != parser.COUNT_VALUES || a.Without {
+		return a.Grouping
+	}
+	grouping := slices.Clone(a.Grouping)
+	parser.Inspect(a.Param, func(n parser.Node, _ []parser.Node) error {
+		if label, ok := n.(*parser.StringLiteral); ok {
+			grouping = appendNew(grouping, label.Val)
+		}
+		return nil
+	})
+	return grouping
 }
 
 func eachSelector(e parser.Expr, visit func(*parser.VectorSelector)) {
