@@ -277,6 +277,50 @@ func TestWhatIsPartialOrWarnsIsNeverSealed(t *testing.T) {
 	}
 }
 
+func TestThanosLeavesOutAStoreInSilence(t *testing.T) {
+	const healthy, failing = `{"name":"b:1","lastError":null,"labelSets":[{"shard":"b"}]}`, `{"name":"b:1","lastError":"refused","labelSets":[{"shard":"b"}]}`
+	u, second := simulated(steadyFleet, history).fedBy(""), ","+healthy
+	tapInto(u).instead = func(e exchange, honest string) (int, string) {
+		switch {
+		case strings.HasSuffix(e.path, "/stores"):
+			return http.StatusOK, `{"status":"success","data":{"sidecar":[{"name":"a:1","lastError":null,"labelSets":[{"shard":"a"}]}` + second + `]}}`
+		case strings.HasSuffix(e.path, "/config"):
+			return http.StatusNotFound, "404 page not found"
+		case second != ","+healthy:
+			return http.StatusOK, strings.ReplaceAll(honest, "svc-0", "half-of-svc-0")
+		}
+		return 0, ""
+	}
+	config := sidecar.Config{Workload: asked(time.Hour, requestRate), Dir: openDir(t, t.TempDir(), slog.New(slog.DiscardHandler))}
+	r := newRig(t, u, config)
+	r.backfill()
+	fell, old := u.now(), between(requestRate, u.now().Truncate(step).Add(-30*time.Minute), u.now().Truncate(step).Add(-5*time.Minute), step)
+	r.expect("state", old)
+
+	second = "," + failing
+	if r.run(4 * time.Minute); r.sealedAt(fell.Add(-2*time.Minute), u.now()) {
+		t.Errorf("a cycle sealed something: %+v", r.sidecar.Status())
+	}
+	reasonHas(t, r.expect("upstream", u.last(requestRate, time.Hour)), "b:1 is down")
+	r = newRig(t, u, config) // the same stores, so what is on disk stands
+	r.run(time.Second)
+	r.expect("state", old)
+
+	for _, restart := range []bool{false, true} {
+		r = newRig(t, u, sidecar.Config{Workload: config.Workload, Dir: openDir(t, t.TempDir(), slog.New(slog.DiscardHandler))})
+		second = "" // it is forgotten
+		r.backfill()
+		r.run(time.Minute)
+		if second = "," + healthy; restart {
+			r = newRig(t, u, r.sidecar.Config)
+		}
+		r.run(12 * time.Second)
+		r.backfill()
+		r.settle()
+		r.expect("state", u.last(requestRate, time.Hour))
+	}
+}
+
 // asCluster makes an upstream like Mimir: under a prefix, for one tenant, without its settings or
 // remote read, and with nothing to say about times before its retention.
 func asCluster(t *testing.T, u *upstream, prefix, tenant string) *access.Identity {
@@ -335,10 +379,12 @@ func TestATenantOfAClusterGetsPushDown(t *testing.T) {
 		if got := as("team-b", u.last(requestRate, time.Hour)); got.source() != "upstream" || got.status != http.StatusOK || strings.Contains(string(got.Data), "svc") {
 			t.Errorf("another tenant got %d from %s: %.100s", got.status, got.source(), got.Data)
 		}
-		request := post(t, u.url, u.last(requestRate, time.Hour))
-		request.Header.Set("X-Scope-OrgID", "team-a")
-		request.Header.Set("AccountID", "7") // as VictoriaMetrics names one
-		reasonHas(t, send(t, promsim.Transport(r.api), request), "another tenant")
+		for _, header := range []string{"AccountID", "THANOS-TENANT"} {
+			request := post(t, u.url, u.last(requestRate, time.Hour))
+			request.Header.Set("X-Scope-OrgID", "team-a")
+			request.Header.Set(header, "7")
+			reasonHas(t, send(t, promsim.Transport(r.api), request), "another tenant")
+		}
 	}
 }
 

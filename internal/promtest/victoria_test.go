@@ -5,12 +5,9 @@ package promtest
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"net/http"
 	"net/url"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -179,76 +176,4 @@ func TestPiecesKeepWithinVictoriaMetricsLimits(t *testing.T) {
 	for back := time.Duration(0); back < 2*time.Hour; back += 10 * time.Minute {
 		r.expect("state", between(requestRate, end.Add(-back-10*time.Minute), end.Add(-back), step))
 	}
-}
-
-// victoriaCluster starts vminsert, two vmstorage and vmselect, and returns the second storage node.
-func victoriaCluster(t *testing.T, binaries string, back time.Duration) (*upstream, *realprom.Process) {
-	t.Helper()
-	address := func() string {
-		free, err := realprom.FreeAddress()
-		if err != nil {
-			t.Fatal(err)
-		}
-		return free
-	}
-	start := func(name string, flags ...string) *realprom.Process {
-		listen := address()
-		p, err := realprom.Run(t.Context(), t.TempDir(), listen, "/health", append([]string{filepath.Join(binaries, name), "-httpListenAddr=" + listen}, flags...)...)
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(p.Kill)
-		return p
-	}
-	var storages []*realprom.Process
-	var inserts, selects []string
-	for range 2 {
-		in, out := address(), address()
-		storages = append(storages, start("vmstorage", "-storageDataPath="+t.TempDir(), "-vminsertAddr="+in, "-vmselectAddr="+out))
-		inserts, selects = append(inserts, "-storageNode="+in), append(selects, "-storageNode="+out)
-	}
-	write, read := start("vminsert", inserts...).URL+"/insert/0/prometheus/api/v1/write", start("vmselect", selects...).URL+"/select/0/prometheus"
-	return loadVictoria(t, write, read, back, storages...), storages[1]
-}
-
-func TestAClusterWithoutAStorageNodeLeavesNothingPartial(t *testing.T) {
-	binaries := os.Getenv("ASAPD_VICTORIAMETRICS_CLUSTER")
-	if binaries == "" {
-		t.Skip("ASAPD_VICTORIAMETRICS_CLUSTER does not name a folder with vminsert, vmstorage and vmselect")
-	}
-	u, node := victoriaCluster(t, binaries, 20*time.Minute)
-	config := sidecar.Config{Workload: asked(time.Hour, requestRate), Dir: openDir(t, t.TempDir(), slog.New(slog.DiscardHandler))}
-	r := newRig(t, u, config)
-	r.backfill()
-	r.expect("state", u.last(requestRate, time.Hour))
-	fell, sealed := u.now(), between(requestRate, u.now().Truncate(step).Add(-50*time.Minute), u.now().Truncate(step).Add(-5*time.Minute), step)
-	whole := send(t, u.transport, post(t, u.url, sealed))
-
-	if err := node.Stop(); err != nil {
-		t.Fatal(err)
-	}
-	if body, err := realprom.Get(t.Context(), u.url.String()+"/api/v1/query?nocache=1&query=count(http_requests_total)"); !strings.Contains(string(body), `"isPartial":true`) {
-		t.Fatalf("the cluster should answer in part: %s, %v", body, err)
-	}
-	if r.run(5 * time.Minute); r.sealedAt(fell.Add(-2*time.Minute), u.now()) {
-		t.Errorf("something was sealed without the node: %+v", r.sidecar.Status())
-	}
-	if got := r.ask(sealed); got.source() != "state" || difference(sealed, got, whole, nil) != nil {
-		t.Errorf("what was sealed before came from %s: %v", got.source(), difference(sealed, got, whole, nil))
-	}
-	fresh := newRig(t, u, sidecar.Config{Workload: config.Workload})
-	if fresh.run(time.Minute); fresh.sealedAt(time.Time{}, u.now()) {
-		t.Errorf("something was backfilled without the node: %+v", fresh.sidecar.Status())
-	}
-
-	if err := node.Start(t.Context()); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := realprom.Until(t.Context(), time.Minute, "the gap to be filled", func() bool {
-		r.run(time.Second)
-		return r.ask(u.last(requestRate, time.Hour)).source() == "state"
-	}); err != nil {
-		t.Fatal(err)
-	}
-	r.expect("state", u.last(requestRate, time.Hour))
 }

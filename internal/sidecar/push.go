@@ -74,6 +74,7 @@ func (s *Sidecar) followStores(ctx context.Context) error {
 		}
 		v.routes = &routes{}
 	})
+	s.disk.planSaved = false
 	clear(s.retries)
 	s.save() // or a restart would bring them back
 	return nil
