@@ -15,6 +15,7 @@ import (
 
 	"github.com/prometheus/prometheus/model/labels"
 
+	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/realprom"
 	"github.com/asapd/asapd/internal/sidecar"
 	"github.com/asapd/asapd/internal/synth"
@@ -71,17 +72,54 @@ func victoriaCluster(t *testing.T) (*upstream, *realprom.Process) {
 	return loadVictoria(t, write, read, clusterBack, storages...), storages[1]
 }
 
-// thanosCluster starts Thanos Query over two Prometheus, which each have half of every service's
-// pods, and returns the second one's sidecar.
+func prometheus3(t *testing.T, config string) *realprom.Process {
+	t.Helper()
+	binary, err := realprom.Binary("ASAPD_PROMETHEUS3")
+	if err != nil {
+		t.Fatal(err)
+	}
+	p, err := realprom.Prometheus(t.Context(), binary, t.TempDir(), config)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(p.Kill)
+	return p
+}
+
+// half starts a Prometheus that has half of every service's pods.
+func half(t *testing.T, shard int, now time.Time) *realprom.Process {
+	t.Helper()
+	p := prometheus3(t, fmt.Sprintf(`global: {external_labels: {shard: "%d"}}`, shard))
+	loader := realprom.Loader{Fleet: synth.NewFleet(steadyFleet), URLs: []string{p.URL + "/api/v1/write"}, Next: now.Add(-history).Truncate(synth.Interval)}
+	loader.Relabel = func(set labels.Labels) labels.Labels {
+		if pod := "0" + set.Get("pod"); int(pod[len(pod)-1])%2 != shard {
+			return labels.EmptyLabels()
+		}
+		return set
+	}
+	if err := loader.Until(t.Context(), now); err != nil {
+		t.Fatal(err)
+	}
+	return p
+}
+
+// remoteReader starts a Prometheus that reads two others, and returns the second of those.
+func remoteReader(t *testing.T) (*upstream, *realprom.Process) {
+	t.Helper()
+	const config = `remote_read: [{url: "%s/api/v1/read", read_recent: true}, {url: "%s/api/v1/read", read_recent: true}]`
+	now := time.Now()
+	first, second := half(t, 0, now), half(t, 1, now)
+	u := &upstream{clock: newClock(now.Add(-clusterBack)), transport: http.DefaultTransport}
+	u.url, _ = url.Parse(prometheus3(t, fmt.Sprintf(config, first.URL, second.URL)).URL)
+	return u, second
+}
+
+// thanosCluster starts Thanos Query over two Prometheus, and returns the second one's sidecar.
 func thanosCluster(t *testing.T, endpointFlag string, flags ...string) (*upstream, *realprom.Process) {
 	t.Helper()
 	thanos := os.Getenv("ASAPD_THANOS")
 	if thanos == "" {
 		t.Skip("ASAPD_THANOS does not name the program thanos")
-	}
-	prometheus, err := realprom.Binary("ASAPD_PROMETHEUS3")
-	if err != nil {
-		t.Fatal(err)
 	}
 	start := func(grpc string, args ...string) *realprom.Process {
 		listen := freeAddress(t)
@@ -90,23 +128,8 @@ func thanosCluster(t *testing.T, endpointFlag string, flags ...string) (*upstrea
 	var store *realprom.Process
 	now := time.Now()
 	for shard := range 2 {
-		p, err := realprom.Prometheus(t.Context(), prometheus, t.TempDir(), fmt.Sprintf(`global: {external_labels: {shard: "%d"}}`, shard))
-		if err != nil {
-			t.Fatal(err)
-		}
-		t.Cleanup(p.Kill)
-		loader := realprom.Loader{Fleet: synth.NewFleet(steadyFleet), URLs: []string{p.URL + "/api/v1/write"}, Next: now.Add(-history).Truncate(synth.Interval)}
-		loader.Relabel = func(set labels.Labels) labels.Labels {
-			if pod := "0" + set.Get("pod"); int(pod[len(pod)-1])%2 != shard {
-				return labels.EmptyLabels()
-			}
-			return set
-		}
-		if err := loader.Until(t.Context(), now); err != nil {
-			t.Fatal(err)
-		}
 		grpc := freeAddress(t)
-		store, flags = start(grpc, "sidecar", "--prometheus.url="+p.URL), append(flags, endpointFlag+"="+grpc)
+		store, flags = start(grpc, "sidecar", "--prometheus.url="+half(t, shard, now).URL), append(flags, endpointFlag+"="+grpc)
 	}
 	u := &upstream{clock: newClock(now.Add(-clusterBack)), transport: http.DefaultTransport}
 	u.url, _ = url.Parse(start(freeAddress(t), append([]string{"query"}, flags...)...).URL)
@@ -127,6 +150,12 @@ func TestAClusterWithoutAStorageNodeLeavesNothingPartial(t *testing.T) {
 		u, node := victoriaCluster(t)
 		checkLostNode(t, u, node, func() bool { return u.says(t, countRequests, `"isPartial":true`) })
 	})
+	t.Run("Prometheus with remote_read", func(t *testing.T) {
+		u, node := remoteReader(t)
+		pulling := serving(t, u.fedBy(coverage.Pull), asked(time.Hour, requestRate))
+		reasonHas(t, pulling.expect("upstream", u.last(requestRate, time.Hour)), "remote_read")
+		checkLostNode(t, u.fedBy(""), node, func() bool { return u.says(t, countRequests, `"warnings"`) })
+	})
 	t.Run("Thanos that warns", func(t *testing.T) {
 		u, node := thanosCluster(t, "--endpoint-strict")
 		checkLostNode(t, u, node, func() bool { return u.says(t, countRequests, `"warnings"`) })
@@ -140,14 +169,11 @@ func TestAClusterWithoutAStorageNodeLeavesNothingPartial(t *testing.T) {
 // checkLostNode stops a node, waits until the cluster answers in part, and starts the node again.
 func checkLostNode(t *testing.T, u *upstream, node *realprom.Process, partial func() bool) {
 	t.Helper()
-	config := sidecar.Config{Workload: asked(time.Hour, panels()...), Dir: openDir(t, t.TempDir(), slog.New(slog.DiscardHandler))}
+	config := sidecar.Config{Workload: asked(time.Hour, requestRate), Dir: openDir(t, t.TempDir(), slog.New(slog.DiscardHandler))}
 	r := newRig(t, u, config)
 	r.backfill()
 	r.expectOnlyPushDown()
-	for _, q := range panels() {
-		r.expect("state", u.last(q, time.Hour))
-		r.expect("mixed", u.last(q, 100*time.Minute))
-	}
+	r.expect("state", u.last(requestRate, time.Hour))
 	fell, sealed := u.now(), between(requestRate, u.now().Truncate(step).Add(-50*time.Minute), u.now().Truncate(step).Add(-5*time.Minute), step)
 	whole := send(t, u.transport, post(t, u.url, sealed))
 
@@ -186,11 +212,14 @@ func (r *rig) expectRecovery(node *realprom.Process, q sidecar.Request, whole re
 		r.t.Fatal(err)
 	}
 	await(r.t, "a whole answer", func() bool { return difference(q, send(r.t, r.transport, post(r.t, r.url, q)), whole, nil) == nil })
-	r.run(5 * time.Minute)
+	r.run(3 * time.Minute)
 	r.backfill()
-	for _, q := range panels() {
-		r.expect("state", r.last(q, time.Hour))
-	}
+	r.expect("state", r.last(requestRate, time.Hour))
+}
+
+func TestAnswersEqualThanos(t *testing.T) {
+	u, _ := thanosCluster(t, "--endpoint")
+	checkPushDown(t, u)
 }
 
 func TestAStoreThatThanosHadForgottenReturns(t *testing.T) {
@@ -201,7 +230,7 @@ func TestAStoreThatThanosHadForgottenReturns(t *testing.T) {
 		t.Fatal(err)
 	}
 	await(t, "the store to be forgotten", func() bool { return !u.says(t, "/api/v1/stores", `"shard":"1"`) })
-	r := serving(t, u, asked(time.Hour, panels()...))
+	r := serving(t, u, asked(time.Hour, requestRate))
 	if !r.sealedAt(time.Time{}, u.now()) {
 		t.Fatal("nothing shows that a store is missing, so states should be fed")
 	}

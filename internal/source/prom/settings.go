@@ -96,10 +96,14 @@ func (p *prober) settings() {
 	var config struct {
 		Global intervals
 		Jobs   []intervals `yaml:"scrape_configs"`
+		Others []struct{}  `yaml:"remote_read"`
 	}
 	text := p.get("/api/v1/status/config", nil).Get("yaml")
 	if !text.Exists() || yaml.Unmarshal([]byte(text.Str), &config) != nil {
 		p.pushOnly("the upstream does not show its configuration")
+	}
+	if len(config.Others) > 0 {
+		p.pushOnly("the upstream reads others by remote_read, and only its queries warn when one is down")
 	}
 	if p.profile.Syntax.SubqueryStep = time.Duration(config.Global.EvaluationInterval); p.profile.Pushable {
 		p.subqueryStep()
