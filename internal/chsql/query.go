@@ -58,7 +58,7 @@ func (s Select) String() string {
 	return text + s.Tail
 }
 
-// GroupKey writes a key of an aggregate. ClickHouse would drop a constant one, and then give a row for no input.
+// GroupKey writes a key of an aggregate.
 func (d Dialect) GroupKey(e ir.Expr, row []Term) (t Term, err error) {
 	defer recoverInto(&err)
 	return d.groupKey(e, row), nil
@@ -66,9 +66,7 @@ func (d Dialect) GroupKey(e ir.Expr, row []Term) (t Term, err error) {
 
 func (d Dialect) groupKey(e ir.Expr, row []Term) Term {
 	t := d.expr(e, row).Key()
-	if held(t.Type); len(e.Columns()) == 0 {
-		t.SQL = call("materialize", t.SQL)
-	}
+	held(t.Type)
 	return t
 }
 

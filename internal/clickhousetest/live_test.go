@@ -12,6 +12,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -126,6 +127,28 @@ func TestStatesFollowTheTable(t *testing.T) {
 	s.agree(t, server, "as another table", "scan", hourly)
 	s.Step(t.Context())
 	s.agree(t, server, "built again", "state", hourly)
+
+	// Each of several writers finds its own rows at once, while parts are merged and the service steps.
+	var writers sync.WaitGroup
+	for writer := range 3 {
+		writers.Go(func() {
+			for i := 1; i <= 8; i++ {
+				must(server.Try(fmt.Sprintf("INSERT INTO e VALUES ('2026-03-01 %02d:30:00', 'w%d', 1, 1, 1)", 2*i, writer)))
+				if got := s.ask(hourly); strings.Count(got.Body.String(), fmt.Sprintf(`"w%d",1,`, writer)) != i || got.Header().Get("X-Asap-Source") != "state" {
+					t.Errorf("writer %d does not find its %d rows in a state: %v", writer, i, got.Header())
+				}
+				s.Step(t.Context())
+			}
+		})
+	}
+	writers.Wait()
+
+	server.Run("ALTER TABLE e MODIFY SETTING enable_block_number_column = 1, enable_block_offset_column = 1")
+	s.agree(t, server, "altered", "scan", hourly)
+	s.Step(t.Context())
+	server.Run("UPDATE e SET n = 5 WHERE route = '/c'")
+	s.agree(t, server, "after a lightweight update", "scan", hourly)
+	s.Step(t.Context())
 
 	server.Away.Store(true)
 	got := s.ask(daily)

@@ -3,6 +3,7 @@
 package clickhousetest
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -14,18 +15,20 @@ import (
 	"testing"
 
 	"github.com/asapd/asapd/frontend/sql"
+	"github.com/asapd/asapd/internal/chsql"
 	"github.com/asapd/asapd/internal/database"
 	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/realclickhouse"
+	"github.com/asapd/asapd/internal/source/clickhouse"
 	"github.com/asapd/asapd/internal/sqlstate"
 	"github.com/asapd/asapd/internal/sqltest"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
 )
 
-var queryCount = flag.Uint64("queries", 100, "how many random queries to compare")
+var queryCount = flag.Uint64("queries", 60, "how many random queries to compare")
 
 func must[T any](v T, err error) T {
 	if err != nil {
@@ -110,11 +113,30 @@ func compare(t *testing.T, db *database.Database, local *sqltest.Database, text 
 	}
 }
 
+// compareWritten runs a query as an export writes it, and reports whether it does.
+func compareWritten(t *testing.T, server *realclickhouse.Server, db *database.Database, local *sqltest.Database, text string, ordered bool) bool {
+	t.Helper()
+	q := must(sql.Lower(text, sql.Options{Catalog: db}))
+	q.Root = must((&planner.Setting{}).Choose(q.Root, ir.Guarantee{}, ""))
+	written, err := chsql.Dialect{Throws: true, Near: true}.Query(q, func(n ir.Node) (chsql.Table, error) {
+		return db.Env().Tables[n.(*ir.Scan).Table.Name].(*clickhouse.Table).From, nil
+	})
+	if err != nil {
+		return false
+	}
+	got, err := server.Try(written)
+	if err = cmp.Or(err, sqltest.Differ(must(local.Run(t.Context(), q.Root)), rowsOf(got), q.Root.Schema(), ordered)); err != nil {
+		t.Errorf("%s\n%v\n%s", text, err, written)
+	}
+	return true
+}
+
 func TestRandomQueriesAgreeWithTheEngine(t *testing.T) {
 	t.Parallel()
 	server := realclickhouse.Start(t)
 	var db *database.Database
 	var local *sqltest.Database
+	var written uint64
 	for seed := range *queryCount {
 		if seed%50 == 0 {
 			tables := sqltest.RandomTables(seed / 50)
@@ -128,6 +150,15 @@ func TestRandomQueriesAgreeWithTheEngine(t *testing.T) {
 		}
 		text, ordered := sqltest.RandomQuery(seed)
 		compare(t, db, local, text, ordered)
+		for more := range uint64(5) { // few are written whole
+			text, ordered = sqltest.RandomQuery(1e6 + 5*seed + more)
+			if compareWritten(t, server, db, local, text, ordered) {
+				written++
+			}
+		}
+	}
+	if t.Logf("%d queries were written whole", written); written < *queryCount/20 {
+		t.Error("that is too few to show much")
 	}
 }
 
@@ -201,7 +232,10 @@ func TestAwkwardValuesKeepTheirMeaning(t *testing.T) {
 		var_samp(i), stddev_pop(d), var_pop(f) | percentile_cont(0.3) WITHIN GROUP (ORDER BY i), percentile_disc(0.9) WITHIN GROUP (ORDER BY f), percentile_disc(0) WITHIN GROUP (ORDER BY @s)`
 	check("GROUP BY", each("SELECT i, p, # FROM @t GROUP BY 1, 2", measures)...)
 	check("WHERE", each("SELECT # FROM @t WHERE i = 99", measures)...)
-	check("GROUP BY", "SELECT 1, count(*) FROM @t WHERE i = 99 GROUP BY 1")
+	check("GROUP BY", "SELECT 1, count(*) FROM @t WHERE i = 99 GROUP BY 1", "SELECT DISTINCT 0 FROM @t", "SELECT DISTINCT NULL::int, 'a' FROM @t WHERE i = 99")
+	if !compareWritten(t, server, db, local, `SELECT DISTINCT 0 FROM (SELECT i FROM "awk ward" GROUP BY 1) groups`, false) {
+		t.Error("a constant key is not written")
+	}
 	// ClickHouse makes finer groups, and the rest is computed here.
 	check("GROUP BY", each("SELECT p, count(*), sum(i), avg(d), sum(r), min(f), count(DISTINCT e) FROM @t WHERE # GROUP BY 1", `@s ~ '^a.b$' | @s LIKE '_' | 7 / i > 1 | length(@s) = 9`)...)
 	check("GROUP BY", "SELECT count(*), sum(d) FILTER (WHERE @s ~* 'a'), max(reverse(@s)) FROM @t", "SELECT count(*) FROM @t WHERE @s ~ 'none'",

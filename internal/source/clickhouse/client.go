@@ -33,7 +33,7 @@ var settings = ch.Settings{
 	"read_overflow_mode": "throw", "read_overflow_mode_leaf": "throw", "group_by_overflow_mode": "throw", "sort_overflow_mode": "throw",
 	"result_overflow_mode": "throw", "timeout_overflow_mode": "throw", "timeout_overflow_mode_leaf": "throw", "set_overflow_mode": "throw",
 	"skip_unavailable_shards": 0, "use_query_cache": 0, "limit": 0, "offset": 0, "transform_null_in": 0,
-	"aggregate_functions_null_for_empty": 0, "empty_result_for_aggregation_by_empty_set": 0,
+	"aggregate_functions_null_for_empty": 0, "empty_result_for_aggregation_by_empty_set": 0, "empty_result_for_aggregation_by_constant_keys_on_empty_set": 1,
 }
 
 // Source is a declared table's way to its server. It is safe for concurrent use.
