@@ -38,6 +38,7 @@ func Decode(data []byte) (Summary, error) {
 	}
 	r := &reader{rest: data[2:]}
 	sketch := ir.Sketch{Family: familyCodes[data[1]], Epsilon: r.float(), Delta: r.float()}
+	r.require(!math.Signbit(sketch.Epsilon) && !math.Signbit(sketch.Delta)) // not even −0
 	var s decodable
 	var err error
 	if sketch.Family == spaceSaving {

@@ -242,6 +242,16 @@ func oneOfEach() []Summary {
 	return all
 }
 
+func TestABoundOfMinusZeroIsCorrupt(t *testing.T) {
+	for _, signByte := range []int{9, 17} {
+		data := encoded(t, &values{all: []float64{1}})
+		data[signByte] = 0x80
+		if _, err := Decode(data); !errors.Is(err, errCorrupt) {
+			t.Errorf("with byte %d set, got %v", signByte, err)
+		}
+	}
+}
+
 // FuzzDecode wants whatever decodes to be usable, and its encoding to decode too.
 func FuzzDecode(f *testing.F) {
 	for _, s := range oneOfEach() {
