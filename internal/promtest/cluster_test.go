@@ -223,7 +223,7 @@ func TestAnswersEqualThanos(t *testing.T) {
 }
 
 func TestAStoreThatThanosHadForgottenReturns(t *testing.T) {
-	u, node := thanosCluster(t, "--endpoint", "--store.unhealthy-timeout=1s")
+	u, node := thanosCluster(t, "--endpoint", "--store.unhealthy-timeout=8s") // longer than a round of health checks
 	q := u.last(requestRate, time.Hour)
 	whole := send(t, u.transport, post(t, u.url, q))
 	if err := node.Stop(); err != nil {
@@ -232,7 +232,7 @@ func TestAStoreThatThanosHadForgottenReturns(t *testing.T) {
 	await(t, "the store to be forgotten", func() bool { return !u.says(t, "/api/v1/stores", `"shard":"1"`) })
 	r := serving(t, u, asked(time.Hour, requestRate))
 	if !r.sealedAt(time.Time{}, u.now()) {
-		t.Fatal("nothing shows that a store is missing, so states should be fed")
+		t.Fatalf("nothing shows that a store is missing, so states should be fed: %+v", r.sidecar.Status())
 	}
 	r.expectRecovery(node, q, whole)
 }
