@@ -122,7 +122,7 @@ func compare(d Dialect, c *ir.Call, row []Term) Term {
 	a, b := d.expr(c.Args[0], row), d.expr(c.Args[1], row)
 	plain := infix(a.SQL, c.Fn.Infix, b.SQL)
 	switch held(a.Type); {
-	case a.Type.Kind.IsFloat() && !(a.number && b.number): // NaN equals itself, and is above every number
+	case a.Type.Kind.IsFloat() && (!a.number || !b.number): // NaN equals itself, and is above every number
 		x, y := call("isNaN", a.SQL), call("isNaN", b.SQL)
 		return Term{SQL: call("if", infix(x, "OR", y), infix(x, c.Fn.Infix, y), plain)}
 	case c.Fn == ir.Eq || c.Fn == ir.Ne:

@@ -122,8 +122,8 @@ func (t *Table) survey(ctx context.Context, known map[string]part) (changed Time
 		}
 		// A part without rows has been merged away meanwhile, unless the next list has it too.
 		for name, key := range asked {
-			p, ok := t.parts[key], false
-			if p.times, ok = found[name]; !ok && attempt == attempts {
+			p := t.parts[key]
+			if p.times = found[name]; p.times.IsEmpty() && attempt == attempts {
 				p.times.All = true
 			}
 			t.parts[key], timed[key] = p, p.times

@@ -159,7 +159,7 @@ func (s *selection) split(d chsql.Dialect) (pushed []string, left []ir.Expr) {
 	raises := ir.TraitsOf(s.where...).Has(ir.Raises)
 	for _, c := range s.where {
 		// What can overflow runs after what is written before it, and so must not spare that an error.
-		if term, ok := s.table.term(d, c); ok && !(raises && c.Traits().Has(ir.Overflows)) {
+		if term, ok := s.table.term(d, c); ok && (!raises || !c.Traits().Has(ir.Overflows)) {
 			pushed = append(pushed, term.SQL)
 		} else {
 			left = append(left, c)
