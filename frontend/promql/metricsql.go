@@ -62,10 +62,14 @@ func differsInMetricsQL(n parser.Node) string {
 	case *parser.UnaryExpr:
 		return "a sign before an expression"
 	case *parser.Call:
-		if slices.Contains([]string{"scalar", "absent", "absent_over_time", "sort", "sort_desc"}, n.Func.Name) {
+		if slices.Contains([]string{"scalar", "absent", "absent_over_time", "sort", "sort_desc", "sgn"}, n.Func.Name) {
 			return n.Func.Name + "()"
 		}
 	case *parser.BinaryExpr:
+		// A series that is anywhere in the range is NaN where it is absent, and these make a value of NaN, as sgn does.
+		if n.RHS.Type() == parser.ValueTypeVector && (n.Op == parser.POW || n.LHS.Type() == parser.ValueTypeVector && (n.Op == parser.NEQ || n.ReturnBool)) {
+			return fmt.Sprintf("%q with series on its right", n.Op.String()+map[bool]string{true: " bool"}[n.ReturnBool])
+		}
 		if n.Op != parser.LOR {
 			break
 		}

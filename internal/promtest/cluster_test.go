@@ -133,7 +133,9 @@ func thanosCluster(t *testing.T, endpointFlag string, flags ...string) (*upstrea
 	}
 	u := &upstream{clock: newClock(now.Add(-clusterBack)), transport: http.DefaultTransport}
 	u.url, _ = url.Parse(start(freeAddress(t), append([]string{"query"}, flags...)...).URL)
-	await(t, "both stores", func() bool { return u.says(t, "/api/v1/query?query=count(count+by(shard)(http_requests_total))", `"2"]`) })
+	await(t, "both stores", func() bool {
+		return u.says(t, "/api/v1/query?query=count(count+by(shard)(http_requests_total))", `"2"]`)
+	})
 	return u, store
 }
 

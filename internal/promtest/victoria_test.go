@@ -112,6 +112,16 @@ func TestAnswersEqualVictoriaMetrics(t *testing.T) {
 			t.Errorf("MetricsQL got %d from %s", got.status, got.source())
 		}
 	})
+	t.Run("where an absent series gets a value", func(t *testing.T) {
+		const x, y = `sum by (service) (container_memory_bytes)`, `max by (service) (container_memory_bytes)`
+		queries := []string{`sum(sgn(container_memory_bytes))`, `1 ^ ` + x, x + ` != ` + y, x + ` > bool ` + y}
+		r := serving(t, u, asked(time.Hour, append(queries, x+` > bool 0`, x+` > `+y)...))
+		for _, q := range queries {
+			reasonHas(t, r.expect("upstream", u.last(q, time.Hour)), "its own meaning")
+		}
+		r.expect("state", u.last(x+` > bool 0`, time.Hour))
+		r.expect("state", u.last(x+` > `+y, time.Hour))
+	})
 	t.Run("learned", func(t *testing.T) {
 		q := `sum(rate(http_requests_total{service="svc-1",status="500"}[5m])) / sum(rate(http_requests_total{service="svc-1"}[5m]))`
 		r := newRig(t, u, sidecar.Config{Learn: true})
