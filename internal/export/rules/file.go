@@ -15,6 +15,7 @@ import (
 const preface = `# Recording rules from asapd. The comment at the end is YAML, with the queries rewritten to read them.
 # At its group's evaluation times, a rewritten query gives the original's values, except as it says.
 # A rule has no values from before it was loaded, and never sees a sample that arrives after it ran.
+# The names avoid only those in the workload: check that no other rule of yours records one of them.
 `
 
 // oneLine returns a scalar that a comment can hold, whatever line breaks its text has.
