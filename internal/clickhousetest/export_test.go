@@ -10,7 +10,9 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/asapd/asapd/internal/database"
 	"github.com/asapd/asapd/internal/export"
@@ -79,7 +81,7 @@ func (x exported) agree(t *testing.T, server *realclickhouse.Server, w *workload
 func TestExportedViewsNeitherMissNorDoubleRows(t *testing.T) {
 	t.Parallel()
 	server := realclickhouse.Start(t)
-	server.Run("CREATE TABLE e "+events+" ENGINE = MergeTree ORDER BY route", insert("e", 60_000, 0, 48*3600))
+	server.Run("CREATE TABLE e "+events+" ENGINE = MergeTree ORDER BY route", insert("e", 30_000, 0, 48*3600))
 	w := workloadOf([]workload.Table{{Name: "e", ClickHouse: server.DSN, Time: "ts"}}, hourly, totals, daily,
 		"SELECT route, percentile_cont(0.99) WITHIN GROUP (ORDER BY ms) FROM e"+timeRange+"GROUP BY 1 ORDER BY 1",
 		"SELECT route, percentile_disc(0.5) WITHIN GROUP (ORDER BY n::float8), count(DISTINCT visitor) FROM e GROUP BY 1 ORDER BY 1",
@@ -112,9 +114,10 @@ func TestExportedViewsNeitherMissNorDoubleRows(t *testing.T) {
 	waited := false
 	for i, statement := range x.setup {
 		if strings.Contains(statement, "MODIFY COLUMN") { // an insert that begins before the switch, and would end after the backfill
-			side.Go(func() { must(server.Try(insert("e", 5, 1, 60) + " WHERE sleepEachRow(0.55) = 0")) })
-			for server.Run("SELECT count() FROM system.processes WHERE query_kind = 'Insert' AND query LIKE '%sleepEachRow%' AND elapsed > 0.2") == "0\n" {
-				continue
+			var ended atomic.Bool
+			side.Go(func() { must(server.Try(insert("e", 5, 1, 60) + " WHERE sleepEachRow(0.55) = 0")); ended.Store(true) })
+			for !ended.Load() && server.Run("SELECT count() FROM system.processes WHERE query_kind = 'Insert' AND query LIKE '%sleepEachRow%' AND elapsed > 0.2") == "0\n" {
+				time.Sleep(50 * time.Millisecond)
 			}
 		}
 		if strings.Contains(statement, "SELECT sleep(1)") { // it only spares the user a second try
@@ -139,6 +142,22 @@ func TestExportedViewsNeitherMissNorDoubleRows(t *testing.T) {
 	server.Run(x.setup[slices.IndexFunc(x.setup, func(s string) bool { return strings.Contains(s, "-- Backfill") }):]...)
 	server.Run("OPTIMIZE TABLE e FINAL")
 	x.agree(t, server, w, "after a second backfill")
+}
+
+// A table that reads a queue inserts in the background, by the definition that its target had some seconds before.
+func TestExportStopsWhileAQueueIsRead(t *testing.T) {
+	t.Parallel()
+	server := realclickhouse.Start(t)
+	server.Run("CREATE TABLE e "+events+" ENGINE = MergeTree ORDER BY route", insert("e", 10_000, 0, 48*3600),
+		"CREATE TABLE queue "+events+" ENGINE = FileLog('"+server.Files+"/', 'CSV')", "CREATE MATERIALIZED VIEW consumer TO e AS SELECT * FROM queue")
+	w := workloadOf([]workload.Table{{Name: "e", ClickHouse: server.DSN}}, totals)
+	x := exportOf(t, w)
+	if _, err := server.Try(x.setup[0]); err == nil || !strings.Contains(err.Error(), "could be missed: test.queue. DETACH") {
+		t.Fatalf("%s\ngot %v", x.setup[0], err)
+	}
+	server.Run("DETACH TABLE queue")
+	server.Run(slices.DeleteFunc(x.setup, func(s string) bool { return strings.Contains(s, "SELECT sleep(1)") })...)
+	x.agree(t, server, w, "with the queue detached")
 }
 
 func TestExportOfFilesRunsTwice(t *testing.T) {

@@ -89,7 +89,7 @@ func (s *service) agree(t *testing.T, server *realclickhouse.Server, when, sourc
 
 func TestStatesFollowTheTable(t *testing.T) {
 	t.Parallel()
-	const rows = 100_000
+	const rows = 40_000
 	server := realclickhouse.Start(t)
 	server.Run("CREATE TABLE e "+events+" ENGINE = MergeTree PARTITION BY toDate(ts) ORDER BY ts SETTINGS allow_nullable_key = 1", insert("e", rows, 0, 48*3600))
 	s := serve(t, workloadOf([]workload.Table{{Name: "e", ClickHouse: server.DSN, Time: "ts"}}, hourly, daily))

@@ -32,6 +32,8 @@ const Password = "s3cr3t/pw"
 // Server is a running ClickHouse.
 type Server struct {
 	DSN workload.DSN
+	// Files is the folder whose files its tables may read.
+	Files string
 	// Away makes the server at the DSN hang up on every request.
 	Away atomic.Bool
 	// Cut makes it hang up after a long answer, without saying that the answer is whole.
@@ -53,7 +55,7 @@ func Start(t testing.TB) *Server {
 		t.Fatal("set ASAPD_CHDB; `. .ci/tools` installs the programs and sets it")
 	}
 	cmd := exec.CommandContext(t.Context(), "node", filepath.Join(dir, "front.js"), chdb, filepath.Join(dir, "data"))
-	cmd.Env, cmd.Stderr = append(os.Environ(), "TZ=Asia/Kathmandu"), os.Stderr
+	cmd.Dir, cmd.Env, cmd.Stderr = t.TempDir(), append(os.Environ(), "TZ=Asia/Kathmandu"), os.Stderr
 	_, errIn := cmd.StdinPipe() // which closes if the test's process dies
 	out, errOut := cmd.StdoutPipe()
 	if err := errors.Join(errIn, errOut, os.WriteFile(cmd.Args[1], front, 0o600), cmd.Start()); err != nil {
@@ -64,7 +66,7 @@ func Start(t testing.TB) *Server {
 	if err != nil {
 		t.Fatal("the front does not start: ", err)
 	}
-	s := &Server{t: t, front: "http://127.0.0.1:" + strings.TrimSpace(port)}
+	s := &Server{Files: cmd.Dir, t: t, front: "http://127.0.0.1:" + strings.TrimSpace(port)}
 	recorder := httptest.NewServer(http.HandlerFunc(s.record))
 	t.Cleanup(recorder.Close)
 	s.DSN = workload.DSN("http://reader:" + strings.ReplaceAll(Password, "/", "%2F") + "@" + recorder.Listener.Addr().String() + "/test")

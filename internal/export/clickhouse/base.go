@@ -63,6 +63,9 @@ func (b *base) write(out *script) {
 	mark, alter := chsql.Name(fmt.Sprintf("%s%.4x", source.Marker, states.Sum(nil))), "ALTER TABLE "+b.Name
 	clock := chsql.Name("asap_" + b.name + "_altered")
 
+	out.section("Table " + b.name + ": see that nothing inserts unseen.")
+	refuseQueues(out)
+
 	out.section("Table " + b.name + ": remove what an earlier run has left.")
 	for _, v := range b.views {
 		out.statement("DROP VIEW IF EXISTS", v.feeder)
@@ -111,4 +114,13 @@ func awaitInserts(out *script, clock string) {
 	out.statement("SELECT throwIf(count() > 0, 'An older INSERT is still running. When it has ended, go on from this statement.') FROM system.processes\n"+
 		"WHERE query_kind IN ('Insert', 'AsyncInsertFlush') AND toFloat64(now64(6)) - elapsed <= (SELECT altered FROM", clock+") FORMAT Null")
 	out.statement("DROP TABLE", clock)
+}
+
+// refuseQueues stops the script if a table reads a queue. Its inserts last for seconds, and are not among
+// the processes that [awaitInserts] sees. Where its rows end up cannot be told: views may be chained.
+func refuseQueues(out *script) {
+	out.statement("WITH assumeNotNull((SELECT arrayStringConcat(groupArray(concat(database, '.', name)), ', ') FROM system.tables\n"+
+		"WHERE engine IN ('Kafka', 'RabbitMQ', 'NATS', 'S3Queue', 'AzureQueue', 'FileLog') AND notEmpty(dependencies_table))) AS queues\n"+
+		"SELECT throwIf(queues != '', concat('The rows that these tables are inserting could be missed: ', queues,",
+		"'. DETACH them until the script has ended. If none of them leads to this table, go on after this statement.')) FORMAT Null")
 }
