@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"slices"
@@ -26,6 +27,7 @@ func TestDSNs(t *testing.T) {
 	for dsn, want := range map[string]string{
 		"clickhouse://u:p@db.example/logs": "db.example:9000", "clickhouse://db.example?secure=true": "db.example:9440",
 		"https://db.example/logs?limit=5": "db.example:8443", "http://a.example:1,b.example:2": "a.example:1 b.example:2",
+		"https://u:insecure@secure.example/logs": "secure.example:8443", "https://db.example?secure=true": "db.example:8443",
 	} {
 		if options, err := parse(dsn); err != nil || strings.Join(options.Addr, " ") != want || options.Settings["limit"] != 0 {
 			t.Errorf("%s: got %+v, %v", dsn, options, err)
@@ -53,6 +55,12 @@ func TestTroubleNamesTheServerButNotThePassword(t *testing.T) {
 			_, password, _ := r.BasicAuth()
 			http.Error(w, "Code: 516. DB::Exception: "+password+" is wrong. (AUTHENTICATION_FAILED)", http.StatusForbidden)
 		}},
+		{"http", "is too old: asapd needs version 24", refused, func(w http.ResponseWriter, _ *http.Request) {
+			http.Error(w, "Code: 115, e.displayText() = DB::Exception: Unknown setting aggregate_functions_null_for_empty, e.what() = DB::Exception", http.StatusNotFound)
+		}},
+		{"http", "Unknown setting 'max_treads'", refused, func(w http.ResponseWriter, _ *http.Request) { // a DSN's own
+			http.Error(w, "Code: 115. DB::Exception: Unknown setting 'max_treads'. (UNKNOWN_SETTING)", http.StatusNotFound)
+		}},
 		{"http", "has not answered", Unreachable, func(_ http.ResponseWriter, r *http.Request) {
 			_, _ = io.Copy(io.Discard, r.Body)
 			<-r.Context().Done()
@@ -76,6 +84,29 @@ func TestTroubleNamesTheServerButNotThePassword(t *testing.T) {
 			t.Errorf("want %q, got %s", c.want, shown)
 		}
 		server.Close()
+	}
+}
+
+func TestTheNativePortOfAnOldServerIsRefused(t *testing.T) {
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer listener.Close()
+	go func() {
+		if conn, err := listener.Accept(); err == nil {
+			defer conn.Close()
+			// The hello of 18.16.1: its name, version and revision, its time zone, host name and patch level.
+			_, _ = io.WriteString(conn, "\x00\x0aClickHouse\x12\x10\x8c\xa9\x03\x03UTC\x02db\x01")
+			_, _ = io.Copy(io.Discard, conn)
+		}
+	}()
+	source, err := Open(t.Context(), workload.Table{Name: "e", ClickHouse: workload.DSN("clickhouse://" + listener.Addr().String())})
+	if err == nil {
+		_, err = source.Look(t.Context(), nil)
+	}
+	if sqlstate.Of(err, "") != refused || !strings.Contains(err.Error(), "is too old: asapd needs version 24 or later") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -67,7 +68,8 @@ func Open(ctx context.Context, declared workload.Table) (*Source, error) {
 func parse(dsn string) (*ch.Options, error) {
 	const form = "write clickhouse://USER:PASSWORD@HOST:PORT/DATABASE, or http:// or https:// for the HTTP port, and percent-encode the password"
 	scheme, rest, _ := strings.Cut(dsn, "://")
-	if scheme == "https" && !strings.Contains(rest, "secure") { // the client wants to be told twice
+	_, query, _ := strings.Cut(rest, "?")
+	if given, _ := url.ParseQuery(query); scheme == "https" && !given.Has("secure") { // the client wants to be told twice
 		dsn += map[bool]string{false: "?", true: "&"}[strings.Contains(rest, "?")] + "secure=true"
 	}
 	options, err := ch.ParseDSN(dsn)
@@ -92,6 +94,15 @@ func parse(dsn string) (*ch.Options, error) {
 // errThrown says that a query met a row for which ClickHouse's value would not be PostgreSQL's.
 var errThrown = errors.New("ClickHouse cannot compute it")
 
+// unknownSetting finds the setting that a server does not have, or that the client cannot send to one so old.
+var unknownSetting = regexp.MustCompile(`Unknown setting '?(\w+)|[Ss]etting (\w+) (?:is neither a builtin|has unsupported data type)`)
+
+// tooOld reports whether an error's text is about one of the settings that every query has.
+func tooOld(text string) bool {
+	found := unknownSetting.FindStringSubmatch(text)
+	return found != nil && (settings[found[1]+found[2]] != nil || found[1]+found[2] == "client_protocol_version")
+}
+
 // explain names the table and the server, and keeps nothing of the client's error but its text without the password.
 func (s *Source) explain(ctx context.Context, err error) error {
 	const thrownByQuery, accessDenied = 395, 497
@@ -110,6 +121,9 @@ func (s *Source) explain(ctx context.Context, err error) error {
 		if exception.Code == accessDenied {
 			code = denied
 		}
+	}
+	if tooOld(text) {
+		code, what, text = refused, "is too old", "asapd needs version 24 or later"
 	}
 	for _, secret := range s.secrets {
 		text = strings.ReplaceAll(text, secret, "***")
