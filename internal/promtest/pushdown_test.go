@@ -284,7 +284,7 @@ func TestThanosLeavesOutAStoreInSilence(t *testing.T) {
 		switch {
 		case strings.HasSuffix(e.path, "/stores"):
 			return http.StatusOK, `{"status":"success","data":{"sidecar":[{"name":"a:1","lastError":null,"labelSets":[{"shard":"a"}]}` + second + `]}}`
-		case strings.HasSuffix(e.path, "/config"):
+		case strings.Contains(e.path, "/status/"):
 			return http.StatusNotFound, "404 page not found"
 		case second != ","+healthy:
 			return http.StatusOK, strings.ReplaceAll(honest, "svc-0", "half-of-svc-0")

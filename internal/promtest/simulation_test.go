@@ -110,11 +110,16 @@ func (w *world) upset() {
 		w.mishaps["replan"]++
 		w.config.Workload = w.workload([]int64{150 << 10, 1 << 20, 1 << 20}[w.IntN(3)])
 		w.sidecar.Reload(w.config.Workload)
-	case roll < 24: // a burst of short-lived series
-		for i := range 1500 {
-			series := w.addSeries("container_memory_bytes", "service", "svc-0", "pod", fmt.Sprint("burst-", w.now().Unix(), "-", i))
-			w.pending = append(w.pending, sample{series, w.now().UnixMilli(), w.now().UnixMilli() + 1, float64(i)})
-		}
+	case roll < 24:
+		w.burst(1500)
+	}
+}
+
+// burst adds short-lived series.
+func (w *world) burst(n int) {
+	for i := range n {
+		series := w.addSeries("container_memory_bytes", "service", "svc-0", "pod", fmt.Sprint("burst-", w.now().Unix(), "-", i))
+		w.pending = append(w.pending, sample{series, w.now().UnixMilli(), w.now().UnixMilli() + 1, float64(i)})
 	}
 }
 
@@ -160,7 +165,11 @@ func TestSimulation(t *testing.T) {
 			w.rig = newRig(t, u, w.config)
 			steps := map[bool]int{true: 2000, false: 800}[feed == coverage.Pull] // the upstream's engine is the slower
 			for step := range steps {
-				w.upset()
+				if step > 40 || feed != coverage.Pull {
+					w.upset()
+				} else if step == 20 { // whatever the dice say, the first heads meet one that the budget cannot hold
+					w.burst(4000)
+				}
 				w.tick()
 				w.faulty = w.IntN(4) == 0
 				for range 1 + w.IntN(6) {
@@ -175,6 +184,7 @@ func TestSimulation(t *testing.T) {
 					t.Fatal("the audit withdrew a state that was right")
 				}
 			}
+			w.mishaps["eviction"] += int(w.metric("asapd_state_evictions_total"))
 			t.Logf("answers: %v; mishaps: %v", w.bySource, w.mishaps)
 			// A burst of raw series does not reach a state that is pushed down.
 			if 2*w.bySource["state"] < steps || len(w.mishaps) < 5 || w.mishaps["eviction"] == 0 && feed == coverage.Pull {

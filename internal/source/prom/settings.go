@@ -107,7 +107,10 @@ func (p *prober) settings() {
 	}
 	if p.profile.Syntax.SubqueryStep = time.Duration(config.Global.EvaluationInterval); p.profile.Pushable {
 		p.subqueryStep()
-		p.profile.Lateness, p.profile.ListsStores = untoldLateness, p.get(storesPath, nil).IsObject()
+		p.profile.Lateness = untoldLateness
+	}
+	if mayBeThanos := flags["query.auto-downsampling"].Exists() || len(flags) == 0; mayBeThanos && !text.Exists() {
+		p.profile.ListsStores = p.get(storesPath, nil).IsObject()
 	}
 	if p.profile.External = slices.Sorted(maps.Keys(config.Global.ExternalLabels)); len(p.profile.External) > maxExternal {
 		p.pushOnly(fmt.Sprintf("the upstream has more than %d external labels", maxExternal))
