@@ -1,12 +1,14 @@
 package files
 
 import (
+	"cmp"
+
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 )
 
 // Stored returns each column's type in the first Parquet or Arrow file that has it, or nil for one that only text has.
-// Parquet's are those of its own schema, with strings as views, which is how DataFusion reads them.
+// Parquet's are those of its own schema, with strings as views or dictionaries, which is how DataFusion reads them.
 func (t *Table) Stored() ([]arrow.DataType, error) {
 	types := make([]arrow.DataType, len(t.schema))
 	for _, m := range t.members {
@@ -29,7 +31,7 @@ func (t *Table) Stored() ([]arrow.DataType, error) {
 func storedSchema(r reader) (*arrow.Schema, error) {
 	switch f := r.(type) {
 	case *parquetFile:
-		return pqarrow.FromParquet(f.meta.Schema, &pqarrow.ArrowReadProperties{}, nil)
+		return f.storedSchema()
 	case *arrowFile:
 		s, err := f.records()
 		if err != nil {
@@ -39,4 +41,20 @@ func storedSchema(r reader) (*arrow.Schema, error) {
 		return s.schema, nil
 	}
 	return nil, nil
+}
+
+// storedSchema takes only the dictionaries from the Arrow schema that a writer may have left in the file.
+func (f *parquetFile) storedSchema() (*arrow.Schema, error) {
+	own, errOwn := pqarrow.FromParquet(f.meta.Schema, &pqarrow.ArrowReadProperties{}, nil)
+	written, errWritten := pqarrow.FromParquet(f.meta.Schema, &pqarrow.ArrowReadProperties{}, f.meta.KeyValueMetadata())
+	if err := cmp.Or(errOwn, errWritten); err != nil {
+		return nil, err
+	}
+	fields := own.Fields()
+	for i, field := range written.Fields() {
+		if field.Type.ID() == arrow.DICTIONARY {
+			fields[i] = field
+		}
+	}
+	return arrow.NewSchema(fields, nil), nil
 }
