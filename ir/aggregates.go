@@ -19,50 +19,40 @@ type AggregateFunction struct {
 	RollUp *AggregateFunction
 }
 
-var aggregates = map[string]*AggregateFunction{}
-
-func defineAggregate(f AggregateFunction) *AggregateFunction {
-	aggregates[f.Name] = &f
-	return &f
-}
-
-// AggregateNamed returns the aggregate or window function of that name, or nil.
-func AggregateNamed(name string) *AggregateFunction { return aggregates[name] }
-
 // SQL's aggregates, with PostgreSQL's meaning. The result has the measure's type.
 var (
-	Count = defineAggregate(AggregateFunction{Name: "count", Counts: true}) // of rows if it has no argument; a bigint
+	Count = &AggregateFunction{Name: "count", Counts: true} // of rows if it has no argument; a bigint
 	// Sum of smallints or integers is a bigint; of bigints, a bigint or a numeric(38,0), as the
 	// measure says; of decimals, a numeric(38) of their scale; of floats or intervals, their type.
-	Sum     = defineAggregate(AggregateFunction{Name: "sum", Traits: Overflows})
-	Avg     = defineAggregate(AggregateFunction{Name: "avg", Traits: Overflows}) // of any number, a double; of intervals, one
-	Min     = defineAggregate(AggregateFunction{Name: "min"})
-	Max     = defineAggregate(AggregateFunction{Name: "max"})
-	BoolAnd = defineAggregate(AggregateFunction{Name: "bool_and"})
-	BoolOr  = defineAggregate(AggregateFunction{Name: "bool_or"})
+	Sum     = &AggregateFunction{Name: "sum", Traits: Overflows}
+	Avg     = &AggregateFunction{Name: "avg", Traits: Overflows} // of any number, a double; of intervals, one
+	Min     = &AggregateFunction{Name: "min"}
+	Max     = &AggregateFunction{Name: "max"}
+	BoolAnd = &AggregateFunction{Name: "bool_and"}
+	BoolOr  = &AggregateFunction{Name: "bool_or"}
 
 	// The statistics take doubles, (y, x) where they take two, and give a double.
-	VarSamp       = defineAggregate(AggregateFunction{Name: "var_samp", Traits: Overflows})
-	VarPop        = defineAggregate(AggregateFunction{Name: "var_pop", Traits: Overflows})
-	StddevSamp    = defineAggregate(AggregateFunction{Name: "stddev_samp", Traits: Overflows})
-	StddevPop     = defineAggregate(AggregateFunction{Name: "stddev_pop", Traits: Overflows})
-	CovarSamp     = defineAggregate(AggregateFunction{Name: "covar_samp", Traits: Overflows})
-	CovarPop      = defineAggregate(AggregateFunction{Name: "covar_pop", Traits: Overflows})
-	Corr          = defineAggregate(AggregateFunction{Name: "corr", Traits: Overflows})
-	RegrSlope     = defineAggregate(AggregateFunction{Name: "regr_slope", Traits: Overflows})
-	RegrIntercept = defineAggregate(AggregateFunction{Name: "regr_intercept", Traits: Overflows})
+	VarSamp       = &AggregateFunction{Name: "var_samp", Traits: Overflows}
+	VarPop        = &AggregateFunction{Name: "var_pop", Traits: Overflows}
+	StddevSamp    = &AggregateFunction{Name: "stddev_samp", Traits: Overflows}
+	StddevPop     = &AggregateFunction{Name: "stddev_pop", Traits: Overflows}
+	CovarSamp     = &AggregateFunction{Name: "covar_samp", Traits: Overflows}
+	CovarPop      = &AggregateFunction{Name: "covar_pop", Traits: Overflows}
+	Corr          = &AggregateFunction{Name: "corr", Traits: Overflows}
+	RegrSlope     = &AggregateFunction{Name: "regr_slope", Traits: Overflows}
+	RegrIntercept = &AggregateFunction{Name: "regr_intercept", Traits: Overflows}
 
 	// The percentiles take (x, fraction), the fraction a constant double in [0, 1] or NULL, and
 	// rank x upward, or downward if Measure.Order is x descending. PercentileCont takes doubles or
 	// intervals. Mode takes x, and of equally frequent values gives the first in that order.
-	PercentileCont = defineAggregate(AggregateFunction{Name: "percentile_cont"})
-	PercentileDisc = defineAggregate(AggregateFunction{Name: "percentile_disc"})
-	Mode           = defineAggregate(AggregateFunction{Name: "mode"})
+	PercentileCont = &AggregateFunction{Name: "percentile_cont"}
+	PercentileDisc = &AggregateFunction{Name: "percentile_disc"}
+	Mode           = &AggregateFunction{Name: "mode"}
 
 	// StringAgg takes (text, separator), and skips only the rows whose text is NULL.
-	StringAgg = defineAggregate(AggregateFunction{Name: "string_agg", Positional: true, KeepsNulls: true})
+	StringAgg = &AggregateFunction{Name: "string_agg", Positional: true, KeepsNulls: true}
 	// First is its argument in the group's first row by Measure.Order, NULL or not.
-	First = defineAggregate(AggregateFunction{Name: "first", Positional: true, KeepsNulls: true})
+	First = &AggregateFunction{Name: "first", Positional: true, KeepsNulls: true}
 )
 
 // SQL's window functions. Every aggregate above is one too.
@@ -76,30 +66,30 @@ var (
 	Lead        = windowFunction("lead", true) // likewise
 	FirstValue  = windowFunction("first_value", true)
 	LastValue   = windowFunction("last_value", true)
-	Ntile       = defineAggregate(AggregateFunction{Name: "ntile", WindowOnly: true, Positional: true, KeepsNulls: true, Traits: Raises})     // (bigint)
-	NthValue    = defineAggregate(AggregateFunction{Name: "nth_value", WindowOnly: true, Positional: true, KeepsNulls: true, Traits: Raises}) // (x, bigint)
+	Ntile       = &AggregateFunction{Name: "ntile", WindowOnly: true, Positional: true, KeepsNulls: true, Traits: Raises}     // (bigint)
+	NthValue    = &AggregateFunction{Name: "nth_value", WindowOnly: true, Positional: true, KeepsNulls: true, Traits: Raises} // (x, bigint)
 )
 
 func windowFunction(name string, positional bool) *AggregateFunction {
-	return defineAggregate(AggregateFunction{Name: name, WindowOnly: true, Positional: positional, KeepsNulls: true})
+	return &AggregateFunction{Name: name, WindowOnly: true, Positional: positional, KeepsNulls: true}
 }
 
 // PromQL's aggregates take doubles and give one, with Prometheus's treatment of NaN.
 var (
-	PromSum      = defineAggregate(AggregateFunction{Name: "prom_sum"})
-	PromAvg      = defineAggregate(AggregateFunction{Name: "prom_avg"})
-	PromMin      = defineAggregate(AggregateFunction{Name: "prom_min"})
-	PromMax      = defineAggregate(AggregateFunction{Name: "prom_max"})
-	PromCount    = defineAggregate(AggregateFunction{Name: "prom_count"})
-	PromGroup    = defineAggregate(AggregateFunction{Name: "prom_group"})
-	PromStddev   = defineAggregate(AggregateFunction{Name: "prom_stddev"})
-	PromStdvar   = defineAggregate(AggregateFunction{Name: "prom_stdvar"})
-	PromQuantile = defineAggregate(AggregateFunction{Name: "prom_quantile"}) // (value, fraction)
-	PromOnly     = defineAggregate(AggregateFunction{Name: "prom_only"})     // the value of a group of one, else NaN
+	PromSum      = &AggregateFunction{Name: "prom_sum"}
+	PromAvg      = &AggregateFunction{Name: "prom_avg"}
+	PromMin      = &AggregateFunction{Name: "prom_min"}
+	PromMax      = &AggregateFunction{Name: "prom_max"}
+	PromCount    = &AggregateFunction{Name: "prom_count"}
+	PromGroup    = &AggregateFunction{Name: "prom_group"}
+	PromStddev   = &AggregateFunction{Name: "prom_stddev"}
+	PromStdvar   = &AggregateFunction{Name: "prom_stdvar"}
+	PromQuantile = &AggregateFunction{Name: "prom_quantile"} // (value, fraction)
+	PromOnly     = &AggregateFunction{Name: "prom_only"}     // the value of a group of one, else NaN
 	// HistogramQuantile takes (count, fraction, le as text).
-	HistogramQuantile = defineAggregate(AggregateFunction{Name: "histogram_quantile"})
+	HistogramQuantile = &AggregateFunction{Name: "histogram_quantile"}
 	// HistogramFraction takes (count, lower bound, le as text, upper bound), the last a constant.
-	HistogramFraction = defineAggregate(AggregateFunction{Name: "histogram_fraction"})
+	HistogramFraction = &AggregateFunction{Name: "histogram_fraction"}
 )
 
 func init() {

@@ -22,8 +22,8 @@ type Sketch struct {
 // Over no rows they are empty, never NULL.
 var (
 	// Summarize takes a double for a quantile family, and any type for a distinct family.
-	Summarize      = defineAggregate(AggregateFunction{Name: "summarize", Counts: true, RollUp: MergeSummaries})
-	MergeSummaries = defineAggregate(AggregateFunction{Name: "merge", Counts: true})
+	Summarize      = &AggregateFunction{Name: "summarize", Counts: true, RollUp: MergeSummaries}
+	MergeSummaries = &AggregateFunction{Name: "merge", Counts: true}
 
 	// The quantile estimates take (summary, fraction) and interpolate as the aggregates of the same
 	// name do. The SQL ones are NULL for an empty summary.

@@ -6,8 +6,6 @@ import (
 	"runtime"
 	"slices"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"github.com/asapd/asapd/internal/engine/kernel"
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/engine/vector"
@@ -31,19 +29,6 @@ type Env struct {
 	Delegate func(ctx context.Context, n ir.Node) (table.Table, error)
 }
 
-// Run executes a plan and hands its rows to yield: in order, one call at a time, though not always on
-// the caller's goroutine. The record batches are yield's to keep. An error from yield ends the run.
-func Run(ctx context.Context, plan ir.Node, env Env, yield func(arrow.RecordBatch) error) error {
-	schema := vector.ArrowSchema(plan.Schema())
-	return RunBatches(ctx, plan, env, func(b *vector.Batch) error {
-		record, err := b.ToRecord(schema)
-		if err != nil {
-			return err
-		}
-		return yield(record)
-	})
-}
-
 // Rows executes a plan with a small result and returns all of it.
 func Rows(ctx context.Context, plan ir.Node, env Env) ([][]ir.Value, error) {
 	var rows [][]ir.Value
@@ -60,7 +45,8 @@ func Rows(ctx context.Context, plan ir.Node, env Env) ([][]ir.Value, error) {
 	return rows, err
 }
 
-// RunBatches is Run without the copy to Arrow. A batch is valid only during the call.
+// RunBatches executes a plan and hands its rows to yield: in order, one call at a time, though not always on
+// the caller's goroutine. A batch is valid only during the call. An error from yield ends the run.
 func RunBatches(ctx context.Context, plan ir.Node, env Env, yield func(*vector.Batch) error) (err error) {
 	defer recoverInto(&err)
 	env.Workers = cmp.Or(env.Workers, runtime.GOMAXPROCS(0))
@@ -69,7 +55,7 @@ func RunBatches(ctx context.Context, plan ir.Node, env Env, yield func(*vector.B
 	return r.stream(ctx, plan, everything(plan), inOrder(func(*lane) push { return yield }))
 }
 
-// run is one execution. Only the goroutine that called Run starts pipelines, so only it changes these.
+// run is one execution. Only the goroutine that called RunBatches starts pipelines, so only it changes these.
 type run struct {
 	env       Env
 	consumers map[ir.ID]int

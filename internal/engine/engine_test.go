@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/apache/arrow-go/v18/arrow"
 	"go.uber.org/goleak"
 
 	"github.com/asapd/asapd/internal/engine/table"
@@ -65,10 +64,10 @@ func (c counter) env() Env { return Env{Tables: map[string]table.Table{"n": c}, 
 func text(t *testing.T, plan ir.Node, env Env) string {
 	t.Helper()
 	var cells []string
-	err := Run(t.Context(), plan, env, func(r arrow.RecordBatch) error {
-		for i := range int(r.NumRows()) {
+	err := RunBatches(t.Context(), plan, env, func(b *vector.Batch) error {
+		for i := range b.Rows {
 			for c, column := range plan.Schema() {
-				cells = append(cells, Text(Cell(r.Column(c), i, column.Type)))
+				cells = append(cells, Text(b.Columns[c].Value(i, column.Type)))
 			}
 		}
 		return nil

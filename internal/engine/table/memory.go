@@ -3,8 +3,6 @@ package table
 import (
 	"context"
 
-	"github.com/apache/arrow-go/v18/arrow"
-
 	"github.com/asapd/asapd/internal/engine/vector"
 )
 
@@ -12,18 +10,6 @@ import (
 const morselRows = 16 * vector.BatchRows
 
 type memoryTable []*vector.Batch
-
-// FromRecords returns a table over record batches in the engine's layouts, without copying them.
-func FromRecords(records ...arrow.RecordBatch) (Table, error) {
-	batches := make([]*vector.Batch, len(records))
-	for i, r := range records {
-		var err error
-		if batches[i], err = vector.FromRecord(r); err != nil {
-			return nil, err
-		}
-	}
-	return FromBatches(batches...), nil
-}
 
 // FromBatches returns a table over batches of any size, which must not change.
 func FromBatches(batches ...*vector.Batch) Table {

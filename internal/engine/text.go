@@ -4,22 +4,10 @@ import (
 	"encoding/hex"
 	"strconv"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/array"
-
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/pgtext"
 	"github.com/asapd/asapd/ir"
 )
-
-// Cell returns one row of a column of type t, from a record batch that Run gave.
-func Cell(column arrow.Array, row int, t ir.Type) ir.Value {
-	v, err := vector.FromArrow(array.NewSlice(column, int64(row), int64(row+1)))
-	if err != nil {
-		panic(err) // Run gives no other layout.
-	}
-	return v.Value(0, t)
-}
 
 // Text returns a value as PostgreSQL writes it, but a boolean as true or false, and NULL as nothing.
 func Text(v ir.Value) string {
