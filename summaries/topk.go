@@ -47,27 +47,41 @@ func (t *TopK) Add(key string, weight float64) error {
 }
 
 func (t *TopK) item(key string) *Item {
-	i, ok := t.places[key]
-	if !ok {
-		key, i = strings.Clone(key), len(t.items)
-		t.places[key], t.items, t.keyBytes = i, append(t.items, Item{key, 0, t.floor}), t.keyBytes+len(key)
-	}
+	i := t.indexOf(key, true)
 	return &t.items[i]
+}
+
+// indexOf adds a key unless it is held. A borrowed one is copied, since it may be part of a large text.
+func (t *TopK) indexOf(key string, borrowed bool) int {
+	i, ok := t.places[key]
+	if ok {
+		return i
+	}
+	if i = len(t.items); borrowed {
+		key = strings.Clone(key)
+	}
+	t.places[key], t.items, t.keyBytes = i, append(t.items, Item{key, 0, t.floor}), t.keyBytes+len(key)
+	return i
 }
 
 func heavierFirst(a, b Item) int {
 	return cmp.Or(cmp.Compare(b.Most, a.Most), cmp.Compare(a.Key, b.Key))
 }
 
-// evict keeps the heavier half once the summary is full. Raising the floor by some weight uses up
+// evict keeps the heavier half, or less where weights tie, once the summary is full. Raising the floor by some weight uses up
 // that much of each key that stays, so the floor never passes epsilon of the total.
 func (t *TopK) evict() {
 	kept := int(math.Ceil(1 / t.epsilon))
 	if len(t.items) <= 2*kept {
 		return
 	}
-	slices.SortFunc(t.items, heavierFirst)
-	t.floor, t.items, t.keyBytes = t.items[kept].Most, t.items[:kept], 0
+	weights := make([]float64, len(t.items))
+	for i, item := range t.items {
+		weights[i] = -item.Most
+	}
+	place(weights, kept)
+	t.floor, t.keyBytes = -weights[kept], 0
+	t.items = slices.DeleteFunc(t.items, func(item Item) bool { return item.Most <= t.floor })
 	clear(t.places)
 	for i, item := range t.items {
 		t.places[item.Key], t.keyBytes = i, t.keyBytes+len(item.Key)
@@ -89,12 +103,13 @@ func (t *TopK) Merge(other Summary) error {
 	if !ok || o.epsilon != t.epsilon {
 		return errOtherSketch
 	}
+	shared := make([]bool, len(t.items)+len(o.items))
 	for _, theirs := range o.items {
-		item := t.item(theirs.Key)
-		item.Least, item.Most = item.Least+theirs.Least, item.Most+theirs.Most
+		i := t.indexOf(theirs.Key, false)
+		shared[i], t.items[i].Least, t.items[i].Most = true, t.items[i].Least+theirs.Least, t.items[i].Most+theirs.Most
 	}
-	for i, item := range t.items {
-		if _, held := o.places[item.Key]; !held {
+	for i := range t.items {
+		if !shared[i] {
 			t.items[i].Most += o.floor
 		}
 	}

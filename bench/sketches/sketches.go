@@ -15,6 +15,7 @@ import (
 
 	"github.com/DataDog/sketches-go/ddsketch"
 	"github.com/apache/datasketches-go/common"
+	"github.com/apache/datasketches-go/frequencies"
 	"github.com/apache/datasketches-go/kll"
 	"github.com/axiomhq/hyperloglog"
 
@@ -43,6 +44,7 @@ type sketch struct {
 	dd    *ddsketch.DDSketch
 	ranks *kll.ItemsSketch[float64]
 	hll   *hyperloglog.Sketch
+	heavy *frequencies.ItemsSketch[string]
 }
 
 // contenders returns an empty sketch of each family, each followed by its peer.
@@ -52,7 +54,8 @@ func contenders(sorted []float64) (all []contender, err error) {
 	for i := range ours {
 		all = append(all, ours[i], theirs[i])
 	}
-	return all, cmp.Or(ourErr, theirErr)
+	heavy, err := heavyHitters(sorted)
+	return append(all, heavy...), cmp.Or(ourErr, theirErr, err)
 }
 
 // timeMerges returns the time that it takes to merge one of a hundred parts of the data into the others.
