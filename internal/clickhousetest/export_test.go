@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/asapd/asapd/frontend/sql"
 	"github.com/asapd/asapd/internal/database"
 	"github.com/asapd/asapd/internal/export"
 	"github.com/asapd/asapd/internal/export/clickhouse"
@@ -158,6 +159,37 @@ func TestExportStopsWhileAQueueIsRead(t *testing.T) {
 	server.Run("DETACH TABLE queue")
 	server.Run(slices.DeleteFunc(x.setup, func(s string) bool { return strings.Contains(s, "SELECT sleep(1)") })...)
 	x.agree(t, server, w, "with the queue detached")
+}
+
+// ClickHouse drops an insert that is sent again, but still gives it to the materialized views.
+func TestExportLeavesOutATableThatDropsRepeatedInserts(t *testing.T) {
+	t.Parallel()
+	server := realclickhouse.Start(t)
+	server.Run("CREATE TABLE e "+events+" ENGINE = MergeTree ORDER BY route SETTINGS non_replicated_deduplication_window = 100", insert("e", 10_000, 0, 3600))
+	x := exportOf(t, workloadOf([]workload.Table{{Name: "e", ClickHouse: server.DSN}}, totals))
+	const twice = "INSERT INTO e SETTINGS async_insert = 0 VALUES (NULL, '/twice', 1, 7, 1)"
+	if got := server.Run(append(x.setup, twice, twice, x.queries["q0"])...); !strings.HasSuffix(got, "/twice\t1\t7\n") {
+		t.Errorf("got %s", got)
+	}
+	if len(x.Omitted) != 1 || !strings.Contains(x.Omitted[0].Reason, "non_replicated_deduplication_window") {
+		t.Errorf("omitted %v", x.Omitted)
+	}
+}
+
+func TestAProfileThatCutsAnswersShortGivesAnError(t *testing.T) {
+	t.Parallel()
+	server := realclickhouse.Start(t)
+	server.Run("CREATE TABLE e "+events+" ENGINE = MergeTree ORDER BY route", insert("e", 30_000, 0, 3600), "CREATE VIEW v AS SELECT DISTINCT number % 999 AS n FROM numbers(1000)")
+	x := exportOf(t, workloadOf([]workload.Table{{Name: "e", ClickHouse: server.DSN}}, totals))
+	server.Run(slices.DeleteFunc(slices.Clone(x.setup), func(s string) bool { return strings.Contains(s, "SELECT sleep(1)") })...)
+	if _, err := server.TryWith("max_rows_to_read=100&read_overflow_mode=break", x.setup[len(x.setup)-1]); err == nil || !strings.Contains(err.Error(), "TOO_MANY_ROWS") {
+		t.Errorf("a backfill of too many rows: got %v", err)
+	}
+
+	db := database.New(t.Context(), database.Config{Tables: []workload.Table{{Name: "v", ClickHouse: server.DSN + "?max_rows_in_distinct=5&distinct_overflow_mode=break&max_block_size=10"}}})
+	if rows, err := answer(t.Context(), db, must(sql.Lower("SELECT count(*) FROM v", sql.Options{Catalog: db})).Root); err == nil || !strings.Contains(err.Error(), "DISTINCT") {
+		t.Errorf("a view of too many rows: got %v, %v", rows, err)
+	}
 }
 
 func TestExportOfFilesRunsTwice(t *testing.T) {

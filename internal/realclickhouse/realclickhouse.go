@@ -122,8 +122,11 @@ func (s *Server) Traffic() (queries []string, bytes int) {
 }
 
 // Try runs a statement, and returns its rows as tab-separated text.
-func (s *Server) Try(statement string) (string, error) {
-	status, answer, err := s.post(s.t.Context(), "database=test", []byte(statement))
+func (s *Server) Try(statement string) (string, error) { return s.TryWith("", statement) }
+
+// TryWith is Try in a session with some settings, which are written as in a URL.
+func (s *Server) TryWith(settings, statement string) (string, error) {
+	status, answer, err := s.post(s.t.Context(), "database=test&"+settings, []byte(statement))
 	if err == nil && status != http.StatusOK {
 		err = fmt.Errorf("%.1500s", answer)
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/chsql"
 	"github.com/asapd/asapd/internal/planner"
+	source "github.com/asapd/asapd/internal/source/clickhouse"
 	"github.com/asapd/asapd/internal/tablestate"
 	"github.com/asapd/asapd/ir"
 )
@@ -41,6 +42,9 @@ func (x *exporter) addView(state *planner.State) error {
 	if b.remote != nil && b.remote.Engine != "MergeTree" {
 		return fmt.Errorf("its table's engine is %s, and views are written only for a plain MergeTree, whose rows are one server's inserts", b.remote.Engine)
 	} else if b.remote != nil {
+		if b.remote.Deduplicates {
+			return errors.New("its table has a non_replicated_deduplication_window, and a materialized view would count the repeated inserts that this drops")
+		}
 		if why := b.remote.Unfollowed(tablestate.ColumnsRead(def)[b.schema.Name]); why != "" {
 			return errors.New(why)
 		}
@@ -125,5 +129,5 @@ func (v *view) create(out *script, mark string) {
 func (v *view) backfill(out *script, mark string) {
 	out.section("Backfill " + v.state.ID + ". These two statements can be repeated.")
 	out.statement("ALTER TABLE", v.store, "DROP PARTITION 0 SETTINGS max_partition_size_to_drop = 0")
-	out.statement("INSERT INTO", v.store+v.rowsMarked(mark, "0"))
+	out.statement("INSERT INTO", v.store+v.rowsMarked(mark, "0")+"\n"+source.Settings())
 }

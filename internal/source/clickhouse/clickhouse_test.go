@@ -26,10 +26,10 @@ import (
 func TestDSNs(t *testing.T) {
 	for dsn, want := range map[string]string{
 		"clickhouse://u:p@db.example/logs": "db.example:9000", "clickhouse://db.example?secure=true": "db.example:9440",
-		"https://db.example/logs?limit=5": "db.example:8443", "http://a.example:1,b.example:2": "a.example:1 b.example:2",
+		"https://db.example/logs?limit=5&extremes=1": "db.example:8443", "http://a.example:1,b.example:2": "a.example:1 b.example:2",
 		"https://u:insecure@secure.example/logs": "secure.example:8443", "https://db.example?secure=true": "db.example:8443",
 	} {
-		if options, err := parse(dsn); err != nil || strings.Join(options.Addr, " ") != want || options.Settings["limit"] != 0 {
+		if options, err := parse(dsn); err != nil || strings.Join(options.Addr, " ") != want || options.Settings["limit"] != 0 || options.Settings["extremes"] != 0 {
 			t.Errorf("%s: got %+v, %v", dsn, options, err)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -33,8 +34,23 @@ const (
 var settings = ch.Settings{
 	"read_overflow_mode": "throw", "read_overflow_mode_leaf": "throw", "group_by_overflow_mode": "throw", "sort_overflow_mode": "throw",
 	"result_overflow_mode": "throw", "timeout_overflow_mode": "throw", "timeout_overflow_mode_leaf": "throw", "set_overflow_mode": "throw",
+	"distinct_overflow_mode": "throw", "join_overflow_mode": "throw", "transfer_overflow_mode": "throw", // within a view
+	"extremes":                0, // the native client takes them for two more rows
 	"skip_unavailable_shards": 0, "use_query_cache": 0, "limit": 0, "offset": 0, "transform_null_in": 0,
 	"aggregate_functions_null_for_empty": 0, "empty_result_for_aggregation_by_empty_set": 0, "empty_result_for_aggregation_by_constant_keys_on_empty_set": 1,
+}
+
+// Settings returns the clause that gives a statement of a script the settings that a source's queries have.
+func Settings() string {
+	var list []string
+	for _, name := range slices.Sorted(maps.Keys(settings)) {
+		value := settings[name]
+		if text, ok := value.(string); ok {
+			value = chsql.Text(text)
+		}
+		list = append(list, fmt.Sprint(name, " = ", value))
+	}
+	return "SETTINGS " + strings.Join(list, ", ")
 }
 
 // Source is a declared table's way to its server. It is safe for concurrent use.

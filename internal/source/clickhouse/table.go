@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -21,6 +22,8 @@ type Table struct {
 	Engine string
 	// Expires says that the table has a TTL.
 	Expires bool
+	// Deduplicates says that it drops an insert which repeats a recent one, though it is not replicated.
+	Deduplicates bool
 
 	source   *Source
 	identity string // its definition
@@ -35,6 +38,8 @@ type Table struct {
 
 // patience is how long a server has to show that it is there.
 var patience = 15 * time.Second
+
+var deduplicates = regexp.MustCompile(`non_replicated_deduplication_window = '?[1-9]`)
 
 // thisServer tells the replicas behind one address apart.
 const thisServer = "concat(hostName(), ' ', toString(serverUUID()))"
@@ -66,6 +71,7 @@ func (s *Source) Look(ctx context.Context, last *Table) (*Table, error) {
 		return nil, sqlstate.UndefinedTable.Errorf("table %s: ClickHouse at %s shows no table %q in the DSN's database", s.Declared.Name, s.address, s.remoteName())
 	}
 	t.identity, t.Expires = definition, strings.Contains(definition, " TTL ")
+	t.Deduplicates = deduplicates.MatchString(definition)
 	if !strings.HasSuffix(t.Engine, "MergeTree") {
 		t.hidden = "the engine " + t.Engine + " does not tell which rows change"
 	} else if overlays != "" {
