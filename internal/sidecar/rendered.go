@@ -93,6 +93,10 @@ func (r *rendered) extend(v series.Vector) {
 func (r *rendered) appendSeries(out []byte, grid series.Grid, sealed int, asOf time.Time, compute func(series.Grid) (series.Vector, error)) (_ []byte, grown int64, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if asOf.Before(r.asOf) { // a later cycle may have sealed samples that had not arrived by asOf
+		out, _, err = new(rendered).appendSeries(out, grid, sealed, asOf, compute)
+		return out, 0, err
+	}
 	if !asOf.Equal(r.asOf) && r.sealed < r.grid.Len {
 		r.keep(0, r.sealed)
 	}
