@@ -86,6 +86,20 @@ func Storable(n ir.Node) bool {
 	return reads && !pinned && n.Traits().Has(ir.OnGrid) && !n.Traits().Has(ir.Parametric|ir.Volatile)
 }
 
+// Reduces reports whether a vector costs more to compute than to read: it aggregates, joins or
+// reads windows. A plain selector's cells would only be a larger copy of its samples.
+func Reduces(n ir.Node) (does bool) {
+	ir.Walk(n, func(n ir.Node) {
+		switch n := n.(type) {
+		case *ir.Aggregate, *ir.Join, *ir.Limit:
+			does = true
+		case *ir.Sample:
+			does = does || n.Range > 0
+		}
+	})
+	return does
+}
+
 // LabelOf returns the one label that a scan's condition reads, if it reads nothing else.
 func LabelOf(condition ir.Expr) (name string, ok bool) {
 	if c, isCall := condition.(*ir.Call); isCall { // most are a label and constants

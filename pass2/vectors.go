@@ -155,7 +155,7 @@ func (p *proposer) proposeSteps(def ir.Node, g coverage.Grid, observed []string,
 // proposeVector proposes a finished vector: as it is, and without the matchers that can be
 // applied to it afterwards, so that it is sliced for their other values.
 func (p *proposer) proposeVector(n ir.Node, g coverage.Grid) {
-	if !reduces(n) {
+	if !coverage.Reduces(n) {
 		return
 	}
 	sliced := p.lifted(n)
@@ -169,18 +169,4 @@ func (p *proposer) proposeVector(n ir.Node, g coverage.Grid) {
 	}
 	p.proposeSteps(p.without(n, slices.Concat(all, choose(sliced, matcher.isVariable))), g, observed, origins[0])
 	p.proposeSteps(p.without(n, slices.Concat(all, sliced)), g, observed, origins[1])
-}
-
-// reduces reports whether a vector costs more to compute than to read: it aggregates, joins or
-// reads windows. A plain selector's cells would only be a larger copy of its samples.
-func reduces(n ir.Node) (does bool) {
-	ir.Walk(n, func(n ir.Node) {
-		switch n := n.(type) {
-		case *ir.Aggregate, *ir.Join, *ir.Limit:
-			does = true
-		case *ir.Sample:
-			does = does || n.Range > 0
-		}
-	})
-	return does
 }

@@ -101,8 +101,14 @@ func (j *job) whyNot(q *Query, a ask, outcome stage3.Outcome) string {
 		return "it has no aggregate that a state could hold"
 	case j.model.RawSeries(a.Plans[0]) <= 1:
 		return "it reads hardly any series, so a state would save nothing"
-	case slices.ContainsFunc(a.Plans, func(n ir.Node) bool { return !coverage.Storable(n) && !n.Traits().Has(ir.Parametric) }):
+	case slices.ContainsFunc(a.Plans, func(n ir.Node) bool { return !coverage.Storable(withoutVariables(n)) }):
 		return "its values depend on the range that is asked for, or on the order of series"
+	case a.Plans[0].Traits().Has(ir.Parametric) && coverage.Reduces(a.Plans[0]):
+		return "a variable chooses series by a label that it does not group by, and its result cannot be merged from parts"
 	}
 	return "it aggregates nothing, so a state would only copy the raw samples"
+}
+
+func withoutVariables(n ir.Node) ir.Node {
+	return coverage.WithoutMatchers(n, func(_ *ir.Scan, _ string, c ir.Expr) bool { return c.Traits().Has(ir.Parametric) })
 }

@@ -5,6 +5,7 @@ const remedies = [
   [/over the budget/, 'The states for them do not fit the memory budget', 'Raise --memory, shorten --retention, or allow an --accuracy.'],
   [/upkeep would cost/, 'Their states would cost as much to keep current as they save, or more', 'They are asked too seldom, or read too few series. A shorter refresh or a longer --staleness tips the balance.'],
   [/aggregates nothing|no aggregate/, 'They aggregate nothing', 'A state would only copy the raw data. Aggregate in the query, if the panel allows.'],
+  [/a variable chooses/, 'A variable changes what they aggregate', 'Add the variable’s label to the grouping, if the panel allows.'],
   [/hardly any series|sooner/, 'They are already about as quick as a state would make them', 'Nothing needs to change.'],
   [/depend on the range/, 'Their values depend on the range that is asked for', 'Do without @ start() and @ end().'],
   [/push-down holds none/, 'They are instant queries, which need raw samples', 'Push-down holds none. Make the panel a range query, or use a recording rule.'],
