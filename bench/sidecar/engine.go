@@ -51,6 +51,7 @@ func (r *Rig) Engine(ctx context.Context, _ string, out io.Writer) error {
 				return 0, err
 			}
 			v, err := series.NewEvaluator(series.Env{Semantics: prom.DefaultProfile().Semantics, Raw: raw}).Vector(ctx, lowered.Root, grid)
+			v.SortByLabels()
 			promjson.Append(nil, promjson.Matrix, v, nil, nil)
 			return time.Since(began), err
 		}
@@ -60,6 +61,11 @@ func (r *Rig) Engine(ctx context.Context, _ string, out io.Writer) error {
 		took, err := bestOf(evaluate)
 		if err == nil && r.baseline[p.Query] == 0 {
 			r.baseline[p.Query], err = bestOf(func() (time.Duration, error) { return new(client).get(ctx, address(r.prometheus.URL, p.Query, grid)) })
+		}
+		if uncached := "uncached " + p.Query; err == nil && r.victoria != nil && r.baseline[uncached] == 0 {
+			r.baseline[uncached], err = bestOf(func() (time.Duration, error) {
+				return new(client).get(ctx, address(r.victoria.URL, p.Query, grid)+"&nocache=1")
+			})
 		}
 		if err != nil {
 			return err

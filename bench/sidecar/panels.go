@@ -94,21 +94,22 @@ func (r *Rig) table(ctx context.Context, out io.Writer, asapd *realprom.Process,
 		var errs [columns]error
 		var c client
 		now := time.Now()
-		sliding := func(base string, get func(context.Context, string) (time.Duration, error)) (time.Duration, error) {
+		sliding := func(base, query string, get func(context.Context, string) (time.Duration, error)) (time.Duration, error) {
 			return median(slides, func(i int) (time.Duration, error) {
-				return get(ctx, address(base, p.Query, lastHours(now, slides-1-i)))
+				return get(ctx, address(base, query, lastHours(now, slides-1-i)))
 			})
 		}
 		t[first], errs[first] = c.fromStates(ctx, address(asapd.URL, p.Query, lastHours(now, slides)))
-		t[ours], errs[ours] = sliding(asapd.URL, c.fromStates)
+		t[ours], errs[ours] = sliding(asapd.URL, p.Query, c.fromStates)
 		t[bytes], errs[bytes] = sending(ctx, slices.Clone(c.body.Bytes()))
 		t[compressing], t[precompressed], errs[compressing] = sendingZipped(ctx, c.body.Bytes())
-		t[zipped], errs[zipped] = sliding(asapd.URL, (&client{gzip: true}).fromStates)
+		// Another spelling shares no JSON with the requests above, so each of these has a new instant to format too.
+		t[zipped], errs[zipped] = sliding(asapd.URL, p.Query+" ", (&client{gzip: true}).fromStates)
 		if r.victoria != nil {
 			t[uncached], errs[uncached] = bestOf(func() (time.Duration, error) {
 				return c.get(ctx, address(r.victoria.URL, p.Query, lastHours(now, 0))+"&nocache=1")
 			})
-			t[victoria], errs[victoria] = sliding(r.victoria.URL, c.get)
+			t[victoria], errs[victoria] = sliding(r.victoria.URL, p.Query, c.get)
 		}
 		t[prometheus], errs[prometheus] = agree(ctx, r.prometheus, asapd, p.Query, lastHours(time.Now(), sealedAgo))
 		if err := errors.Join(errs[:]...); err != nil {
@@ -122,7 +123,7 @@ func (r *Rig) table(ctx context.Context, out io.Writer, asapd *realprom.Process,
 	row("geometric mean", mean)
 	fmt.Fprintf(w, "\nasapd is %.0f× Prometheus (%.0f× on a panel's first request), and takes %.2f× the time of sending the bytes\n",
 		ratio(mean(prometheus), mean(ours)), ratio(mean(prometheus), mean(first)), ratio(mean(ours), mean(bytes)))
-	fmt.Fprintf(w, "where gzip is accepted, it takes %.2f× the time of precompressed bytes on loopback, where it sends them plain, and %.2f× with compressing\n",
+	fmt.Fprintf(w, "where gzip is accepted, it takes %.2f× the time of precompressed bytes on loopback, where it sends them plain, and about %.2f× with compressing (a sum of parts timed apart)\n",
 		ratio(mean(zipped), mean(precompressed)), ratio(mean(zipped)+mean(compressing)+mean(precompressed)-mean(bytes), mean(precompressed)))
 	if r.victoria != nil {
 		fmt.Fprintf(w, "asapd is %.0f× VictoriaMetrics with its cache\n", ratio(mean(victoria), mean(ours)))

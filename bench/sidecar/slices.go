@@ -18,7 +18,7 @@ func (r *Rig) slices(ctx context.Context, out io.Writer) error {
 		`histogram_quantile(0.9N, sum by (service, le) (rate(http_request_duration_seconds_bucket[5m])))`,
 	}
 	with := func(template string, n int) string { return strings.ReplaceAll(template, "N", strconv.Itoa(n)) }
-	const known = 10
+	const known, unseen = 10, 11 // 0.910 is the known 0.91
 	var planned []string
 	for _, template := range templates {
 		for n := range known {
@@ -36,10 +36,10 @@ func (r *Rig) slices(ctx context.Context, out io.Writer) error {
 	for _, template := range templates {
 		var c client
 		took, err := median(9, func(i int) (time.Duration, error) {
-			return c.fromStates(ctx, address(asapd.URL, with(template, known+i), lastHours(time.Now(), 0)))
+			return c.fromStates(ctx, address(asapd.URL, with(template, unseen+i), lastHours(time.Now(), 0)))
 		})
 		floor, floorErr := sending(ctx, c.body.Bytes())
-		baseline, agreeErr := agree(ctx, r.prometheus, asapd, with(template, known), lastHours(time.Now(), sealedAgo))
+		baseline, agreeErr := agree(ctx, r.prometheus, asapd, with(template, unseen), lastHours(time.Now(), sealedAgo))
 		if err := errors.Join(err, floorErr, agreeErr); err != nil {
 			return err
 		}

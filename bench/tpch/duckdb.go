@@ -2,18 +2,16 @@ package tpch
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/csv"
 	"fmt"
-	"os"
-	"os/exec"
 	"regexp"
 	"runtime"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/asapd/asapd/bench/duckdb"
 	"github.com/asapd/asapd/internal/sqltest"
 )
 
@@ -26,7 +24,7 @@ func (s *suite) duckDB(ctx context.Context, text string) (sqltest.Answer, time.D
 		script += fmt.Sprintf("CREATE VIEW %[1]s AS FROM '%[1]s.parquet';\n", name)
 	}
 	script += ".timer on\n" + strings.Repeat(strings.TrimRight(text, "; \n")+";\n", repeats)
-	command := exec.CommandContext(ctx, cmp.Or(os.Getenv("ASAPD_DUCKDB"), "duckdb"), "-bail", "-csv", "-noheader", "-nullvalue", sqltest.Null)
+	command := duckdb.Command(ctx, "-bail", "-csv", "-noheader", "-nullvalue", sqltest.Null)
 	var complaints bytes.Buffer
 	command.Dir, command.Stdin, command.Stderr = s.dir, strings.NewReader(script), &complaints
 	output, err := command.Output()

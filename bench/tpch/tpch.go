@@ -167,14 +167,16 @@ func (s *suite) total() *query {
 	total := &query{name: "total"}
 	for _, q := range s.queries {
 		total.ours, total.theHands, total.duckDBs = total.ours+q.ours, total.theHands+q.theHands, total.duckDBs+q.duckDBs
+		total.planning += q.planning
 	}
 	return total
 }
 
 func (s *suite) print(w *strings.Builder) {
-	fmt.Fprintf(w, "TPC-H over Parquet, %d threads, best of %d, in ms\nquery\tplain\tby hand\tratio\tDuckDB\tratio\t\n", runtime.GOMAXPROCS(0), repeats)
+	fmt.Fprintf(w, "TPC-H over Parquet, %d threads, best of %d, in ms\nquery\tplain\tby hand\tratio\twith planning\tDuckDB\tratio\t\n", runtime.GOMAXPROCS(0), repeats)
 	for _, q := range append(slices.Clip(s.queries), s.total()) {
-		fmt.Fprintf(w, "%s\t%.0f\t%.0f\t%.2f\t%.0f\t%.2f\t\n", q.name, ms(q.ours), ms(q.theHands), ms(q.ours)/ms(q.theHands), ms(q.duckDBs), ms(q.ours)/ms(q.duckDBs))
+		whole := ms(q.planning + q.ours) // DuckDB's timer counts its planning
+		fmt.Fprintf(w, "%s\t%.0f\t%.0f\t%.2f\t%.0f\t%.0f\t%.2f\t\n", q.name, ms(q.ours), ms(q.theHands), ms(q.ours)/ms(q.theHands), whole, ms(q.duckDBs), whole/ms(q.duckDBs))
 	}
 }
 
