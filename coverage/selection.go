@@ -21,12 +21,6 @@ func (s Selection) Residue(other Selection) Selection {
 	return slices.DeleteFunc(slices.Clone(s), func(c ir.Expr) bool { return other.implies(c, maxCaseSplits) })
 }
 
-// Disjoint reports whether it is proved that no row is in both selections. Only such states of
-// one definition may be merged.
-func (s Selection) Disjoint(other Selection) bool {
-	return slices.Concat(s, other).implies(ir.False, maxCaseSplits)
-}
-
 // Union returns the selection of the rows that are in any of some selections: the conditions that
 // all of them meet, and the disjunction of the rest if each has a rest. A condition that only
 // some of them apply is never part of it.

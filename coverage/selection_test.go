@@ -3,6 +3,7 @@ package coverage
 import (
 	"math"
 	"math/rand/v2"
+	"slices"
 	"testing"
 
 	"github.com/asapd/asapd/internal/engine/kernel"
@@ -66,7 +67,7 @@ func TestSelectionsAgainstBruteForce(t *testing.T) {
 		for range 1 + r.IntN(2) {
 			a, b = append(a, randomCondition(r, 2)), append(b, randomCondition(r, 2), randomCondition(r, 0))
 		}
-		contains, apart := a.Contains(b), a.Disjoint(b)
+		contains, apart := a.Contains(b), slices.Concat(a, b).implies(ir.False, maxCaseSplits)
 		inA, inB, inUnion, inResidue := members(a), members(b), members(Union(a, b)), members(b.Residue(a))
 		for i, row := range rows {
 			if contains && inB[i] && !inA[i] || apart && inA[i] && inB[i] || (inA[i] || inB[i]) && !inUnion[i] || inA[i] && inResidue[i] != inB[i] {

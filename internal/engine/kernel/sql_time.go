@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/internal/engine/vector"
-	"github.com/asapd/asapd/internal/pgtext"
 	"github.com/asapd/asapd/internal/pgtime"
 	"github.com/asapd/asapd/internal/sqlstate"
 	"github.com/asapd/asapd/ir"
@@ -164,89 +163,4 @@ func makeTimestamp(args []*vector.Vector, i int) (int64, bool, error) {
 		err = sqlstate.DatetimeFieldOverflow.Errorf("time field value out of range: %d:%02d:%02g", hour, minute, seconds)
 	}
 	return date*pgtime.Day + micros, true, err
-}
-
-func templateCompiler() func(string) (pgtext.Template, error) {
-	return remembering(func(pattern string) (pgtext.Template, error) { return pgtext.CompileTemplate(pattern), nil })
-}
-
-func buildParseTime(*ir.Call) (Func, error) {
-	compile := templateCompiler()
-	return Binary(func(s, pattern string) (int64, error) {
-		template, _ := compile(pattern)
-		return template.Parse(s)
-	}), nil
-}
-
-func buildFormatTime(*ir.Call) (Func, error) {
-	compile := templateCompiler()
-	return Rows(func(args []*vector.Vector, i int) (string, bool, error) {
-		template, _ := compile(At[string](args[1], i))
-		return template.Format(At[int64](args[0], i)), len(template) > 0, nil
-	}), nil
-}
-
-func buildFormatInterval(*ir.Call) (Func, error) {
-	compile := templateCompiler()
-	return Rows(func(args []*vector.Vector, i int) (string, bool, error) {
-		template, _ := compile(At[string](args[1], i))
-		text, err := template.FormatInterval(At[vector.Interval](args[0], i))
-		return text, len(template) > 0, err
-	}), nil
-}
-
-func buildFormatNumber(c *ir.Call) (Func, error) {
-	return Boxed(c, func(args []ir.Value) (result ir.Value, err error) {
-		unscaled, scale := args[0].Unscaled(), int(args[0].Type.Scale)
-		if args[0].Type.Kind == ir.Float64 {
-			if unscaled, scale, err = sureDigits(args[0].Float); err != nil {
-				return result, err
-			}
-		}
-		text, err := pgtext.FormatPicture(unscaled, scale, args[1].Text)
-		return ir.TextValue(text), err
-	}), nil
-}
-
-const maxSeriesLength = 1 << 24
-
-func seriesLength(start, stop, step int64) (int64, error) {
-	if step == 0 {
-		return 0, sqlstate.InvalidParameterValue.Errorf("step size cannot equal zero")
-	}
-	if step < 0 {
-		start, stop, step = stop, start, -step
-	}
-	if stop < start {
-		return 0, nil
-	}
-	steps := uint64(stop-start) / uint64(step)
-	if steps >= maxSeriesLength {
-		return 0, sqlstate.ProgramLimitExceeded.Errorf("generate_series can give at most %d rows", maxSeriesLength)
-	}
-	return int64(steps) + 1, nil
-}
-
-func timeSeriesLength(start, stop int64, step vector.Interval) (int64, error) {
-	if step.Months == 0 {
-		next, err := pgtime.Add(start, step)
-		if err != nil {
-			return 0, err
-		}
-		return seriesLength(start, stop, next-start)
-	}
-	// The series is start + i × step, which is repeated addition only while no month is too short.
-	if step.Days != 0 || step.Micros != 0 || pgtime.Civil(start).Day() > 28 {
-		return 0, sqlstate.FeatureNotSupported.Errorf("generate_series by months is supported only for whole months, from day 28 or earlier")
-	}
-	return seriesLength(0, monthsToward(start, stop, step.Months > 0), int64(step.Months))
-}
-
-// monthsToward counts the whole months from start to stop, rounding against the direction of travel.
-func monthsToward(start, stop int64, forward bool) int64 {
-	age := pgtime.Age(stop, start)
-	if age.Months == 0 && start != stop && forward != (stop > start) {
-		return int64(vector.Bit(stop > start) - vector.Bit(stop < start))
-	}
-	return int64(age.Months)
 }
