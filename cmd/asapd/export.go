@@ -56,8 +56,12 @@ func (c *exportCommand) Run(p *process) error {
 	for _, skipped := range in.Plan.Skipped {
 		fmt.Fprintf(p.stderr, "asapd: skipped %s\n", report.Plain(skipped.File+" "+skipped.Name+": "+skipped.Reason))
 	}
-	for _, omitted := range out.Omitted {
+	needed := slices.DeleteFunc(slices.Clone(out.Omitted), func(o export.Omission) bool { return o.Unneeded })
+	for _, omitted := range needed {
 		fmt.Fprintf(p.stderr, "asapd: not exported: %s\n", report.Plain(omitted.String()))
+	}
+	if n := len(out.Omitted) - len(needed); n > 0 {
+		fmt.Fprintf(p.stderr, "asapd: states that no exported query needs: %d; the export lists them\n", n)
 	}
 	return c.write(p, out)
 }

@@ -41,6 +41,8 @@ type Omission struct {
 	Kind   string `json:"kind"` // state or query
 	Name   string `json:"name"`
 	Reason string `json:"reason"`
+	// Unneeded marks a state that the exported queries do without, so that nothing is lost with it.
+	Unneeded bool `json:"-"`
 }
 
 func (o Omission) String() string { return o.Kind + " " + o.Name + ": " + o.Reason }

@@ -52,7 +52,8 @@ func Export(ctx context.Context, in export.Input) (export.Output, error) {
 	}
 	for _, s := range in.Plan.States {
 		if whyNot := x.whyNot[s.ID]; whyNot != "" {
-			out.Omitted = append(out.Omitted, export.Omission{Kind: "state", Name: s.ID + " (" + s.Definition + ")", Reason: whyNot})
+			unneeded := whyNot == unread || s.Kind == coverage.Head || s.Kind == coverage.Panes || s.Kind == coverage.Steps && s.Sketch != nil
+			out.Omitted = append(out.Omitted, export.Omission{Kind: "state", Name: s.ID + " (" + s.Definition + ")", Reason: whyNot, Unneeded: unneeded})
 		}
 	}
 	var err error
@@ -68,6 +69,8 @@ type definition struct {
 	states []string // those that differ only in time
 }
 
+const unread = `no rewritten query reads it: it is for another zoom or for "All", or only feeds other states`
+
 func (x *exporter) definitions(states []planner.State) (all []*definition) {
 	known := map[ir.ID]*definition{}
 	for _, s := range states {
@@ -80,7 +83,7 @@ func (x *exporter) definitions(states []planner.State) (all []*definition) {
 			known[d.node.ID()], all = d, append(all, d)
 		}
 		d.states = append(d.states, s.ID)
-		x.whyNot[s.ID] = "no rewritten query reads it: it is for another zoom or for \"All\", or only feeds other states"
+		x.whyNot[s.ID] = unread
 	}
 	return all
 }
