@@ -141,20 +141,19 @@ func labelsInTermsOf(e Expr, provided []Expr) Expr {
 		if p.Type().Kind != Labels {
 			continue
 		}
-		column := NewRef(i, p.Type())
 		if built := CallOf(p, LabelsOf); built != nil {
 			for j, name := range LabelNames(built) {
 				if built.Args[2*j+1].ID() == e.ID() {
-					return Label(column, name)
+					return Label(NewRef(i, p.Type()), name)
 				}
 			}
 		}
 		switch {
 		case !ok:
 		case c.Fn == LabelOf && Label(p, textOf(c.Args[1])).ID() == c.id:
-			return Label(column, textOf(c.Args[1]))
+			return Label(NewRef(i, p.Type()), textOf(c.Args[1]))
 		case c.Fn == LabelsDrop && DropLabels(p, LabelNames(c)...).ID() == c.id:
-			return DropLabels(column, LabelNames(c)...)
+			return DropLabels(NewRef(i, p.Type()), LabelNames(c)...)
 		}
 	}
 	return nil

@@ -5,9 +5,7 @@ import (
 	"context"
 	"fmt"
 	"math"
-	"runtime"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -130,59 +128,6 @@ func (s *Setting) Model(ctx context.Context, roots []ir.Node, past time.Duration
 
 func isPromQL(root ir.Node) bool { return root.Traits().Has(ir.OnGrid) }
 
-// source is all that the lowering of a form depends on.
-type source struct {
-	language   workload.Language
-	variables  bool
-	text, plan string
-}
-
-func sourceOf(q workload.Query, form workload.Form) source {
-	return source{q.Language, len(q.Forms) > 0, form.Text, string(q.Plan)}
-}
-
-// lowering is a form in the IR, with the plans to choose among.
-type lowering struct {
-	root  ir.Node
-	plans []ir.Node
-	err   error
-}
-
-// lowerAll lowers each different form of a workload's queries, on all cores.
-func (s *Setting) lowerAll(w *workload.Workload) map[source]*lowering {
-	all, work := map[source]*lowering{}, make(chan func(), 256)
-	var workers sync.WaitGroup
-	for range runtime.GOMAXPROCS(0) {
-		workers.Go(func() {
-			for lower := range work {
-				lower()
-			}
-		})
-	}
-	for _, q := range w.Queries {
-		for _, form := range formsOf(q) {
-			if key := sourceOf(q, form); all[key] == nil {
-				l := &lowering{}
-				all[key] = l
-				work <- func() {
-					defer func() { // no caller could recover from a panic on this goroutine
-						if p := recover(); p != nil {
-							l.err = fmt.Errorf("internal error in planning it, please report it: %v", p)
-						}
-					}()
-					var lowered Lowered
-					if lowered, l.err = s.Lower(q, form.Text); l.err == nil {
-						l.root, l.plans = lowered.Root, s.plansFor(lowered.Root)
-					}
-				}
-			}
-		}
-	}
-	close(work)
-	workers.Wait()
-	return all
-}
-
 // admit takes in each form of a query. Only its usual form has to be valid.
 func (j *job) admit(q workload.Query, lowered map[source]*lowering) error {
 	accuracy := Accuracy(j.workload.AccuracyOf(q), j.workload.Confidence)
@@ -243,7 +188,9 @@ func (j *job) propose(queries []stage3.Query) []*coverage.State {
 	for i, q := range queries {
 		shared[i] = pass2.Query{Plans: q.Plans, Grid: q.Grid, Accuracy: q.Accuracy}
 	}
-	all := slices.DeleteFunc(pass2.Propose(j.splitter, shared, j.model.Lookback), func(s *coverage.State) bool {
+	all := pass2.Propose(j.splitter, shared, j.model.Lookback)
+	j.describeAll(all)
+	all = slices.DeleteFunc(all, func(s *coverage.State) bool {
 		return j.pinsTime(s) || !j.canFeed(s) || j.unwritable(s)
 	})
 	for _, s := range all {

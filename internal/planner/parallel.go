@@ -1,0 +1,96 @@
+package planner
+
+import (
+	"fmt"
+	"runtime"
+	"sync"
+	"sync/atomic"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/workload"
+)
+
+// The parts of planning that are done for each query or state alone, on all cores.
+
+// source is all that the lowering of a form depends on.
+type source struct {
+	language   workload.Language
+	variables  bool
+	text, plan string
+}
+
+func sourceOf(q workload.Query, form workload.Form) source {
+	return source{q.Language, len(q.Forms) > 0, form.Text, string(q.Plan)}
+}
+
+// lowering is a form in the IR, with the plans to choose among.
+type lowering struct {
+	root  ir.Node
+	plans []ir.Node
+	err   error
+}
+
+// lowerAll lowers each different form of a workload's queries.
+func (s *Setting) lowerAll(w *workload.Workload) map[source]*lowering {
+	all := map[source]*lowering{}
+	var tasks []func()
+	for _, q := range w.Queries {
+		for _, form := range formsOf(q) {
+			if key := sourceOf(q, form); all[key] == nil {
+				l := &lowering{}
+				all[key], tasks = l, append(tasks, func() {
+					defer func() { // no caller could recover from a panic on this goroutine
+						if p := recover(); p != nil {
+							l.err = fmt.Errorf("internal error in planning it, please report it: %v", p)
+						}
+					}()
+					var lowered Lowered
+					if lowered, l.err = s.Lower(q, form.Text); l.err == nil {
+						l.root, l.plans = lowered.Root, s.plansFor(lowered.Root)
+					}
+				})
+			}
+		}
+	}
+	onAllCores(tasks)
+	return all
+}
+
+// describeAll does beforehand what [job.described] would, for the states whose definitions can be written.
+func (j *job) describeAll(specs []*coverage.State) {
+	records := map[ir.ID]*State{}
+	var tasks []func()
+	for _, spec := range specs {
+		id := spec.Def.ID()
+		if _, known := j.records[id]; known || records[id] != nil {
+			continue
+		}
+		record := &State{}
+		records[id], tasks = record, append(tasks, func() {
+			defer func() { _ = recover() }() // it recurs in described, whose caller can recover
+			if state, err := j.describe(spec); err == nil {
+				*record = state
+			}
+		})
+	}
+	onAllCores(tasks)
+	for id, record := range records {
+		if record.Definition != "" {
+			j.records[id] = *record
+		}
+	}
+}
+
+func onAllCores(tasks []func()) {
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for range runtime.GOMAXPROCS(0) {
+		workers.Go(func() {
+			for i := next.Add(1) - 1; i < int64(len(tasks)); i = next.Add(1) - 1 {
+				tasks[i]()
+			}
+		})
+	}
+	workers.Wait()
+}
