@@ -146,7 +146,7 @@ func (c *serveCommand) listenPostgres(ctx context.Context, s *service) (err erro
 
 // limitMemory makes the collector keep the whole process near the budget, unless GOMEMLIMIT says otherwise.
 func limitMemory(w *workload.Workload) {
-	const base = 80 << 20
+	const base = 64 << 20 // the rest of the stated 150 MB is for the program itself
 	if os.Getenv("GOMEMLIMIT") == "" {
 		debug.SetMemoryLimit(planner.Memory(w)/4*5 + base)
 	}
