@@ -2,32 +2,23 @@ package pass2
 
 import (
 	"fmt"
-	"runtime"
 	"slices"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/internal/cores"
 	"github.com/asapd/asapd/ir"
 )
 
 // shareRelations proposes the shared states of each relation. Relations have nothing in common, so all
 // cores work on them.
 func (p *proposer) shareRelations() {
-	var next atomic.Int64
-	var workers sync.WaitGroup
 	done := make([]bool, len(p.relations))
-	for range min(runtime.GOMAXPROCS(0), len(p.relations)) {
-		workers.Go(func() {
-			defer func() { _ = recover() }() // it recurs below, where the caller can recover
-			for i := next.Add(1) - 1; i < int64(len(done)); i = next.Add(1) - 1 {
-				p.relations[i].share()
-				done[i] = true
-			}
-		})
-	}
-	workers.Wait()
+	cores.Each(len(done), func(i int) {
+		defer func() { _ = recover() }() // it recurs below, where the caller can recover
+		p.relations[i].share()
+		done[i] = true
+	})
 	for i, r := range p.relations {
 		if !done[i] {
 			r.share()

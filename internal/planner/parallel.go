@@ -2,11 +2,9 @@ package planner
 
 import (
 	"fmt"
-	"runtime"
-	"sync"
-	"sync/atomic"
 
 	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/internal/cores"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
 )
@@ -53,7 +51,7 @@ func (s *Setting) lowerAll(w *workload.Workload) map[source]*lowering {
 			}
 		}
 	}
-	onAllCores(tasks)
+	cores.Each(len(tasks), func(i int) { tasks[i]() })
 	return all
 }
 
@@ -74,23 +72,10 @@ func (j *job) describeAll(specs []*coverage.State) {
 			}
 		})
 	}
-	onAllCores(tasks)
+	cores.Each(len(tasks), func(i int) { tasks[i]() })
 	for id, record := range records {
 		if record.Definition != "" {
 			j.records[id] = *record
 		}
 	}
-}
-
-func onAllCores(tasks []func()) {
-	var next atomic.Int64
-	var workers sync.WaitGroup
-	for range runtime.GOMAXPROCS(0) {
-		workers.Go(func() {
-			for i := next.Add(1) - 1; i < int64(len(tasks)); i = next.Add(1) - 1 {
-				tasks[i]()
-			}
-		})
-	}
-	workers.Wait()
 }
