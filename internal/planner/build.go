@@ -188,11 +188,9 @@ func (j *job) propose(queries []stage3.Query) []*coverage.State {
 	for i, q := range queries {
 		shared[i] = pass2.Query{Plans: q.Plans, Grid: q.Grid, Accuracy: q.Accuracy}
 	}
-	all := pass2.Propose(j.splitter, shared, j.model.Lookback)
+	all := slices.DeleteFunc(pass2.Propose(j.splitter, shared, j.model.Lookback), func(s *coverage.State) bool { return j.pinsTime(s) || !j.canFeed(s) })
 	j.describeAll(all)
-	all = slices.DeleteFunc(all, func(s *coverage.State) bool {
-		return j.pinsTime(s) || !j.canFeed(s) || j.unwritable(s)
-	})
+	all = slices.DeleteFunc(all, j.unwritable)
 	for _, s := range all {
 		if s.Kind == coverage.Steps {
 			s.Feed = j.only()
