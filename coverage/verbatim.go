@@ -14,7 +14,7 @@ func Verbatim(root, part ir.Node, cover Cover, g Grid) bool {
 	if state.Kind != Steps || g.Instant || g.Step != state.Step || g.Phase != 0 || state.Phase != 0 {
 		return false
 	}
-	asked, held := vectorAggregate(root), vectorAggregate(state.Def)
+	asked, held := AggregateOf(root), AggregateOf(state.Def)
 	if part.ID() != root.ID() && (asked == nil || part.ID() != asked.ID()) {
 		return false
 	}
@@ -37,8 +37,8 @@ func bare(n ir.Node) ir.ID {
 	return WithoutMatchers(n, func(*ir.Scan, string, ir.Expr) bool { return true }).ID()
 }
 
-// vectorAggregate returns the aggregate of a vector that is a PromQL aggregation and nothing more, or nil.
-func vectorAggregate(n ir.Node) *ir.Aggregate {
+// AggregateOf returns the aggregate of a vector that is a PromQL aggregation and nothing more, or nil.
+func AggregateOf(n ir.Node) *ir.Aggregate {
 	top := n
 	if p, ok := n.(*ir.Project); ok {
 		top = p.Input

@@ -61,9 +61,9 @@ func (w *rewriting) find(s shelf, e parser.Expr) *reading {
 	}
 	written, aggregates := e.(*parser.AggregateExpr)
 	aggregates = aggregates && !slices.Contains(written.Grouping, ir.MetricName) // which would be the rule's
-	if a := aggregateOf(n); aggregates && a != nil && len(found) == 0 {
+	if a := coverage.AggregateOf(n); aggregates && a != nil && len(found) == 0 {
 		for _, c := range s.index.Covers(w.splitter, a, w.grid) {
-			if stored := aggregateOf(c.State.Def); stored != nil && stored.Measures[0].ID() == a.Measures[0].ID() && merelyGroups(c.Plan, a) {
+			if stored := coverage.AggregateOf(c.State.Def); stored != nil && stored.Measures[0].ID() == a.Measures[0].ID() && merelyGroups(c.Plan, a) {
 				// What does not roll up is covered only where a group is one series, whose maximum is itself.
 				add(c, cmp.Or(rollUps[a.Measures[0].Fn], parser.MAX))
 			}
@@ -73,18 +73,6 @@ func (w *rewriting) find(s shelf, e parser.Expr) *reading {
 		return nil
 	}
 	return slices.MinFunc(found, func(a, b *reading) int { return cmp.Compare(a.rows, b.rows) })
-}
-
-// aggregateOf returns the aggregate if a vector is no more than one aggregation's result.
-func aggregateOf(vector ir.Node) *ir.Aggregate {
-	top := vector
-	if p, ok := top.(*ir.Project); ok {
-		top = p.Input
-	}
-	if a, ok := top.(*ir.Aggregate); ok && len(a.Measures) == 1 && ir.VectorAggregate(a.Input, a.Keys, a.Measures[0]).ID() == vector.ID() {
-		return a
-	}
-	return nil
 }
 
 func onlyFilters(plan ir.Node) bool {
@@ -161,7 +149,7 @@ func (w *rewriting) own(e parser.Expr) *reading {
 	if n == nil || !coverage.Storable(n) || whyUnrecordable(wide.String(), n) != "" {
 		return nil
 	}
-	if a := aggregateOf(n); !w.slow && (a == nil || a.Measures[0].Fn != ir.PromQuantile) {
+	if a := coverage.AggregateOf(n); !w.slow && (a == nil || a.Measures[0].Fn != ir.PromQuantile) {
 		return nil
 	}
 	return w.find(w.shelve([]*definition{{text: wide.String(), node: n}}), e)
