@@ -93,6 +93,15 @@ func (g generator) vector(depth int) string {
 	return g.aggregate(depth)
 }
 
+// cancelling says how large the operands of a random query are, if they may cancel, down from a gauge's size.
+func cancelling(query string) func(*equal.Rule) {
+	return func(r *equal.Rule) {
+		if strings.Contains(query, "stddev") || strings.Contains(query, " - ") || strings.Contains(query, " + ") {
+			r.Operand = 1e5
+		}
+	}
+}
+
 // checkRandomWorkloads plans random queries together, and compares each with the upstream.
 func checkRandomWorkloads(t *testing.T, u *upstream, workloads int) {
 	t.Helper()
@@ -114,11 +123,7 @@ func checkRandomWorkloads(t *testing.T, u *upstream, workloads int) {
 					continue
 				}
 				served++
-				err := difference(q, got, send(t, u.transport, post(t, u.url, q)), func(r *equal.Rule) {
-					if strings.Contains(text, "stddev") || strings.Contains(text, " - ") || strings.Contains(text, " + ") { // they cancel, down from a gauge's size
-						r.Operand = 1e5
-					}
-				})
+				err := difference(q, got, send(t, u.transport, post(t, u.url, q)), cancelling(text))
 				if errors.Is(err, errUndecided) {
 					undecided++
 				} else if err != nil {

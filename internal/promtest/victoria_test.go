@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/asapd/asapd/internal/equal"
 	"github.com/asapd/asapd/internal/realprom"
 	"github.com/asapd/asapd/internal/sidecar"
 	"github.com/asapd/asapd/internal/source/prom"
@@ -163,11 +162,7 @@ func checkRandomMetricsQL(t *testing.T, u *upstream) {
 			continue
 		}
 		served++
-		err := difference(q, got, send(t, u.transport, post(t, u.url, q)), func(r *equal.Rule) {
-			if strings.Contains(text, "stddev") || strings.Contains(text, " - ") || strings.Contains(text, " + ") { // they cancel, down from a gauge's size
-				r.Operand = 1e5
-			}
-		})
+		err := difference(q, got, send(t, u.transport, post(t, u.url, q)), cancelling(text))
 		if errors.Is(err, errUndecided) {
 			undecided++
 		} else if err != nil && !errors.Is(err, errOrder) { // its order follows the order that it happens to hold labels in
