@@ -57,7 +57,7 @@ func NewIndex(s *Splitter, states []*State, lookback time.Duration) *Index {
 				}
 			}
 		}
-		d.states = append(d.states, state)
+		d.states, d.leaves = append(d.states, state), append(d.leaves, state.Read())
 	}
 	return x
 }
@@ -180,14 +180,14 @@ type attempt struct {
 func (x *Index) covers(s *Splitter, n ir.Node, observed string, assumes []Assumption, usable func(*State) bool) (all []Cover) {
 	try := func(d *definition, rollUp bool, answer func(read ir.Node) ir.Node) {
 		this := attempt{n.ID(), d, rollUp}
-		for _, state := range d.states {
+		for i, state := range d.states {
 			if !usable(state) || slices.ContainsFunc(all, func(c Cover) bool { return c.State == state }) {
 				continue
 			}
 			if s.failed[this] {
 				return
 			}
-			plan := answer(state.Read())
+			plan := answer(d.leaves[i])
 			if plan == nil {
 				s.failed[this] = true
 				return
@@ -204,7 +204,7 @@ func (x *Index) covers(s *Splitter, n ir.Node, observed string, assumes []Assump
 	if aggregate, ok := n.(*ir.Aggregate); ok {
 		if g, ok := s.Grouping(aggregate); ok {
 			for _, d := range x.near(&g.Input, observed) {
-				if d.grouping != nil && d.grouping.Input.Base.ID() == g.Input.Base.ID() {
+				if d.grouping != nil && d.grouping.Input.Base.ID() == g.Input.Base.ID() && d.mayHold(&g) {
 					try(d, true, func(read ir.Node) ir.Node {
 						if plan := d.rollUp(&g, read); plan != nil {
 							return plan

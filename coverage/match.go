@@ -2,6 +2,7 @@ package coverage
 
 import (
 	"slices"
+	"time"
 
 	"github.com/asapd/asapd/ir"
 )
@@ -10,14 +11,18 @@ import (
 type definition struct {
 	node   ir.Node
 	form   *Form
-	states []*State // that differ only in time
+	states []*State  // that differ only in time
+	leaves []ir.Node // that read each of them
 
 	// For an aggregate, perhaps projected: its input, and what each stored column holds.
 	grouping *Grouping
 	keys     []ir.Expr     // over the input's base; a constant for a column that is no key
 	measures []*ir.Measure // nil for a column that is no measure
-	reads    ir.Columns    // of the input's base, by its keys and measures
-	allKeys  bool          // no key was projected away, so a row is a group
+	ids      []ir.ID       // of the measures
+	pane     ir.Expr       // the key that is a pane of this width, if there is one
+	width    time.Duration
+	reads    ir.Columns // of the input's base, by its keys and measures
+	allKeys  bool       // no key was projected away, so a row is a group
 }
 
 var nothing = ir.NewConst(ir.NullValue(ir.Bool.Type()))
@@ -37,11 +42,14 @@ func (s *Splitter) define(def ir.Node) *definition {
 		return d
 	}
 	d.grouping, d.keys, d.measures = &g, make([]ir.Expr, len(columns)), make([]*ir.Measure, len(columns))
+	d.ids = make([]ir.ID, len(columns))
+	d.width, d.pane = g.PaneWidth()
 	for i, c := range columns {
 		if d.keys[i] = nothing; c.Columns().Within(0, len(g.Keys)) {
 			d.keys[i] = ir.Substitute(c, g.Keys)
 		} else if ref, ok := c.(*ir.Ref); ok {
 			d.measures[i] = &g.Measures[ref.Index-len(g.Keys)]
+			d.ids[i] = d.measures[i].ID()
 		}
 	}
 	d.reads = ir.ColumnsOf(g.Keys...)
@@ -92,7 +100,7 @@ func (d *definition) slice(f *Form, read ir.Node) ir.Node {
 
 // rollUp answers an aggregate over the same input from the state's groups.
 func (d *definition) rollUp(g *Grouping, read ir.Node) ir.Node {
-	if !d.mayHold(g) || ir.TraitsOf(g.Keys...).Has(ir.Raises) && allInTermsOf(g.Keys, d.grouping.Keys) == nil {
+	if ir.TraitsOf(g.Keys...).Has(ir.Raises) && allInTermsOf(g.Keys, d.grouping.Keys) == nil {
 		return nil
 	}
 	conditions, ok := residue(&g.Input, &d.grouping.Input, d.keys)
@@ -152,10 +160,7 @@ type roller struct {
 	rolled []ir.Measure // over the state
 }
 
-func (r *roller) find(m ir.Measure) int {
-	id := m.ID()
-	return slices.IndexFunc(r.measures, func(s *ir.Measure) bool { return s != nil && s.ID() == id })
-}
+func (r *roller) find(m ir.Measure) int { return slices.Index(r.ids, m.ID()) }
 
 // stored returns the query's columns if each of its groups is one row of the state, as it is.
 func (r *roller) stored() []ir.Expr {

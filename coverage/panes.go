@@ -142,11 +142,11 @@ func (t Timeline) Grain(e ir.Expr) (all time.Duration) {
 
 // OverPanes returns e with each bucket that the panes compose computed from the start of the row's pane.
 func (t Timeline) OverPanes(e ir.Expr, width time.Duration) ir.Expr {
-	pane := t.Pane(width)
 	return ir.Replace(e, func(e ir.Expr) ir.Expr {
 		if grain := t.grain(e); grain == 0 || grain%width != 0 {
 			return nil
 		}
+		pane := t.Pane(width)
 		if e.ID() == pane.ID() {
 			return e
 		}
@@ -202,16 +202,13 @@ func wholePanes(fn *ir.Function, limit ir.Expr, width time.Duration) (_ *ir.Func
 // composed answers an aggregate from the whole panes of its time range, and from the raw rows at the
 // range's ends, which are aggregated as the state's own were.
 func (d *definition) composed(g *Grouping, read ir.Node) ir.Node {
-	if !d.mayHold(g) {
-		return nil
-	}
-	width, pane := d.grouping.PaneWidth()
+	width := d.width
 	if _, plain := d.node.(*ir.Aggregate); width == 0 || !plain || len(g.Input.After) > 0 {
 		return nil
 	}
 	t, _ := TimelineOf(g.Input.Base)
 	overPanes := func(e ir.Expr) ir.Expr { return t.OverPanes(e, width) }
-	stored, _ := ir.InTermsOf(pane, d.keys)
+	stored, _ := ir.InTermsOf(d.pane, d.keys)
 	query := Grouping{Input: Form{Base: g.Input.Base}, Measures: slices.Clone(g.Measures)}
 	var inside, ragged []ir.Expr
 	for _, c := range g.Input.Where {

@@ -46,7 +46,7 @@ func Union(selections ...Selection) Selection {
 		if values, finite := s.yes.members(); finite && !s.yes.null && len(values) > 1 {
 			args := []ir.Expr{s.subject}
 			for _, v := range values {
-				args = append(args, ir.NewConst(v))
+				args = append(args, v)
 			}
 			either = ir.Predicate(ir.In, args...)
 		}
@@ -62,7 +62,7 @@ func (s Selection) implies(condition ir.Expr, splits int) bool {
 	if ir.IsTrue(condition) || !condition.Traits().Has(ir.Volatile) && slices.ContainsFunc(s, func(c ir.Expr) bool { return c.ID() == condition.ID() }) {
 		return true
 	}
-	if len(s) == 0 && len(condition.Columns()) > 0 {
+	if read := condition.Columns(); len(read) > 0 && !slices.ContainsFunc(s, func(c ir.Expr) bool { return slices.ContainsFunc(c.Columns(), read.Has) }) {
 		return false // only a tautology would be true, which is not worth the search
 	}
 	if goal, ok := sideOf(condition); ok && s.confines(goal.subject, everything.minus(goal.yes)) {
@@ -126,7 +126,7 @@ func (s Selection) confines(subject ir.Expr, forbidden valueSet) bool {
 
 func allMembers(set valueSet, test func(string) bool) bool {
 	values, finite := set.members()
-	return finite && !slices.ContainsFunc(values, func(v ir.Value) bool { return !test(v.Text) })
+	return finite && !slices.ContainsFunc(values, func(v *ir.Const) bool { return !test(v.Value.Text) })
 }
 
 // patternOf reads a condition as a label's match, or mismatch, with a constant pattern.

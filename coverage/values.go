@@ -8,12 +8,14 @@ import (
 
 // cut is a place between values: just below or just above one.
 type cut struct {
-	value ir.Value
+	at    *ir.Const
 	above bool
 }
 
+func compareConstants(a, b *ir.Const) int { return a.Value.Compare(b.Value) }
+
 func compareCuts(a, b cut) int {
-	if c := a.value.Compare(b.value); c != 0 || a.above == b.above {
+	if c := compareConstants(a.at, b.at); c != 0 || a.above == b.above {
 		return c
 	}
 	if a.above {
@@ -36,6 +38,14 @@ func (s valueSet) isEmpty() bool { return !s.lowest && len(s.cuts) == 0 && !s.nu
 
 func combine(a, b valueSet, in func(a, b bool) bool) valueSet {
 	out := valueSet{lowest: in(a.lowest, b.lowest), null: in(a.null, b.null)}
+	switch { // a set without cuts leaves all of the other's, or none
+	case len(a.cuts) == 0 && in(a.lowest, true) != in(a.lowest, false):
+		out.cuts = b.cuts
+		return out
+	case len(b.cuts) == 0 && in(true, b.lowest) != in(false, b.lowest):
+		out.cuts = a.cuts
+		return out
+	}
 	inA, inB, inside := a.lowest, b.lowest, out.lowest
 	for x, y := a.cuts, b.cuts; len(x)+len(y) > 0; {
 		order := len(y) - len(x) // right if one is used up
@@ -69,25 +79,25 @@ func (s valueSet) minus(t valueSet) valueSet {
 // others returns the values, NULL aside, that are not in the set.
 func (s valueSet) others() valueSet { return valueSet{lowest: !s.lowest, cuts: s.cuts} }
 
-func setOf(values []ir.Value) valueSet {
-	slices.SortFunc(values, ir.Value.Compare)
-	var s valueSet
-	for _, v := range slices.CompactFunc(values, func(a, b ir.Value) bool { return a.Compare(b) == 0 }) {
+func setOf(values []*ir.Const) valueSet {
+	slices.SortFunc(values, compareConstants)
+	s := valueSet{cuts: make([]cut, 0, 2*len(values))}
+	for _, v := range slices.CompactFunc(values, func(a, b *ir.Const) bool { return compareConstants(a, b) == 0 }) {
 		s.cuts = append(s.cuts, cut{v, false}, cut{v, true})
 	}
 	return s
 }
 
 // members lists the set's values if it is a list of them, NULL aside.
-func (s valueSet) members() (values []ir.Value, finite bool) {
+func (s valueSet) members() (values []*ir.Const, finite bool) {
 	if s.lowest || len(s.cuts)%2 != 0 {
 		return nil, false
 	}
 	for i := 0; i < len(s.cuts); i += 2 {
-		if s.cuts[i].value.Compare(s.cuts[i+1].value) != 0 {
+		if compareConstants(s.cuts[i].at, s.cuts[i+1].at) != 0 {
 			return nil, false
 		}
-		values = append(values, s.cuts[i].value)
+		values = append(values, s.cuts[i].at)
 	}
 	return values, true
 }
@@ -120,10 +130,10 @@ func sideOf(condition ir.Expr) (s side, ok bool) {
 	if _, constant := ir.ConstOf(args[0]); constant && fn.Flipped != nil {
 		fn, args = fn.Flipped, []ir.Expr{args[1], args[0]}
 	}
-	var values []ir.Value
+	var values []*ir.Const
 	for _, a := range args[1:] {
-		v, constant := ir.ConstOf(a)
-		if !constant || v.Null || v.Type.Kind == ir.JSON {
+		v, constant := a.(*ir.Const)
+		if !constant || v.Value.Null || v.Type().Kind == ir.JSON {
 			return s, false
 		}
 		values = append(values, v)

@@ -1,5 +1,7 @@
 package ir
 
+import "slices"
+
 // AggregateFunction holds the facts about a function over the rows of a group or a window.
 // Aggregate functions compare by pointer.
 type AggregateFunction struct {
@@ -118,10 +120,15 @@ func (m Measure) digest(d digest) digest {
 		text(string(m.Sketch.Family)).float(m.Sketch.Epsilon).float(m.Sketch.Delta)
 }
 
-// Exprs returns every expression that the measure evaluates.
+// Exprs returns every expression that the measure evaluates. The list may be shared, so never change it.
 func (m Measure) Exprs() []Expr {
-	var all []Expr
-	m.Map(collect(&all))
+	all := slices.Clip(m.Args)
+	if m.Filter != nil {
+		all = append(all, m.Filter)
+	}
+	for _, k := range m.Order {
+		all = append(all, k.Expr)
+	}
 	return all
 }
 

@@ -32,6 +32,8 @@ func (m Measure) SumAndCount() (Parts, bool) {
 	}}, true
 }
 
+var estimates = map[*AggregateFunction]*Function{PercentileCont: EstimateCont, PercentileDisc: EstimateDisc, PromQuantile: EstimateQuantile}
+
 // Summarized takes a quantile or a distinct count apart into a summary and its estimate, and
 // reports whether the sketch's family serves m.
 func (m Measure) Summarized(s Sketch) (Parts, bool) {
@@ -43,7 +45,7 @@ func (m Measure) Summarized(s Sketch) (Parts, bool) {
 		finish := func(r []Expr) Expr { return NewCall(EstimateDistinct, m.Type, r[0]) }
 		return Parts{[]Measure{summary}, finish}, m.Fn == Count && m.Distinct && len(m.Args) == 1
 	}
-	estimate := map[*AggregateFunction]*Function{PercentileCont: EstimateCont, PercentileDisc: EstimateDisc, PromQuantile: EstimateQuantile}[m.Fn]
+	estimate := estimates[m.Fn]
 	if estimate == nil || m.Distinct || m.Type.Kind != Float64 || len(m.Order) > 0 && m.Order[0].Descending {
 		return Parts{}, false
 	}

@@ -13,17 +13,38 @@ func (s Sketch) Guarantee() Guarantee {
 	return Guarantee{RelativeError, s.Epsilon, s.Delta}
 }
 
+// Estimates reports whether a plan builds or merges a sketch that is not exact.
+func Estimates(root Node) (does bool) {
+	inexact := func(m Measure) bool { return m.Sketch.Epsilon != 0 }
+	Walk(root, func(n Node) {
+		switch n := n.(type) {
+		case *Aggregate:
+			does = does || slices.ContainsFunc(n.Measures, inexact)
+		case *Window:
+			does = does || slices.ContainsFunc(n.Calls, func(c WindowCall) bool { return inexact(c.Measure) })
+		}
+	})
+	return does
+}
+
 // GuaranteeOf returns what a plan promises about every value of its result. Bounds compose through
 // products, ratios, and sums of values of one sign. Where an estimate decides which rows there are
 // (a filter, a key, a top-k), or loses its digits to a difference, nothing is promised, short of a
 // [Project.Margin].
 func GuaranteeOf(root Node) Guarantee {
+	if !Estimates(root) {
+		return Guarantee{}
+	}
 	bounds := map[ID][]bound{}
 	broken, risk := false, 0.0
 	Walk(root, func(n Node) {
 		var input []bound
 		for _, in := range n.Inputs() {
-			input = append(input, bounds[in.ID()]...)
+			if input == nil {
+				input = slices.Clip(bounds[in.ID()])
+			} else {
+				input = append(input, bounds[in.ID()]...)
+			}
 		}
 		columns, ok := boundsOf(n, input)
 		if p, is := n.(*Project); is && p.Margin > 0 {
@@ -87,6 +108,9 @@ func allExact(input []bound, exprs ...Expr) bool {
 
 // boundsOf returns the bounds of a node's columns, and whether its set of rows is the true one.
 func boundsOf(n Node, input []bound) (columns []bound, ok bool) {
+	if f, is := n.(*Filter); is {
+		return input, allExact(input, f.Predicate)
+	}
 	columns = make([]bound, len(n.Schema()))
 	switch n := n.(type) {
 	case *Project:

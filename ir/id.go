@@ -23,7 +23,7 @@ func (id ID) Compare(other ID) int {
 // different things collect the same bytes.
 type digest []byte
 
-func newDigest(tag string) digest { return make(digest, 0, 128).text(tag) }
+func newDigest(tag string) digest { return make(digest, 0, 256).text(tag) }
 
 func (d digest) int(i int64) digest { return binary.AppendVarint(d, i) }
 func (d digest) float(f float64) digest {

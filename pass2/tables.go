@@ -11,6 +11,7 @@ import (
 // consumer is a SQL aggregate, with its measures taken apart into those that roll up.
 type consumer struct {
 	coverage.Grouping
+	place     int     // among its relation's
 	summaries []ir.ID // what it summarizes, whatever the bound, sorted
 	raising   []ir.ID // the arguments of its measures that can fail on a value, likewise
 }
@@ -23,6 +24,7 @@ type relation struct {
 	timed     bool
 	consumers []*consumer
 	known     map[ir.ID]bool
+	tried     map[string]bool // the sets of consumers that states were proposed for
 	proposed  []*coverage.State
 }
 
@@ -76,7 +78,7 @@ func (p *proposer) relationOf(base ir.Node) *relation {
 
 // enlist adds an aggregate as a consumer, unless one of its measures does not roll up.
 func (r *relation) enlist(g coverage.Grouping, accuracy ir.Guarantee) {
-	c := &consumer{Grouping: g}
+	c := &consumer{Grouping: g, place: len(r.consumers)}
 	c.Measures = nil
 	for _, m := range g.Measures {
 		parts := partsOf(m, accuracy)

@@ -1,6 +1,7 @@
 package pass2
 
 import (
+	"encoding/binary"
 	"fmt"
 	"slices"
 	"time"
@@ -13,16 +14,8 @@ import (
 // shareRelations proposes the shared states of each relation. Relations have nothing in common, so all
 // cores work on them.
 func (p *proposer) shareRelations() {
-	done := make([]bool, len(p.relations))
-	cores.Each(len(done), func(i int) {
-		defer func() { _ = recover() }() // it recurs below, where the caller can recover
-		p.relations[i].share()
-		done[i] = true
-	})
-	for i, r := range p.relations {
-		if !done[i] {
-			r.share()
-		}
+	cores.Each(len(p.relations), func(i int) { p.relations[i].share() })
+	for _, r := range p.relations {
 		for _, s := range r.proposed {
 			p.propose(s)
 		}
@@ -45,6 +38,7 @@ func groupsBy(consumers []*consumer, likeness func(*consumer) string) (groups []
 // share proposes states for each consumer alone, for those that summarize the same at the
 // same bounds, for those that summarize the same, for those with and without distinct counts, and for all.
 func (r *relation) share() {
+	r.tried, r.proposed = map[string]bool{}, nil
 	for _, c := range r.consumers {
 		r.shareTable([]*consumer{c})
 	}
@@ -184,6 +178,14 @@ func (r *relation) widths(consumers []*consumer) []time.Duration {
 
 // shareTable proposes the coarsest states from which each of some consumers can be rolled up.
 func (r *relation) shareTable(consumers []*consumer) {
+	var members []byte
+	for _, c := range consumers {
+		members = binary.AppendUvarint(members, uint64(c.place))
+	}
+	if r.tried[string(members)] {
+		return
+	}
+	r.tried[string(members)] = true
 	for _, width := range r.widths(consumers) {
 		selections := make([]coverage.Selection, len(consumers))
 		filtered := false
@@ -269,8 +271,9 @@ func (r *relation) shared(consumers []*consumer, selections []coverage.Selection
 
 // withMeasure adds a measure. Of two summaries of the same values, one is kept, for the stricter consumer.
 func withMeasure(all []ir.Measure, m ir.Measure) []ir.Measure {
+	id := subject(m)
 	for i, known := range all {
-		if known.Fn == m.Fn && ir.AllOf(known.Filter).ID() == ir.AllOf(m.Filter).ID() && subject(known) == subject(m) {
+		if known.Fn == m.Fn && subject(known) == id && (known.Filter == m.Filter || ir.AllOf(known.Filter).ID() == ir.AllOf(m.Filter).ID()) {
 			if m.Fn == ir.Summarize {
 				all[i].Sketch = strictest(known.Sketch, m.Sketch)
 			}

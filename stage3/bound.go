@@ -42,7 +42,7 @@ func options(g *goal, known map[*goal][]option) (all []option, ok bool) {
 			var both []option
 			for _, a := range sofar {
 				for _, b := range more {
-					both = append(both, option{a.cost + b.cost, slices.Compact(slices.Sorted(slices.Values(slices.Concat(a.facilities, b.facilities))))})
+					both = append(both, option{a.cost + b.cost, union(a.facilities, b.facilities)})
 				}
 			}
 			sofar = both
@@ -60,7 +60,8 @@ func options(g *goal, known map[*goal][]option) (all []option, ok bool) {
 }
 
 func (o option) beats(other option) bool {
-	return o.cost <= other.cost && !slices.ContainsFunc(o.facilities, func(f int) bool { return !slices.Contains(other.facilities, f) })
+	return o.cost <= other.cost && len(o.facilities) <= len(other.facilities) &&
+		!slices.ContainsFunc(o.facilities, func(f int) bool { return !slices.Contains(other.facilities, f) })
 }
 
 // parts groups the demands that are connected through facilities.

@@ -188,11 +188,10 @@ func (b *builder) wayThrough(n ir.Node, cover coverage.Cover, g coverage.Grid) w
 	if sample, ok := n.(*ir.Sample); ok && cover.State.Kind == coverage.Panes {
 		for _, edge := range coverage.Edges(sample, cover.State, 0, g.Range) {
 			i := b.facilityOf(edge)
-			all, reads = slices.Concat(all, b.facilities[i].closure), append(reads, i)
+			all, reads = union(all, b.facilities[i].closure), append(reads, i)
 		}
-		slices.Sort(all)
 	}
-	return way{cost: b.model.cover(n, cover, g), facilities: slices.Compact(all), reads: reads}
+	return way{cost: b.model.cover(n, cover, g), facilities: all, reads: reads}
 }
 
 func isOpaque(n ir.Node) bool {
@@ -215,11 +214,7 @@ func Forwardable(n ir.Node) (small bool) {
 
 // Acceptable reports whether a query keeps its accuracy when a part of it is answered by a cover.
 func Acceptable(root, part ir.Node, cover coverage.Cover, accuracy ir.Guarantee) bool {
-	if !slices.ContainsFunc(cover.State.Def.Schema(), func(c ir.Column) bool { return c.Type.Kind == ir.Summary }) ||
-		ir.GuaranteeOf(cover.Plan).Kind == ir.Exact {
-		return true
-	}
-	return ir.GuaranteeOf(ir.Transform(root, func(n ir.Node) ir.Node {
+	return !ir.Estimates(cover.Plan) || ir.GuaranteeOf(ir.Transform(root, func(n ir.Node) ir.Node {
 		if n.ID() == part.ID() {
 			return cover.Plan
 		}

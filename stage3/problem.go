@@ -77,7 +77,7 @@ func (p *problem) evaluate(g *goal, price func(facility int) float64) float64 {
 	for i := range g.ways {
 		w := &g.ways[i]
 		total := w.cost
-		for j := 0; j < len(w.facilities) && total < g.cost; j++ {
+		for j := len(w.facilities) - 1; j >= 0 && total < g.cost; j-- { // a state comes after its needs, and is less often open
 			total += price(w.facilities[j])
 		}
 		for j := 0; j < len(w.parts) && total < g.cost; j++ {
@@ -95,15 +95,28 @@ func used(root *goal) (facilities []int) {
 	seen := map[*goal]bool{}
 	var visit func(g *goal)
 	visit = func(g *goal) {
-		if !seen[g] && g.best >= 0 {
-			seen[g] = true
-			facilities = append(facilities, g.ways[g.best].facilities...)
-			for _, part := range g.ways[g.best].parts {
-				visit(part)
-			}
+		if seen[g] || g.best < 0 {
+			return
+		}
+		seen[g] = true
+		facilities = union(facilities, g.ways[g.best].facilities)
+		for _, part := range g.ways[g.best].parts {
+			visit(part)
 		}
 	}
 	visit(root)
-	slices.Sort(facilities)
-	return slices.Compact(facilities)
+	return facilities
+}
+
+// union returns the members of two sorted sets. It may be one of them, so it must not be changed.
+func union(a, b []int) []int {
+	if len(a) == 0 {
+		return b
+	}
+	if len(b) == 0 {
+		return a
+	}
+	both := slices.Concat(a, b)
+	slices.Sort(both)
+	return slices.Compact(both)
 }

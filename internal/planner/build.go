@@ -34,6 +34,7 @@ type job struct {
 	splitter *coverage.Splitter
 	model    *stage3.Model
 	records  map[ir.ID]State // by definition; without its text if it has none
+	texts    texts
 }
 
 // Plan chooses the states for a workload. A query that is not valid is listed as skipped.
@@ -59,13 +60,9 @@ func (s *Setting) candidates(ctx context.Context, w *workload.Workload) ([]State
 	all, proposed := []State{}, j.propose(j.queries())
 	j.withdraw(proposed)
 	for _, spec := range slices.DeleteFunc(proposed, j.unwritable) {
-		state := j.sized(spec)
-		if err := j.bind(&state); err != nil {
-			return nil, err
-		}
-		all = append(all, state)
+		all = append(all, j.sized(spec))
 	}
-	return all, nil
+	return all, j.bindAll(all, j.texts)
 }
 
 // Curve returns the workload's total cost at each of several budgets.
@@ -78,7 +75,7 @@ func (s *Setting) Curve(ctx context.Context, w *workload.Workload, budgets []int
 }
 
 func (s *Setting) start(ctx context.Context, w *workload.Workload) (*job, error) {
-	j := &job{Setting: s, workload: w, splitter: coverage.NewSplitter(), records: map[ir.ID]State{}, plan: &Plan{
+	j := &job{Setting: s, workload: w, splitter: coverage.NewSplitter(), records: map[ir.ID]State{}, texts: texts{}, plan: &Plan{
 		workload: w, Version: FormatVersion, Budget: Memory(w), Queries: []Query{}, States: []State{}, Skipped: []Skip{},
 		Accuracy:  boundOf(Accuracy(orDefault(w.Accuracy, workload.Accuracy{}), w.Confidence)),
 		Staleness: (*model.Duration)(w.Staleness), Lateness: (*model.Duration)(w.Lateness),

@@ -94,13 +94,12 @@ func (s *Setting) Load(data []byte) (*Plan, error) {
 	if err := s.fitFeeds(p); err != nil {
 		return nil, err
 	}
-	renamed := map[string]string{}
-	for i := range p.States {
-		was := p.States[i].ID
-		if err := s.bind(&p.States[i]); err != nil {
-			return nil, err
-		}
-		renamed[was] = p.States[i].ID
+	stored, renamed := slices.Clone(p.States), map[string]string{}
+	if err := s.bindAll(p.States, texts{}); err != nil {
+		return nil, err
+	}
+	for i, was := range stored {
+		renamed[was.ID] = p.States[i].ID
 	}
 	s.connect(p)
 	for i := range p.Queries {

@@ -44,16 +44,15 @@ func (s *Setting) spell(state *coverage.State) (language workload.Language, text
 	return workload.PromQL, text, sketch, err
 }
 
-// definition lowers a state's text again.
-func (s *Setting) definition(state *State) (ir.Node, error) {
+// definition turns a state's lowered text into its definition.
+func definition(state *State, text *lowering) (ir.Node, error) {
 	if (state.Kind == coverage.Table) != (state.Language == string(workload.SQL)) {
 		return nil, errors.New("its language does not suit its kind")
 	}
-	lowered, err := s.Lower(workload.Query{Language: workload.Language(state.Language)}, state.Definition)
-	if err != nil {
-		return nil, err
+	if text.err != nil {
+		return nil, text.err
 	}
-	def := lowered.Root
+	def := text.root
 	switch state.Kind {
 	case coverage.Head, coverage.Panes:
 		if sample, ok := def.(*ir.Sample); ok && sample.Fn == ir.Latest && (state.Step > 0) == (state.Kind == coverage.Panes) {
@@ -87,9 +86,20 @@ func (s *Setting) describe(spec *coverage.State) (State, error) {
 	return State{Language: string(language), Definition: text, Sketch: sketch, Keys: keysOf(spec.Def), Selection: selectionOf(spec.Def)}, err
 }
 
+// bindAll binds some states.
+func (s *Setting) bindAll(states []State, known texts) error {
+	s.lowerTexts(states, known)
+	for i := range states {
+		if err := s.bind(&states[i], known.of(&states[i])); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // bind gives a state its id and its definition in the IR, both from its text alone.
-func (s *Setting) bind(state *State) error {
-	def, err := s.definition(state)
+func (s *Setting) bind(state *State, text *lowering) error {
+	def, err := definition(state, text)
 	if err != nil {
 		return fmt.Errorf("the state %q: %w", state.Definition, err)
 	}

@@ -43,12 +43,16 @@ func describeTable(spec *coverage.State) (state State, err error) {
 
 // withdraw takes the text from each table state whose text does not lower to its definition, and
 // reports whether there was any. Lowering is slow, so this is asked only of those that are chosen.
-func (j *job) withdraw(states []*coverage.State) (some bool) {
-	for _, spec := range states {
-		if state := j.described(spec); spec.Kind == coverage.Table {
-			if again, err := j.definition(&state); err != nil || again.ID() != spec.Def.ID() {
-				j.records[spec.Def.ID()], some = State{}, true
-			}
+func (j *job) withdraw(specs []*coverage.State) (some bool) {
+	specs = slices.DeleteFunc(slices.Clone(specs), func(s *coverage.State) bool { return s.Kind != coverage.Table })
+	states := make([]State, len(specs))
+	for i, spec := range specs {
+		states[i] = j.described(spec)
+	}
+	j.lowerTexts(states, j.texts)
+	for i, spec := range specs {
+		if again, err := definition(&states[i], j.texts.of(&states[i])); err != nil || again.ID() != spec.Def.ID() {
+			j.records[spec.Def.ID()], some = State{}, true
 		}
 	}
 	return some

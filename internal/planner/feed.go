@@ -79,7 +79,7 @@ func (s *Setting) fitFeeds(p *Plan) error {
 		case why == "" && s.Feed == coverage.Pull && state.Feed == coverage.PushDown:
 			return errors.New("it has push-down states, and lacks the heads that --feed pull needs for them; plan again with --feed pull")
 		case s.Profile.Syntax.MetricsQL && pushable:
-			_, err := s.definition(&state)
+			_, err := definition(&state, s.lowerText(textOf(&state)))
 			pushable = err == nil
 		}
 		if why != "" || s.only() == coverage.PushDown && !pushable {

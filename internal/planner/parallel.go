@@ -38,7 +38,7 @@ func (s *Setting) lowerAll(w *workload.Workload) map[source]*lowering {
 			if key := sourceOf(q, form); all[key] == nil {
 				l := &lowering{}
 				all[key], tasks = l, append(tasks, func() {
-					defer func() { // no caller could recover from a panic on this goroutine
+					defer func() { // one query must not fail the others
 						if p := recover(); p != nil {
 							l.err = fmt.Errorf("internal error in planning it, please report it: %v", p)
 						}
@@ -66,7 +66,6 @@ func (j *job) describeAll(specs []*coverage.State) {
 		}
 		record := &State{}
 		records[id], tasks = record, append(tasks, func() {
-			defer func() { _ = recover() }() // it recurs in described, whose caller can recover
 			if state, err := j.describe(spec); err == nil {
 				*record = state
 			}
@@ -78,4 +77,30 @@ func (j *job) describeAll(specs []*coverage.State) {
 			j.records[id] = *record
 		}
 	}
+}
+
+// texts holds the lowered texts of states.
+type texts map[source]*lowering
+
+func textOf(state *State) source {
+	return source{language: workload.Language(state.Language), text: state.Definition}
+}
+
+func (t texts) of(state *State) *lowering { return t[textOf(state)] }
+
+func (s *Setting) lowerText(text source) *lowering {
+	lowered, err := s.Lower(workload.Query{Language: text.language}, text.text)
+	return &lowering{root: lowered.Root, err: err}
+}
+
+// lowerTexts adds the texts that are not known yet.
+func (s *Setting) lowerTexts(states []State, known texts) {
+	var tasks []func()
+	for i := range states {
+		if key := textOf(&states[i]); known[key] == nil {
+			l := &lowering{}
+			known[key], tasks = l, append(tasks, func() { *l = *s.lowerText(key) })
+		}
+	}
+	cores.Each(len(tasks), func(i int) { tasks[i]() })
 }

@@ -16,10 +16,10 @@ func (j *job) record(choice stage3.Choice) error {
 	p := j.plan
 	for _, spec := range choice.States {
 		state := j.sized(spec)
-		if err := j.bind(&state); err != nil {
-			return err
-		}
 		p.States, p.Bytes = append(p.States, state), p.Bytes+state.Bytes
+	}
+	if err := j.bindAll(p.States, j.texts); err != nil {
+		return err
 	}
 	p.Cost = Cost{Total: choice.Total, Baseline: choice.Baseline, LowerBound: choice.LowerBound}
 	if choice.Total > 0 {
