@@ -70,7 +70,7 @@ func (k *kll) halve(h int) {
 	}
 	level := k.levels[h]
 	if h == 0 {
-		slices.Sort(level)
+		sortValues(level)
 	}
 	k.coin = mix(k.coin + k.count + math.Float64bits(level[len(level)/2]))
 	left := len(level) % 2
@@ -78,27 +78,19 @@ func (k *kll) halve(h int) {
 	for i := left + int(k.coin>>63); i < len(level); i += 2 {
 		picked = append(picked, level[i])
 	}
-	k.levels[h+1] = mergeSorted(k.levels[h+1], picked)
+	k.join(h+1, picked)
 	if k.levels[h] = level[:left]; h > 0 || cap(level) > k.width {
 		k.levels[h] = append([]float64(nil), level[:left]...)
 	}
 }
 
-// mergeSorted adds sorted values to others, from the greatest down. Which side is next cannot be
-// predicted, so it is chosen without a branch.
-func mergeSorted(into, more []float64) []float64 {
-	i, j := len(into)-1, len(more)-1
-	into = append(into, more...)
-	for i >= 0 && j >= 0 {
-		next, own, fromOwn := math.Float64bits(more[j]), math.Float64bits(into[i]), 0
-		if into[i] > more[j] {
-			next, fromOwn = own, 1
-		}
-		into[i+j+1] = math.Float64frombits(next)
-		i, j = i-fromOwn, j-1+fromOwn
+// join adds sorted values to a level above the lowest.
+func (k *kll) join(h int, more []float64) {
+	if len(more) > 0 {
+		both := make([]float64, len(k.levels[h])+len(more))
+		mergeSorted(both, k.levels[h], more)
+		k.levels[h] = both
 	}
-	copy(into, more[:j+1])
-	return into
 }
 
 func (k *kll) Count() float64 { return float64(k.count) }
@@ -123,7 +115,7 @@ func (k *kll) Merge(other Summary) error {
 		if h == 0 {
 			k.levels[0] = append(k.levels[0], level...)
 		} else {
-			k.levels[h] = mergeSorted(k.levels[h], level)
+			k.join(h, level)
 		}
 	}
 	k.count, k.nans, k.coin = k.count+o.count, k.nans+o.nans, mix(k.coin)+o.coin

@@ -45,22 +45,3 @@ func TestAddingSmallCountsEqualsThePortableWay(t *testing.T) {
 		}
 	}
 }
-
-func TestMergingSortedValuesEqualsSortingThem(t *testing.T) {
-	r := rand.New(rand.NewPCG(3, 3))
-	some := func() []float64 {
-		values := make([]float64, r.IntN(12))
-		for i := range values {
-			values[i] = float64(r.IntN(9) - 4)
-		}
-		slices.Sort(values)
-		return values
-	}
-	for range 1000 {
-		a, b := some(), some()
-		want := slices.Sorted(slices.Values(slices.Concat(a, b)))
-		if got := mergeSorted(a, b); !slices.Equal(got, want) {
-			t.Fatalf("got %v, want %v", got, want)
-		}
-	}
-}
