@@ -86,7 +86,7 @@ func (c *explainCommand) Run(p *process) error {
 	if err := setting.Disable(c.DisableRule); err != nil {
 		return usageError{err}
 	}
-	explanation, err := setting.Explain(p.ctx, w, planner.Stage(c.Stage))
+	explanation, err := untilInterrupted(p.ctx, func() (*planner.Explanation, error) { return setting.Explain(p.ctx, w, planner.Stage(c.Stage)) })
 	if err != nil {
 		return err
 	}

@@ -47,7 +47,7 @@ func (c *planCommand) Run(p *process) error {
 		return err
 	}
 	setting.Feed = c.Feed
-	plan, err := setting.Plan(p.ctx, w)
+	plan, err := untilInterrupted(p.ctx, func() (*planner.Plan, error) { return setting.Plan(p.ctx, w) })
 	if err != nil {
 		return err
 	}
