@@ -38,24 +38,35 @@ func LabelPairs(c *Call) map[string]Expr {
 
 // Label returns the value of one label of a set, empty if it is missing.
 func Label(set Expr, name string) Expr {
-	if c, ok := set.(*Call); ok {
-		switch {
-		case c.Fn == LabelsOf:
-			for i := 0; i < len(c.Args); i += 2 {
-				if textOf(c.Args[i]) == name {
-					return c.Args[i+1]
-				}
-			}
-			return text("")
-		case c.Fn == LabelsDrop && slices.Contains(LabelNames(c), name):
-			return text("")
-		case c.Fn == LabelsWith && textOf(c.Args[1]) == name:
-			return c.Args[2]
-		case c.Fn == LabelsDrop, c.Fn == LabelsWith:
-			return Label(c.Args[0], name)
-		}
+	value, from := traceLabel(set, name)
+	if value != nil {
+		return value
 	}
-	return NewCall(LabelOf, Text.Type(), set, text(name))
+	return NewCall(LabelOf, Text.Type(), from, text(name))
+}
+
+var missingLabel = text("")
+
+// traceLabel returns a label's value if the set is built in sight, and otherwise the set that it comes from.
+func traceLabel(set Expr, name string) (value, from Expr) {
+	c, ok := set.(*Call)
+	switch {
+	case !ok:
+	case c.Fn == LabelsOf:
+		for i := 0; i < len(c.Args); i += 2 {
+			if textOf(c.Args[i]) == name {
+				return c.Args[i+1], nil
+			}
+		}
+		return missingLabel, nil
+	case c.Fn == LabelsDrop && slices.ContainsFunc(c.Args[1:], func(a Expr) bool { return textOf(a) == name }):
+		return missingLabel, nil
+	case c.Fn == LabelsWith && textOf(c.Args[1]) == name:
+		return c.Args[2], nil
+	case c.Fn == LabelsDrop, c.Fn == LabelsWith:
+		return traceLabel(c.Args[0], name)
+	}
+	return nil, set
 }
 
 // MakeLabels returns the set of the given labels.
@@ -142,21 +153,33 @@ func labelsInTermsOf(e Expr, provided []Expr) Expr {
 			continue
 		}
 		if built := CallOf(p, LabelsOf); built != nil {
-			for j, name := range LabelNames(built) {
-				if built.Args[2*j+1].ID() == e.ID() {
-					return Label(NewRef(i, p.Type()), name)
+			for j := 0; j < len(built.Args); j += 2 {
+				if built.Args[j+1].ID() == e.ID() {
+					return NewCall(LabelOf, Text.Type(), NewRef(i, p.Type()), built.Args[j])
 				}
 			}
 		}
 		switch {
 		case !ok:
-		case c.Fn == LabelOf && Label(p, textOf(c.Args[1])).ID() == c.id:
-			return Label(NewRef(i, p.Type()), textOf(c.Args[1]))
+		case c.Fn == LabelOf && passesOn(p, c):
+			if ref := NewRef(i, p.Type()); ref.id != c.Args[0].ID() {
+				return NewCall(LabelOf, Text.Type(), ref, c.Args[1])
+			}
+			return c
 		case c.Fn == LabelsDrop && DropLabels(p, LabelNames(c)...).ID() == c.id:
 			return DropLabels(NewRef(i, p.Type()), LabelNames(c)...)
 		}
 	}
 	return nil
+}
+
+// passesOn reports whether a set has the value of a call of label() under the same name.
+func passesOn(set Expr, label *Call) bool {
+	value, from := traceLabel(set, textOf(label.Args[1]))
+	if value != nil {
+		return value.ID() == label.id
+	}
+	return from.ID() == label.Args[0].ID()
 }
 
 // PossibleLabels returns, sorted, the names of the labels that a vector's series may have, given

@@ -93,6 +93,7 @@ func (p *problem) parts() [][]int {
 }
 
 // lowerBound returns a total that no solution can beat. Each part may use the whole budget.
+// It changes nothing, so it can run beside the search.
 func (p *problem) lowerBound() (bound float64) {
 	known, effort := map[*goal][]option{}, 0
 	for _, part := range p.parts() {
@@ -113,7 +114,7 @@ func (p *problem) lowerBound() (bound float64) {
 func (p *problem) fairShare(d demand, known map[*goal][]option) float64 {
 	all, ok := options(d.goal, known)
 	if !ok {
-		return d.frequency * p.cost(d.goal, func(int) float64 { return 0 })
+		return d.frequency * ifAllWereFree(d.goal, map[*goal]float64{})
 	}
 	least := never
 	for _, o := range all {
@@ -126,6 +127,23 @@ func (p *problem) fairShare(d demand, known map[*goal][]option) float64 {
 			least = min(least, cost)
 		}
 	}
+	return least
+}
+
+// ifAllWereFree returns a goal's least cost. Unlike [problem.cost], it leaves no mark on the goals.
+func ifAllWereFree(g *goal, known map[*goal]float64) float64 {
+	least, ok := known[g]
+	if ok {
+		return least
+	}
+	least = never
+	for _, w := range g.ways {
+		for _, part := range w.parts {
+			w.cost += ifAllWereFree(part, known)
+		}
+		least = min(least, w.cost)
+	}
+	known[g] = least
 	return least
 }
 

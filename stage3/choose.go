@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/internal/cores"
 )
 
 // Choice is what Stage 3 decided. Totals are seconds of work each second.
@@ -44,8 +45,13 @@ const (
 // Choose picks states for the queries from the candidates, within a budget of bytes.
 func Choose(splitter *coverage.Splitter, model *Model, queries []Query, candidates []*coverage.State, budget int64) Choice {
 	b, demands := build(splitter, model, queries, candidates, budget)
-	s := b.solve()
-	c := Choice{Total: s.total, Baseline: newSolution(&b.problem).total, LowerBound: min(b.lowerBound(), s.total)}
+	var (
+		s     *solution
+		bound float64
+	)
+	tasks := []func(){func() { s = b.solve() }, func() { bound = b.lowerBound() }}
+	cores.Each(len(tasks), func(i int) { tasks[i]() })
+	c := Choice{Total: s.total, Baseline: newSolution(&b.problem).total, LowerBound: min(bound, s.total)}
 	for i, f := range b.facilities {
 		if s.open[i] && f.state != nil {
 			c.States = append(c.States, f.state)

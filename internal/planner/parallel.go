@@ -79,6 +79,19 @@ func (j *job) describeAll(specs []*coverage.State) {
 	}
 }
 
+// routeAll routes each ask. Neighbours have much in common, so they share a splitter.
+func (j *job) routeAll() []*Route {
+	const run = 256
+	routes := make([]*Route, len(j.asks))
+	cores.Each((len(routes)+run-1)/run, func(part int) {
+		splitter := coverage.NewSplitter()
+		for i := part * run; i < min((part+1)*run, len(routes)); i++ {
+			routes[i] = j.plan.router.route(splitter, j.asks[i].Plans, j.asks[i].Grid, j.asks[i].Accuracy, nil)
+		}
+	})
+	return routes
+}
+
 // texts holds the lowered texts of states.
 type texts map[source]*lowering
 

@@ -29,9 +29,9 @@ func (j *job) record(choice stage3.Choice) error {
 	for _, a := range j.asks {
 		p.router.require(a.lowered, a.Accuracy)
 	}
-	for i, a := range j.asks {
+	for i, route := range j.routeAll() {
+		a := j.asks[i]
 		q, outcome := &p.Queries[a.query], choice.Queries[i]
-		route := p.router.route(j.splitter, a.Plans, a.Grid, a.Accuracy, nil)
 		for _, s := range route.States {
 			if s.Saves += a.Frequency * (outcome.Baseline - outcome.Cost) / float64(len(route.States)); !slices.Contains(s.Consumers, q.Name) {
 				s.Consumers = append(s.Consumers, q.Name)
