@@ -213,7 +213,13 @@ func Erase(e ir.Expr, position func(int) int) ir.Expr {
 				return ir.NewConst(v)
 			}
 		case *ir.Call:
-			if done[e.ID()] == nil {
+			if done[e.ID()] != nil {
+				return done[e.ID()]
+			}
+			// Only now, since GROUP BY finds its keys in the expressions as they are written.
+			if better := dividingLast(e); better != nil {
+				done[e.ID()] = erase(better)
+			} else {
 				args := make([]ir.Expr, len(e.Args))
 				for i, a := range e.Args {
 					args[i] = erase(a)
