@@ -8,6 +8,7 @@ import (
 
 	"github.com/asapd/asapd/frontend/sql/internal/logical"
 	"github.com/asapd/asapd/frontend/sql/internal/typing"
+	"github.com/asapd/asapd/internal/pgcatalog"
 	"github.com/asapd/asapd/internal/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
@@ -21,9 +22,11 @@ func (b *binder) call(call *pg.FuncCall, s *scope) ir.Expr {
 		return b.windowCall(name, call, s)
 	case typing.AggregateNamed(name) != nil:
 		return b.aggregateCall(name, call, s)
+	case call == s.block.series:
+		return s.block.seriesColumn
 	case tableFunctions[name] != nil:
-		at.unsupported(name + " outside FROM")
-	case !typing.IsScalar(name):
+		at.unsupported(name + " outside FROM, other than once in a SELECT that has no FROM,")
+	case !typing.IsScalar(name) && arrayReaders[name] == ir.Unknown && pgcatalog.Functions[name].Body == "":
 		hint := ""
 		if best, _ := nearest(name, typing.Names()); best != "" {
 			hint = "; the nearest is " + best
@@ -31,6 +34,10 @@ func (b *binder) call(call *pg.FuncCall, s *scope) ir.Expr {
 		at.fail(sqlstate.UndefinedFunction, "function %s does not exist or is not supported%s", name, hint)
 	case call.Over != nil || call.AggStar || call.AggDistinct || call.AggFilter != nil || len(call.AggOrder) > 0:
 		at.fail(sqlstate.WrongObjectType, "%s is not an aggregate or window function", name)
+	case arrayReaders[name] != ir.Unknown:
+		return b.readArray(name, call, s)
+	case !typing.IsScalar(name):
+		return b.inline(name, pgcatalog.Functions[name], b.exprs(call.Args, s), s, at)
 	}
 	e := at.expr(typing.Call(name, b.arguments(name, call.Args, s)...))
 	if c, ok := e.(*ir.Call); ok && c.OwnTraits().Has(ir.Volatile) {

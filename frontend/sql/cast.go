@@ -16,7 +16,7 @@ import (
 
 // typeKinds has the names as the parser leaves them: it turns bigint into int8.
 var typeKinds = map[string]ir.Kind{
-	"bool": ir.Bool, "int2": ir.Int16, "int4": ir.Int32, "int8": ir.Int64, "float4": ir.Float32, "float8": ir.Float64, "double": ir.Float64,
+	"bool": ir.Bool, "int2": ir.Int16, "int4": ir.Int32, "int8": ir.Int64, "oid": ir.Int64, "float4": ir.Float32, "float8": ir.Float64, "double": ir.Float64,
 	"numeric": ir.Decimal, "text": ir.Text, "varchar": ir.Text, "name": ir.Text, "json": ir.JSON, "jsonb": ir.JSON,
 	"date": ir.Date, "timestamp": ir.Timestamp, "timestamptz": ir.TimestampTZ, "interval": ir.Interval,
 }

@@ -37,7 +37,9 @@ func (b *binder) expr(node *pg.Node, s *scope) ir.Expr {
 	case *pg.Node_MinMaxExpr:
 		return position(n.MinMaxExpr.Location).expr(typing.Call(extremeName(n.MinMaxExpr), b.exprs(n.MinMaxExpr.Args, s)...))
 	case *pg.Node_TypeCast:
-		return cast(b.expr(n.TypeCast.Arg, s), n.TypeCast.TypeName)
+		return b.typeCast(n.TypeCast, s)
+	case *pg.Node_AIndirection:
+		return b.subscript(node, s)
 	case *pg.Node_FuncCall:
 		return b.call(n.FuncCall, s)
 	case *pg.Node_GroupingFunc:
@@ -94,6 +96,9 @@ func constant(c *pg.A_Const) ir.Expr {
 
 func (b *binder) placeholder(p *pg.ParamRef) ir.Expr {
 	n := int(p.Number)
+	if b.inlined != nil {
+		return b.inlined[n-1]
+	}
 	if n < 1 || n > math.MaxUint16 {
 		position(p.Location).fail(sqlstate.UndefinedParameter, "there is no parameter $%d", n)
 	}

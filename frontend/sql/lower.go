@@ -95,6 +95,7 @@ type binder struct {
 	opts       Options
 	uses       map[int]use       // for each column, where it was last named
 	subqueries map[int]*subquery // by result column, those not yet joined to the plan that reads them
+	inlined    []ir.Expr         // the arguments of the function whose body is being bound
 	sublinks   int               // subqueries in expressions so far
 	sites      int               // calls of volatile functions so far
 }

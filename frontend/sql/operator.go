@@ -67,7 +67,11 @@ func (b *binder) arrayItems(n *pg.Node, s *scope) []ir.Expr {
 	if array := n.GetAArrayExpr(); array != nil {
 		return positionOf(n).exprs(typing.Common("ARRAY", b.exprs(array.Elements, s)...))
 	}
-	return positionOf(n).exprs(typing.ArrayItems(b.expr(n, s)))
+	e := b.expr(n, s)
+	if isNullArray(e) { // it compares as one NULL does
+		return []ir.Expr{e}
+	}
+	return positionOf(n).exprs(typing.ArrayItems(e))
 }
 
 // compareRows applies an operator to two values, or a comparison to two rows.

@@ -25,6 +25,9 @@ type block struct {
 	targetsBySyntax map[string]ir.Expr
 	windowCalls     int
 	namedWindows    map[string]*pg.WindowDef
+	// series is the call among the targets that gives the rows, and seriesColumn its value.
+	series       *pg.FuncCall
+	seriesColumn ir.Expr
 }
 
 // within runs bind with the restrictions of a clause.
@@ -41,6 +44,11 @@ func (b *binder) selection(stmt *pg.SelectStmt, outer *scope) result {
 	s := &scope{parent: outer, block: k}
 	var plan *logical.Plan
 	k.within("FROM", "", func() { plan = b.fromWhere(stmt, s) })
+	if k.series = seriesAmongTargets(stmt); k.series != nil {
+		var series item
+		k.within("the arguments of generate_series", "", func() { series = b.generateSeries(b.exprs(k.series.Args, s), position(k.series.Location)) })
+		plan, k.seriesColumn = series.plan, series.columns[0].expr
+	}
 	k.defineWindows(stmt.WindowClause)
 
 	targets, untyped := b.targets(stmt.TargetList, s)
@@ -56,6 +64,9 @@ func (b *binder) selection(stmt *pg.SelectStmt, outer *scope) result {
 	}
 	exprs = slices.Concat(exprs, logical.OrderExprs(order), distinctOn)
 
+	if k.series != nil && len(k.measures)+len(k.windows) > 0 { // PostgreSQL computes those first
+		position(k.series.Location).unsupported("generate_series beside an aggregate or window function")
+	}
 	var g *grouped
 	if len(stmt.GroupClause)+len(k.measures)+len(k.groupings) > 0 || having != nil {
 		plan, g = b.groupBy(plan, stmt, targets, s)
@@ -217,6 +228,8 @@ func outputName(n *pg.Node) (name string, firm bool) {
 			name = "case"
 		}
 		return name, firm
+	case *pg.Node_AIndirection:
+		return outputName(n.AIndirection.Arg)
 	case *pg.Node_CollateClause:
 		return outputName(n.CollateClause.Arg)
 	case *pg.Node_CoalesceExpr:

@@ -9,6 +9,7 @@ import (
 
 	"github.com/asapd/asapd/frontend/sql/internal/logical"
 	"github.com/asapd/asapd/frontend/sql/internal/typing"
+	"github.com/asapd/asapd/internal/pgcatalog"
 	"github.com/asapd/asapd/internal/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
@@ -47,7 +48,13 @@ func (b *binder) table(v *pg.RangeVar, s *scope) item {
 	for _, c := range t.Columns {
 		r.names = append(r.names, c.Name)
 	}
-	return itemOf(r)
+	it := itemOf(r)
+	if slices.Equal(t.Columns, pgcatalog.Columns(t.Name)) { // a declared table may have the same name
+		for _, name := range pgcatalog.NullArrays(t.Name) {
+			it.columns = append(it.columns, column{name, typing.Null})
+		}
+	}
+	return it
 }
 
 func (b *binder) catalogTable(name string, at position) *ir.Table {
@@ -125,6 +132,23 @@ func (b *binder) promql(args []ir.Expr, at position) item {
 		}
 		return nil
 	}))
+}
+
+// seriesAmongTargets finds the call in SELECT generate_series(...), perhaps under casts, if nothing else gives rows.
+func seriesAmongTargets(stmt *pg.SelectStmt) *pg.FuncCall {
+	if len(stmt.FromClause)+len(stmt.GroupClause) > 0 || stmt.WhereClause != nil || stmt.HavingClause != nil {
+		return nil
+	}
+	for _, target := range stmt.TargetList {
+		n := target.GetResTarget().Val
+		for n.GetTypeCast() != nil {
+			n = n.GetTypeCast().Arg
+		}
+		if call := n.GetFuncCall(); builtinName(call.GetFuncname()) == "generate_series" && call.Over == nil {
+			return call
+		}
+	}
+	return nil
 }
 
 // generateSeries counts with three digits of base 256, each a join that keeps only the numbers below

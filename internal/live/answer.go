@@ -16,6 +16,7 @@ import (
 	"github.com/asapd/asapd/internal/database"
 	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/internal/pgcatalog"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/sidecar"
 	"github.com/asapd/asapd/internal/source/clickhouse"
@@ -116,7 +117,7 @@ func (s *Service) answer(ctx context.Context, st *Statement, values []ir.Value, 
 	root, shared := s.readSidecar(ctx, st, db)
 	scans := false
 	ir.Walk(root, func(n ir.Node) {
-		if scan, ok := n.(*ir.Scan); ok && systemColumns(scan.Table.Name) != nil {
+		if scan, ok := n.(*ir.Scan); ok && pgcatalog.Columns(scan.Table.Name) != nil {
 			_, err = db.Table(scan.Table.Name) // which fills it
 		} else if ok && !strings.HasPrefix(scan.Table.Name, sharedPrefix) {
 			scans = true

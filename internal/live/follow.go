@@ -11,6 +11,7 @@ import (
 	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/growing"
+	"github.com/asapd/asapd/internal/pgcatalog"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/source/clickhouse"
 	"github.com/asapd/asapd/internal/tablestate"
@@ -51,7 +52,7 @@ func (v versions) fits(plan ir.Node, metricsToo bool) bool {
 	ir.Walk(plan, func(n ir.Node) {
 		if scan, is := n.(*ir.Scan); is && scan.Table.Metric {
 			ok = ok && metricsToo
-		} else if is && systemColumns(scan.Table.Name) == nil {
+		} else if is && pgcatalog.Columns(scan.Table.Name) == nil {
 			now := v[scan.Table.Name]
 			ok = ok && now != nil && now.Err == nil && slices.Equal(now.Table.Columns, scan.Table.Columns)
 		}

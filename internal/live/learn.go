@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/internal/datadir"
+	"github.com/asapd/asapd/internal/pgcatalog"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
@@ -42,7 +43,7 @@ func (t *traffic) note(st *Statement, now time.Time) {
 	readsTable := false
 	ir.Walk(st.Root, func(n ir.Node) {
 		scan, ok := n.(*ir.Scan)
-		readsTable = readsTable || ok && !scan.Table.Metric && systemColumns(scan.Table.Name) == nil
+		readsTable = readsTable || ok && !scan.Table.Metric && pgcatalog.Columns(scan.Table.Name) == nil
 	})
 	if !readsTable || len(st.text) > longestText {
 		return

@@ -102,6 +102,9 @@ func TestSimpleProtocol(t *testing.T) {
 	for _, c := range append([][2]string{
 		{"SET application_name = 'a;b'; /* ; /* ; */ */ SHOW application_name; SELECT $$;$$, true, NULL", "a;b\n;|t|"},
 		{"SELECT nothing FROM e", "42703"}, {"SELECT 1/(n-n) FROM e", "22012"}, {"DELETE FROM e", "25006"}, {"SELECT 'open", "42601"},
+		{"SELECT c.oid::regclass, attname, format_type(atttypid, atttypmod), pg_get_userbyid(relowner), array_to_string(relacl, ',') " +
+			"FROM pg_class c JOIN pg_attribute ON attrelid = c.oid WHERE pg_table_is_visible(c.oid) AND attnum = 3", "e|n|bigint|asapd|"},
+		{"SELECT 'e'::regclass", "0A000"}, {"SELECT format_type(23)", "42883"},
 		{"SET TIME ZONE 'Asia/Tokyo'", "0A000"}, {"SHOW nothing", "42704"},
 		{"BEGIN; SELECT 1/0", "22012"}, {"SELECT 1", "25P02"}, {"ROLLBACK; SELECT current_user", "u"},
 		{"SET statement_timeout = 20; SELECT 1", "1"}, {"SELECT count(*) FROM e a, e b, e c WHERE a.n + b.n < c.n", "57014"}, {"RESET ALL", ""},

@@ -40,6 +40,27 @@ func TestPsql(t *testing.T) {
 	}
 }
 
+func TestPsqlDescribes(t *testing.T) {
+	path := t.TempDir() + "/t.csv"
+	must(t, os.WriteFile(path, []byte("ts,Route,ms,id\n2026-03-01T00:00:00Z,a,1.5,12345678901234567890\n"), 0o600))
+	url := plain(serveWorkload(t, &Server{}, &workload.Workload{Tables: []workload.Table{{Name: "e", Path: path}, {Name: "trace.span", Path: path}}}))
+	const columns = "ts|timestamp with time zone|||\nRoute|text|||\nms|double precision|||\nid|numeric(38,0)|||"
+	for command, want := range map[string]string{
+		`\dt`: "public|e|table|asapd", `\d`: "public|e|table|asapd", `\dt trace.*`: "trace|span|table|asapd",
+		`\d e`: columns, `\d trace.span`: columns, `\d span`: `Did not find any relation named "span".`,
+		`\dn`: "public|asapd\ntrace|asapd", `\l`: "asapd|asapd|UTF8|C|C",
+	} {
+		out, _ := exec.CommandContext(t.Context(), program(t, "psql"), "-XAt", "-c", command, url).CombinedOutput()
+		got := strings.TrimSpace(string(out))
+		if command == `\l` { // its last columns depend on psql's version
+			got = strings.Trim(strings.Replace(got, "libc|", "", 1), "|")
+		}
+		if got != want {
+			t.Errorf("%s\ngot %q, want %q", command, out, want)
+		}
+	}
+}
+
 // realPostgres starts a server that listens only on a socket in a folder of its own.
 func realPostgres(t *testing.T) *pgconn.PgConn {
 	dir, err := os.MkdirTemp("", "asapd-panels")

@@ -15,11 +15,16 @@ type aggregate struct {
 	resolve func(m *ir.Measure) (bool, error)
 }
 
+// FirstOfArray names the aggregate (array_agg(x ORDER BY y))[1].
+const FirstOfArray = "array_agg(...)[1]"
+
 var aggregates = func() map[string]aggregate {
 	all := map[string]aggregate{
 		"median": {ir.PercentileCont, 1, 1, median},
 		"first":  {ir.First, 2, 2, firstBy(false)},
 		"last":   {ir.First, 2, 2, firstBy(true)},
+
+		FirstOfArray: {ir.First, 1, 1, valueAt},
 	}
 	add := func(least, most int, resolve func(*ir.Measure) (bool, error), fns ...*ir.AggregateFunction) {
 		for _, fn := range fns {

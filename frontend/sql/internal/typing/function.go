@@ -47,6 +47,8 @@ func init() {
 		"concat_ws": {2, many, concatWS},
 		"substring": {2, 3, substring},
 		"overlay":   {3, 4, overlay},
+		"to_char":   {2, 2, formatNumeric},
+		"format":    {1, many, format},
 
 		"jsonb_extract_path":      {2, many, func(a []ir.Expr) (ir.Expr, error) { return jsonPath(a[0], a[1:], false) }},
 		"jsonb_extract_path_text": {2, many, func(a []ir.Expr) (ir.Expr, error) { return jsonPath(a[0], a[1:], true) }},
@@ -65,7 +67,8 @@ func init() {
 
 // Names lists every function, for suggestions.
 func Names() []string {
-	return slices.Concat(ir.OverloadedNames(), slices.Sorted(maps.Keys(forms)), slices.Sorted(maps.Keys(synonyms)), slices.Sorted(maps.Keys(aggregates)))
+	all := slices.Concat(ir.OverloadedNames(), slices.Sorted(maps.Keys(forms)), slices.Sorted(maps.Keys(synonyms)), slices.Sorted(maps.Keys(aggregates)))
+	return slices.DeleteFunc(all, func(name string) bool { return name == FirstOfArray })
 }
 
 func canonical(name string) string {
