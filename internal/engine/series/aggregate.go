@@ -121,11 +121,11 @@ func (e *Evaluator) compileMeasure(m ir.Measure) (reducer, error) {
 	case ir.PromOnly:
 		return extremes(value, func(_, _ float64) float64 { return math.NaN() }), nil
 	case ir.PromStdvar:
-		return gathered(value, value, func(values []float64, _ float64) float64 { return e.variance(values) }), nil
+		return gathered(value, value, func(w *worker, values []float64, _ float64) float64 { return e.variance(w, values) }), nil
 	case ir.PromStddev:
-		return gathered(value, value, func(values []float64, _ float64) float64 { return math.Sqrt(e.variance(values)) }), nil
+		return gathered(value, value, func(w *worker, values []float64, _ float64) float64 { return math.Sqrt(e.variance(w, values)) }), nil
 	case ir.PromQuantile:
-		return gathered(value, args[1], func(values []float64, q float64) float64 {
+		return gathered(value, args[1], func(_ *worker, values []float64, q float64) float64 {
 			slices.Sort(values)
 			return e.quantile(values, q)
 		}), nil
@@ -167,7 +167,7 @@ func sums(value cellFunc, result func(sum summaries.Sum, count float64) float64)
 
 func averages(value cellFunc) reducer {
 	quick := sums(value, func(s summaries.Sum, count float64) float64 { return s.Value() / count })
-	careful := gathered(value, value, func(values []float64, _ float64) float64 { return mean(values) })
+	careful := gathered(value, value, func(_ *worker, values []float64, _ float64) float64 { return mean(values) })
 	return func(w *worker, s *slab, out Column, live []float64) {
 		quick(w, s, out, live)
 		if slices.ContainsFunc(out.Cells, func(v float64) bool { return !IsAbsent(v) && v-v != 0 }) {
@@ -238,16 +238,17 @@ func eachInstant(w *worker, s *slab, value, parameter cellFunc, visit func(i int
 }
 
 // gathered reduces all of an instant's values at once. The function may reorder them.
-func gathered(value, parameter cellFunc, f func(values []float64, parameter float64) float64) reducer {
+func gathered(value, parameter cellFunc, f func(w *worker, values []float64, parameter float64) float64) reducer {
 	return func(w *worker, s *slab, out Column, live []float64) {
-		eachInstant(w, s, value, parameter, func(i int, _ []int, values []float64, p float64) { set(out, live, i, f(values, p)) })
+		eachInstant(w, s, value, parameter, func(i int, _ []int, values []float64, p float64) { set(out, live, i, f(w, values, p)) })
 	}
 }
 
-func (e *Evaluator) variance(values []float64) float64 {
+func (e *Evaluator) variance(w *worker, values []float64) float64 {
 	if len(values) == 1 && e.env.LoneValueIsFlat {
 		return 0
 	}
+	w.checkVariance(values)
 	var m summaries.Moments
 	for _, v := range values {
 		m = m.Merge(summaries.MomentsOf(v))

@@ -182,6 +182,9 @@ func (s *sampling) ofRun(w *worker, r *summaries.Run, end int64) float64 {
 		}
 		return r.Sum.Value() / r.Count
 	case "sum_over_time":
+		if min(r.Max, -r.Min)*r.Count > hugeTerm {
+			w.fail(errSumOverflows)
+		}
 		return r.Sum.Value()
 	case "changes":
 		return r.Changes

@@ -104,13 +104,13 @@ func (s *sampling) overRaw(ctx context.Context, raw []samples.Series, from, to i
 	const typicalInterval, perSeries = 15_000, 64
 	return s.collect(ctx, len(raw), len(raw)*(perSeries+int((to-from)/typicalInterval)), func(w *worker) func(int) Series {
 		var decoder samples.Decoder
-		slider := s.newSlider()
+		slider := s.newSlider(w)
 		return func(i int) Series {
 			points, err := decoder.Decode(&raw[i], from, to)
 			if w.fail(err); !s.node.Fn.Instant || s.node.Fn.Modifier != "" {
 				points.DropStale()
 			}
-			return slider.series(w, raw[i].Labels, points)
+			return slider.series(raw[i].Labels, points)
 		}
 	})
 }
@@ -126,7 +126,7 @@ func (s *sampling) overSubquery(ctx context.Context, inner Grid) (*Relation, err
 	input := r.Vector().Series
 	return s.collect(ctx, len(input), r.work(), func(w *worker) func(int) Series {
 		var points samples.Points
-		slider := s.newSlider()
+		slider := s.newSlider(w)
 		return func(i int) Series {
 			points = points.Slice(0, 0)
 			for j, v := range input[i].Values {
@@ -134,7 +134,7 @@ func (s *sampling) overSubquery(ctx context.Context, inner Grid) (*Relation, err
 					points.Add(inner.At(input[i].From+j), v)
 				}
 			}
-			return slider.series(w, input[i].Labels, points)
+			return slider.series(input[i].Labels, points)
 		}
 	})
 }
@@ -145,14 +145,17 @@ type window struct{ lo, hi int }
 // slider applies a sample function to one series after another.
 type slider struct {
 	*sampling
+	worker  *worker
 	kernel  windowKernel
 	windows []window
 	first   int // the position in the grid of windows[0]
 }
 
-func (s *sampling) newSlider() *slider { return &slider{sampling: s, kernel: newKernel(s.node.Fn)} }
+func (s *sampling) newSlider(w *worker) *slider {
+	return &slider{sampling: s, worker: w, kernel: newKernel(s.node.Fn)}
+}
 
-func (s *slider) series(w *worker, labels labelset.Set, p samples.Points) Series {
+func (s *slider) series(labels labelset.Set, p samples.Points) Series {
 	if len(p.T) == 0 {
 		return Series{}
 	}
@@ -169,7 +172,7 @@ func (s *slider) series(w *worker, labels labelset.Set, p samples.Points) Series
 		}
 		s.windows = append(s.windows, at)
 	}
-	out := fill(w.take(to-from), Absent)
+	out := fill(s.worker.take(to-from), Absent)
 	s.kernel(s, p, out)
 	return Series{Labels: labels, From: from, Values: out}
 }

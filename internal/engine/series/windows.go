@@ -43,7 +43,7 @@ func newKernel(fn *ir.SampleFunction) windowKernel {
 	case "max_over_time":
 		return sliding(func(v float64) float64 { return v }, summaries.Greatest, func(v float64, _ []float64) float64 { return v })
 	case "sum_over_time":
-		return sliding(summaries.Sum{}.Add, summaries.Sum.Merge, func(s summaries.Sum, _ []float64) float64 { return s.Value() })
+		return totals()
 	case "avg_over_time":
 		return sliding(summaries.Sum{}.Add, summaries.Sum.Merge, func(s summaries.Sum, values []float64) float64 {
 			if sum := s.Value(); sum-sum == 0 {
@@ -52,9 +52,9 @@ func newKernel(fn *ir.SampleFunction) windowKernel {
 			return mean(values)
 		})
 	case "stdvar_over_time":
-		return sliding(summaries.MomentsOf, summaries.Moments.Merge, func(m summaries.Moments, _ []float64) float64 { return m.Variance() })
+		return spreads(func(variance float64) float64 { return variance })
 	case "stddev_over_time":
-		return sliding(summaries.MomentsOf, summaries.Moments.Merge, func(m summaries.Moments, _ []float64) float64 { return math.Sqrt(m.Variance()) })
+		return spreads(math.Sqrt)
 	case "quantile_over_time":
 		return quantiles()
 	}
@@ -162,6 +162,34 @@ func sliding[S float64 | summaries.Sum | summaries.Moments](of func(float64) S, 
 			}
 			out[i] = result(whole, p.V[w.lo:w.hi])
 		}
+	}
+}
+
+// totals sums each window. Huge values are added from the oldest on, as Prometheus adds them.
+func totals() windowKernel {
+	slide := sliding(summaries.Sum{}.Add, summaries.Sum.Merge, func(s summaries.Sum, _ []float64) float64 { return s.Value() })
+	inOrder := perWindow(1, func(_ *slider, p samples.Points, _ int) float64 {
+		var sum summaries.Sum
+		for _, v := range p.V {
+			sum = sum.Add(v)
+		}
+		return sum.Value()
+	})
+	return func(s *slider, p samples.Points, out []float64) {
+		if hasBeyond(p.V, hugeTerm) {
+			inOrder(s, p, out)
+		} else {
+			slide(s, p, out)
+		}
+	}
+}
+
+// spreads applies a function to each window's variance.
+func spreads(of func(variance float64) float64) windowKernel {
+	slide := sliding(summaries.MomentsOf, summaries.Moments.Merge, func(m summaries.Moments, _ []float64) float64 { return of(m.Variance()) })
+	return func(s *slider, p samples.Points, out []float64) {
+		s.worker.checkVariance(p.V)
+		slide(s, p, out)
 	}
 }
 
