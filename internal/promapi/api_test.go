@@ -33,6 +33,8 @@ var (
 	panel = "/api/v1/query_range?" + url.Values{"query": {synth.Panels[0].Query}, "start": {"1772364600"}, "end": {"1772366400"}, "step": {"30"}}.Encode()
 )
 
+const allowedOrigin = "https://dashboards.invalid"
+
 // fixture is the API in front of an upstream that records what it is sent.
 type fixture struct {
 	*Server
@@ -56,6 +58,9 @@ func newFixture(t *testing.T, userinfo *url.Userinfo, clientConfig, tenant strin
 		f.last = r.Clone(context.Background())
 		f.mu.Unlock()
 		w.Header().Set("X-Asap-Source", "forged")
+		if r.Header.Get("Origin") == allowedOrigin {
+			w.Header().Set("Access-Control-Allow-Origin", allowedOrigin)
+		}
 		http.StripPrefix("/prefix", prometheus).ServeHTTP(w, r)
 	}))
 	t.Cleanup(upstream.Close)

@@ -72,6 +72,7 @@ func (s *Server) query(w http.ResponseWriter, r *http.Request, instant bool) {
 	}
 	Describe(w.Header(), answer)
 	if answer.Source != planner.FromUpstream {
+		s.allowOrigin(w.Header(), r)
 		writeBody(w, r, answer.JSON)
 	} else if s.proxy.ServeHTTP(w, r); err == nil {
 		s.Sidecar.Forwarded(request, time.Since(began))

@@ -26,7 +26,7 @@ func buffer() *[]byte {
 
 func writeBody(w http.ResponseWriter, r *http.Request, body []byte) {
 	h := w.Header()
-	h["Content-Type"], h["Vary"] = []string{"application/json"}, []string{"Accept-Encoding"}
+	h["Content-Type"], h["Vary"] = []string{"application/json"}, append(h["Vary"], "Accept-Encoding")
 	if !worthCompressing(r, len(body)) {
 		h["Content-Length"] = []string{strconv.Itoa(len(body))}
 		_, _ = w.Write(body) // the caller has gone

@@ -36,6 +36,7 @@ type Server struct {
 	mux     *http.ServeMux
 	proxy   *httputil.ReverseProxy
 	metrics *metrics
+	origins origins
 	slots   chan struct{} // one for each request in flight
 }
 
