@@ -246,7 +246,7 @@ const (
 	rowBytes        = 88  // for a series in a block
 	labelBytes      = 100 // a raw series' labels; an aggregate's are about half
 	paneBytes       = 96
-	headSeriesBytes = 200 // headers and the newest samples, which are not compressed
+	headSeriesBytes = 140 // its header, its last chunk's, and that chunk's first sample, which is not compressed
 	headSampleBytes = 2
 )
 

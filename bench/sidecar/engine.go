@@ -96,7 +96,7 @@ func headSize(all []samples.Series, out io.Writer) error {
 				return err
 			}
 			for _, c := range head.Series[i].Chunks {
-				chunks += len(c.Data)
+				chunks += len(c.Data())
 			}
 		}
 		fmt.Fprintf(out, "a head for a window of %v: %.1f bytes a sample in chunks, %.1f with labels, headers and the unsealed samples\n",

@@ -37,6 +37,11 @@ type Points struct {
 // Add appends a sample.
 func (p *Points) Add(t int64, v float64) { p.T, p.V = append(p.T, t), append(p.V, v) }
 
+// Append returns the samples followed by newer ones, in their own memory if that has room.
+func (p Points) Append(newer Points) Points {
+	return Points{append(p.T, newer.T...), append(p.V, newer.V...)}
+}
+
 // Slice returns the samples at positions [i, j).
 func (p Points) Slice(i, j int) Points { return Points{p.T[i:j], p.V[i:j]} }
 
@@ -61,26 +66,6 @@ func (p *Points) DropStale() {
 	*p = p.Slice(0, n)
 }
 
-// Chunk is a compressed run of samples.
-type Chunk struct {
-	MinTime, MaxTime int64
-	Encoding         chunkenc.Encoding // one of the float encodings
-	Data             []byte
-}
-
-// Compress returns the chunk of some samples, of which there are from 1 to 65,535.
-func Compress(p Points) Chunk {
-	c := chunkenc.NewXORChunk()
-	appender, err := c.Appender()
-	if err != nil {
-		panic(err) // only a chunk with damaged contents has no appender
-	}
-	for i, t := range p.T {
-		appender.Append(0, t, p.V[i])
-	}
-	return Chunk{MinTime: p.T[0], MaxTime: p.T[len(p.T)-1], Encoding: chunkenc.EncXOR, Data: slices.Clone(c.Bytes())}
-}
-
 // Series is one series' samples: chunks, which may overlap, then newer plain ones.
 type Series struct {
 	Labels labelset.Set
@@ -90,10 +75,10 @@ type Series struct {
 
 // Bytes estimates the memory that the series holds.
 func (s *Series) Bytes() int64 {
-	const seriesHeader, chunkHeader, point = 88, 48, 16
+	const seriesHeader, chunkHeader, point = 88, 32, 16
 	n := seriesHeader + len(s.Labels) + point*cap(s.Tail.T)
 	for _, c := range s.Chunks {
-		n += chunkHeader + len(c.Data)
+		n += chunkHeader + len(c.packed)
 	}
 	return int64(n)
 }
@@ -118,8 +103,7 @@ func (d *Decoder) Decode(s *Series, from, to int64) (Points, error) {
 			return Points{}, fmt.Errorf("decoding a chunk of %s: %w", s.Labels, err)
 		}
 	}
-	tail := s.Tail.Between(from, to)
-	d.points = Points{append(d.points.T, tail.T...), append(d.points.V, tail.V...)}
+	d.points = d.points.Append(s.Tail.Between(from, to))
 	if !ordered {
 		if err := d.mergeOverlaps(); err != nil {
 			return Points{}, fmt.Errorf("%s: %w", s.Labels, err)
@@ -129,13 +113,13 @@ func (d *Decoder) Decode(s *Series, from, to int64) (Points, error) {
 }
 
 func (d *Decoder) appendChunk(c Chunk) error {
-	if len(c.Data) < 2 {
+	if len(c.Data()) < 2 {
 		return errors.New("it has no header")
 	}
-	if c.Encoding == chunkenc.EncXOR {
-		return appendXOR(&d.points, c.Data)
+	if c.encoding() == chunkenc.EncXOR {
+		return appendXOR(&d.points, c.Data())
 	}
-	chunk, err := chunkenc.FromData(c.Encoding, c.Data)
+	chunk, err := chunkenc.FromData(c.encoding(), c.Data())
 	if err != nil {
 		return err
 	}

@@ -24,7 +24,7 @@ func TestXORDecodesWhatPrometheusEncodes(t *testing.T) {
 			at += gaps.Draw(t, "gap")
 			want.Add(at, values.Draw(t, "value"))
 		}
-		data := Compress(want).Data
+		data := Compress(want).Data()
 		if err := appendXOR(&got, data); err != nil || !same(got, want) {
 			t.Fatalf("got %v, %v; want %v", got, err, want)
 		}
@@ -35,7 +35,7 @@ func TestXORDecodesWhatPrometheusEncodes(t *testing.T) {
 }
 
 func FuzzXOR(f *testing.F) {
-	f.Add(Compress(Points{T: []int64{1, 16, 30, 99_999}, V: []float64{1, 1, 2.5, math.Pi}}).Data)
+	f.Add(Compress(Points{T: []int64{1, 16, 30, 99_999}, V: []float64{1, 1, 2.5, math.Pi}}).Data())
 	f.Fuzz(func(t *testing.T, data []byte) {
 		var got, want Points
 		if len(data) < 2 || appendXOR(&got, data) != nil {

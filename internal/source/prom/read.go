@@ -178,7 +178,7 @@ func (r Reader) convert(s *prompb.ChunkedSeries, own int64, b *labelset.Builder)
 			}
 			return out, fmt.Errorf("%s holds %s: %w", out.Labels.Get(ir.MetricName), kind, samples.ErrUnsupported)
 		}
-		out.Chunks[i] = samples.Chunk{MinTime: c.MinTimeMs, MaxTime: c.MaxTimeMs, Encoding: encoding, Data: c.Data}
+		out.Chunks[i] = samples.NewChunk(c.MinTimeMs, c.MaxTimeMs, encoding, c.Data)
 	}
 	return out, err
 }

@@ -27,7 +27,7 @@ func stream(t testing.TB, encoding prompb.Chunk_Encoding, chunks ...samples.Poin
 		c := samples.Compress(p)
 		message, err := (&prompb.ChunkedReadResponse{ChunkedSeries: []*prompb.ChunkedSeries{{
 			Labels: []prompb.Label{{Name: "__name__", Value: "x"}},
-			Chunks: []prompb.Chunk{{MinTimeMs: c.MinTime, MaxTimeMs: c.MaxTime, Type: encoding, Data: c.Data}},
+			Chunks: []prompb.Chunk{{MinTimeMs: c.MinTime, MaxTimeMs: c.MaxTime, Type: encoding, Data: c.Data()}},
 		}}}).Marshal()
 		if err == nil {
 			_, err = remote.NewChunkedWriter(&out, noFlush{}).Write(message)

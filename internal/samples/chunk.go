@@ -1,0 +1,35 @@
+package samples
+
+import "github.com/prometheus/prometheus/tsdb/chunkenc"
+
+// Chunk is a compressed run of samples.
+type Chunk struct {
+	MinTime, MaxTime int64
+	packed           string // the encoding's byte and then the data, which makes the header a third smaller
+}
+
+// NewChunk returns a chunk with a copy of data, which is in one of Prometheus's float encodings.
+func NewChunk(minTime, maxTime int64, encoding chunkenc.Encoding, data []byte) Chunk {
+	return Chunk{minTime, maxTime, string([]byte{byte(encoding)}) + string(data)}
+}
+
+// Compress returns the chunk of some samples, of which there are from 1 to 65,535.
+func Compress(p Points) Chunk {
+	c := chunkenc.NewXORChunk()
+	appender, err := c.Appender()
+	if err != nil {
+		panic(err) // only a chunk with damaged contents has no appender
+	}
+	for i, t := range p.T {
+		appender.Append(0, t, p.V[i])
+	}
+	return NewChunk(p.T[0], p.T[len(p.T)-1], chunkenc.EncXOR, c.Bytes())
+}
+
+func (c Chunk) encoding() chunkenc.Encoding { return chunkenc.Encoding(c.packed[0]) }
+
+// Data returns the encoded samples. The compiler spares the copy where they are only read.
+func (c Chunk) Data() []byte { return []byte(c.packed[1:]) }
+
+// Len returns the number of samples in a chunk that [Compress] made.
+func (c Chunk) Len() int { return int(c.packed[1])<<8 | int(c.packed[2]) }
