@@ -87,6 +87,9 @@ func roundedTime(e ir.Expr, digits int, at position) ir.Expr {
 		return e
 	}
 	unit := time.Second / time.Duration(pgtext.PowerOfTen(digits).Int64())
-	shifted := at.expr(typing.Operator("+", e, ir.NewConst(ir.DurationValue(unit/2))))
+	// A half goes away from the year 2000, from which PostgreSQL counts.
+	early := at.expr(typing.Operator("<", e, typing.Literal("2000-01-01")))
+	half := at.expr(typing.Case([]ir.Expr{early}, []ir.Expr{ir.NewConst(ir.DurationValue(unit/2 - time.Microsecond)), ir.NewConst(ir.DurationValue(unit / 2))}))
+	shifted := at.expr(typing.Operator("+", e, half))
 	return at.expr(typing.Call("time_bucket", ir.NewConst(ir.DurationValue(unit)), shifted))
 }

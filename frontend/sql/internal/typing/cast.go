@@ -57,8 +57,21 @@ func CastNumeric(e ir.Expr) (ir.Expr, error) {
 		return ir.NewConst(ir.NullValue(ir.DecimalType(1, 0))), nil
 	case constant && (from == ir.Unknown || from == ir.Text):
 		return decimalLiteral(v.Text)
+	case e.Type() == double && !constant:
+		return ir.NewCall(ir.Round, Inexact, convert(e, Inexact), everyPlace), nil
 	}
 	return Cast(e, Inexact)
+}
+
+// everyPlace makes Round do no more than keep a double's first 15 digits, as PostgreSQL's cast to numeric does.
+var everyPlace = Int(400)
+
+// beforeRounding drops that step from what is about to be rounded, which begins with the same step.
+func beforeRounding(e ir.Expr) ir.Expr {
+	if c := ir.CallOf(e, ir.Round); c != nil && c.Args[len(c.Args)-1].ID() == everyPlace.ID() {
+		return c.Args[0]
+	}
+	return e
 }
 
 // asDecimal converts an integer or decimal to a decimal with at least that scale.

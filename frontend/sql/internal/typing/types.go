@@ -222,6 +222,9 @@ func Erase(e ir.Expr, position func(int) int) ir.Expr {
 			} else {
 				args := make([]ir.Expr, len(e.Args))
 				for i, a := range e.Args {
+					if e.Fn == ir.Round && len(args) == 2 && i == 0 {
+						a = beforeRounding(a)
+					}
 					args[i] = erase(a)
 				}
 				if e.Fn == ir.Cast {
