@@ -1,6 +1,7 @@
 package promql
 
 import (
+	"errors"
 	"slices"
 
 	"github.com/prometheus/prometheus/promql/parser"
@@ -26,11 +27,22 @@ func isLowered(op parser.ItemType) bool {
 
 func filters(e *parser.BinaryExpr) bool { return e.Op.IsComparisonOperator() && !e.ReturnBool }
 
+var errKeepsName = errors.New("in older versions of Prometheus, atan2 keeps the metric's name")
+
+// mayKeepName reports whether the upstream may leave an operand's name on the result of arithmetic.
+func (l *lowering) mayKeepName(op parser.ItemType, operands ...vector) bool {
+	return op == parser.ATAN2 && l.isOlderPrometheus() &&
+		slices.ContainsFunc(operands, func(v vector) bool { return !v.oneName || v.name != "" })
+}
+
 func (l *lowering) binary(e *parser.BinaryExpr) vector {
 	if e.LHS.Type() == parser.ValueTypeScalar || e.RHS.Type() == parser.ValueTypeScalar {
 		return l.withScalar(e)
 	}
 	left, right := l.vector(e.LHS), l.vector(e.RHS)
+	if l.mayKeepName(e.Op, left, right) {
+		return vector{node: l.opaque(e, errKeepsName)}
+	}
 	m := matching{on: e.VectorMatching.On, names: sorted(e.VectorMatching.MatchingLabels)}
 	switch e.Op {
 	case parser.LAND:
@@ -54,6 +66,9 @@ func (l *lowering) withScalar(e *parser.BinaryExpr) vector {
 		vectorExpr, scalarExpr = e.RHS, e.LHS
 	}
 	v := l.vector(vectorExpr)
+	if l.mayKeepName(e.Op, v) {
+		return vector{node: l.opaque(e, errKeepsName)}
+	}
 	input, values := attach(v.node, l.scalar(scalarExpr))
 	a, b := ir.ValueColumn, values[0]
 	if scalarFirst {

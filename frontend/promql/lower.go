@@ -29,6 +29,9 @@ type Options struct {
 	MetricsQL bool `json:",omitempty"`
 }
 
+// isOlderPrometheus reports whether the upstream may have faults that were mended before its syntax grew.
+func (o Options) isOlderPrometheus() bool { return o.ClassicSyntax && !o.MetricsQL }
+
 // Query is a lowered expression.
 type Query struct {
 	Root   ir.Node
@@ -93,6 +96,9 @@ func whyNotLowered(text string, expr parser.Expr, opts Options) string {
 	}
 	if opts.ClassicSyntax && usesNewSyntax(text) {
 		return "it uses syntax that the upstream may lack"
+	}
+	if opts.isOlderPrometheus() && pinsAChangingCall(expr) {
+		return "in older versions of Prometheus, its window moves with the instant in spite of @"
 	}
 	if opts.MetricsQL {
 		return whyNotMetricsQL(text, opts)

@@ -116,6 +116,25 @@ func isPinned(expr parser.Expr) (pinned bool) {
 	return pinned
 }
 
+// pinsAChangingCall reports whether a function of a window with @ may have another value at each instant.
+func pinsAChangingCall(expr parser.Expr) (found bool) {
+	parser.Inspect(expr, func(n parser.Node, _ []parser.Node) error {
+		if call, ok := n.(*parser.Call); ok {
+			pinned, changes := false, call.Func.Name == "predict_linear"
+			for _, arg := range call.Args {
+				if _, literal := unparen(arg).(*parser.NumberLiteral); arg.Type() == parser.ValueTypeMatrix {
+					pinned = isPinned(arg)
+				} else if !literal {
+					changes = true
+				}
+			}
+			found = found || pinned && changes
+		}
+		return nil
+	})
+	return found
+}
+
 // Pin returns a query with @ start() and @ end() replaced by the given times, so that a piece of
 // its range can be asked for alone.
 func Pin(query string, start, end time.Time) (string, error) {

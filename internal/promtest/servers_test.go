@@ -79,6 +79,23 @@ func TestProbesTellTheVersionsApart(t *testing.T) {
 	})
 }
 
+func TestTheFaultsOfOlderVersionsAreFollowed(t *testing.T) {
+	const memory = `sum by (service) (container_memory_bytes)`
+	eachPrometheus(t, func(t *testing.T, variable string) {
+		u := realUpstream(t, variable, "", nil)
+		for _, q := range []string{
+			`max by (__name__) (container_memory_bytes) atan2 1e8`,
+			`max by (__name__) (container_memory_bytes) atan2 count by (__name__) (service_info)`,
+			`sum by (__name__) (container_memory_bytes atan2 on (service) group_left service_info)`,
+			`predict_linear(` + memory + `[10m:30s] @ end(), 60)`,
+			`quantile_over_time(time() % 2 + 1, ` + memory + `[10m:30s] @ end())`,
+		} {
+			source := map[string]string{"ASAPD_PROMETHEUS3": "state", "ASAPD_PROMETHEUS2": "upstream"}[variable]
+			serving(t, u, asked(time.Hour, q, memory)).expect(source, u.last(q, 10*time.Minute))
+		}
+	})
+}
+
 func TestExternalLabelsAreToldFromASeriesOwn(t *testing.T) {
 	eachPrometheus(t, func(t *testing.T, variable string) {
 		own := map[string]string{"svc-0": "eu", "svc-1": "us"} // the first is the external label's value too
