@@ -32,6 +32,7 @@ func (e *Evaluator) aggregate(ctx context.Context, n *ir.Aggregate, in *Relation
 		if reducers[i], err = e.compileMeasure(m); err != nil {
 			return nil, err
 		}
+		e.checkFraction(m, in)
 	}
 	groups, err := e.groupRows(ctx, in, n.Keys)
 	if err != nil || len(groups) == 0 {

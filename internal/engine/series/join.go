@@ -129,11 +129,7 @@ func checkOneSide(groups []group, many *Relation) error {
 			continue
 		}
 		if others == nil {
-			all := group{to: many.Grid.Len}
-			for j := range many.Rows {
-				all.rows = append(all.rows, &many.Rows[j])
-			}
-			others = all.census()
+			others = many.census()
 		}
 		for at, count := range g.census() {
 			if count > 1 && others[g.from+at] > 0 {

@@ -64,6 +64,9 @@ func (e *Evaluator) limit(ctx context.Context, n *ir.Limit, in *Relation) ([]Row
 	if err != nil {
 		return nil, err
 	}
+	if n.CountFrom != nil {
+		e.checkComputed(in)
+	}
 	groups, err := e.groupRows(ctx, in, n.Per)
 	if err != nil {
 		return nil, err
