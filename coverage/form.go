@@ -3,6 +3,7 @@ package coverage
 import (
 	"slices"
 
+	"github.com/asapd/asapd/internal/cores"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -27,6 +28,18 @@ type Splitter struct {
 // NewSplitter returns a splitter.
 func NewSplitter() *Splitter {
 	return &Splitter{forms: map[ir.ID]*Form{}, assumed: map[assumedKey]assumed{}, failed: map[attempt]bool{}}
+}
+
+// EachWithSplitter calls do for each i in [0, n), on all cores. Neighbours have much in common, so they
+// share a splitter.
+func EachWithSplitter(n int, do func(s *Splitter, i int)) {
+	const run = 256
+	cores.Each((n+run-1)/run, func(part int) {
+		s := NewSplitter()
+		for i := part * run; i < min((part+1)*run, n); i++ {
+			do(s, i)
+		}
+	})
 }
 
 // Split returns a subplan's form, which is shared and must not be changed.

@@ -38,28 +38,39 @@ type Index struct {
 }
 
 // NewIndex files some states, for an upstream with the given lookback.
-func NewIndex(s *Splitter, states []*State, lookback time.Duration) *Index {
+func NewIndex(states []*State, lookback time.Duration) *Index {
 	x := &Index{lookback: lookback, shelves: map[shelf][]*definition{}, observed: map[string][][]string{}}
+	var all []*definition
 	known := map[shelf]*definition{}
 	for _, state := range states {
-		observed := strings.Join(state.Observed, ",")
-		d := known[shelf{base: state.Def.ID(), observed: observed}]
-		if d == nil {
-			d = s.define(state.Def)
-			known[shelf{base: state.Def.ID(), observed: observed}] = d
-			x.file(d, d.form, observed)
-			if d.grouping != nil {
-				x.file(d, &d.grouping.Input, observed)
-			}
-			for _, metric := range metrics(state.Def) {
-				if observed != "" && !slices.ContainsFunc(x.observed[metric], func(l []string) bool { return slices.Equal(l, state.Observed) }) {
-					x.observed[metric] = append(x.observed[metric], state.Observed)
-				}
-			}
+		key := shelf{base: state.Def.ID(), observed: strings.Join(state.Observed, ",")}
+		if known[key] == nil {
+			known[key] = &definition{node: state.Def}
+			all = append(all, known[key])
 		}
-		d.states, d.leaves = append(d.states, state), append(d.leaves, state.Read())
+		known[key].states = append(known[key].states, state)
+	}
+	EachWithSplitter(len(all), func(s *Splitter, i int) { s.define(all[i]) })
+	for _, d := range all {
+		x.add(d)
 	}
 	return x
+}
+
+func (x *Index) add(d *definition) {
+	labels := d.states[0].Observed
+	observed := strings.Join(labels, ",")
+	if x.file(d, d.form, observed); d.grouping != nil {
+		x.file(d, &d.grouping.Input, observed)
+	}
+	if observed == "" {
+		return
+	}
+	for _, metric := range metrics(d.node) {
+		if !slices.ContainsFunc(x.observed[metric], func(l []string) bool { return slices.Equal(l, labels) }) {
+			x.observed[metric] = append(x.observed[metric], labels)
+		}
+	}
 }
 
 func metrics(n ir.Node) (names []string) {

@@ -27,19 +27,24 @@ type definition struct {
 
 var nothing = ir.NewConst(ir.NullValue(ir.Bool.Type()))
 
-func (s *Splitter) define(def ir.Node) *definition {
-	d := &definition{node: def, form: s.Split(def)}
+// define completes a definition that has its node and its states.
+func (s *Splitter) define(d *definition) {
+	def := d.node
+	d.form, d.leaves = s.Split(def), make([]ir.Node, len(d.states))
+	for i, state := range d.states {
+		d.leaves[i] = state.Read()
+	}
 	top, columns := def, def.Schema().Refs()
 	for p, ok := top.(*ir.Project); ok; p, ok = top.(*ir.Project) {
 		top, columns = p.Input, ir.SubstituteAll(columns, p.Exprs)
 	}
 	aggregate, ok := top.(*ir.Aggregate)
 	if !ok || top.Traits() != def.Traits() {
-		return d
+		return
 	}
 	g, ok := s.Grouping(aggregate)
 	if !ok {
-		return d
+		return
 	}
 	d.grouping, d.keys, d.measures = &g, make([]ir.Expr, len(columns)), make([]*ir.Measure, len(columns))
 	d.ids = make([]ir.ID, len(columns))
@@ -57,7 +62,6 @@ func (s *Splitter) define(def ir.Node) *definition {
 		d.reads = d.reads.Union(ir.ColumnsOf(m.Args...))
 	}
 	d.allKeys = allInTermsOf(g.Keys, d.keys) != nil || len(g.Keys) == 0
-	return d
 }
 
 func allInTermsOf(exprs, provided []ir.Expr) []ir.Expr {

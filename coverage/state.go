@@ -1,8 +1,8 @@
 package coverage
 
 import (
-	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -40,7 +40,8 @@ type State struct {
 
 // Key identifies a state whatever its retention.
 func (s *State) Key() string {
-	return fmt.Sprint(s.Kind, " ", s.Def.ID(), " ", int64(s.Step), " ", int64(s.Phase), " ", int64(s.Delay), " ", strings.Join(s.Observed, ","))
+	number := func(d time.Duration) string { return strconv.FormatInt(int64(d), 10) }
+	return string(s.Kind) + " " + s.Def.ID().String() + " " + number(s.Step) + " " + number(s.Phase) + " " + number(s.Delay) + " " + strings.Join(s.Observed, ",")
 }
 
 // Read returns the node that reads the state.

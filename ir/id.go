@@ -3,7 +3,7 @@ package ir
 import (
 	"cmp"
 	"encoding/binary"
-	"fmt"
+	"encoding/hex"
 	"math"
 
 	"github.com/zeebo/xxh3"
@@ -12,7 +12,9 @@ import (
 // ID is the 128-bit structural hash of a node or an expression. Equal IDs mean the same thing.
 type ID struct{ hi, lo uint64 }
 
-func (id ID) String() string { return fmt.Sprintf("%016x%016x", id.hi, id.lo) }
+func (id ID) String() string {
+	return hex.EncodeToString(binary.BigEndian.AppendUint64(binary.BigEndian.AppendUint64(make([]byte, 0, 16), id.hi), id.lo))
+}
 
 // Compare gives IDs an arbitrary but stable order.
 func (id ID) Compare(other ID) int {

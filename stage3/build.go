@@ -44,7 +44,7 @@ func newBuilder(splitter *coverage.Splitter, model *Model, candidates []*coverag
 			b.offerPushDown(i)
 		}
 	}
-	b.index = coverage.NewIndex(splitter, states, model.Lookback)
+	b.index = coverage.NewIndex(states, model.Lookback)
 	return b
 }
 

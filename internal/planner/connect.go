@@ -29,7 +29,7 @@ func (s *Setting) connect(p *Plan) {
 		return cmp.Or(cmp.Compare(rank[a.Kind], rank[b.Kind]), cmp.Compare(sizes[a.ID], sizes[b.ID]), cmp.Compare(b.Rows, a.Rows), cmp.Compare(a.ID, b.ID))
 	})
 	splitter := coverage.NewSplitter()
-	p.router = newRouter(s, p, splitter)
+	p.router = newRouter(s, p)
 	heads := p.router.heads
 	for i := range p.States {
 		state := &p.States[i]

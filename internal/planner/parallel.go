@@ -79,15 +79,11 @@ func (j *job) describeAll(specs []*coverage.State) {
 	}
 }
 
-// routeAll routes each ask. Neighbours have much in common, so they share a splitter.
+// routeAll routes each ask.
 func (j *job) routeAll() []*Route {
-	const run = 256
 	routes := make([]*Route, len(j.asks))
-	cores.Each((len(routes)+run-1)/run, func(part int) {
-		splitter := coverage.NewSplitter()
-		for i := part * run; i < min((part+1)*run, len(routes)); i++ {
-			routes[i] = j.plan.router.route(splitter, j.asks[i].Plans, j.asks[i].Grid, j.asks[i].Accuracy, nil)
-		}
+	coverage.EachWithSplitter(len(routes), func(s *coverage.Splitter, i int) {
+		routes[i] = j.plan.router.route(s, j.asks[i].Plans, j.asks[i].Grid, j.asks[i].Accuracy, nil)
 	})
 	return routes
 }

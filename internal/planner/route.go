@@ -23,7 +23,7 @@ type Router struct {
 	grids      []coverage.Grid // the step states' steps and phases
 }
 
-func newRouter(s *Setting, p *Plan, splitter *coverage.Splitter) *Router {
+func newRouter(s *Setting, p *Plan) *Router {
 	r := &Router{setting: s, plan: p, positions: map[string]int{}, heads: map[string][]*State{}, accuracies: map[accuracyOf]ir.Guarantee{}}
 	specs := make([]*coverage.State, len(p.States))
 	for i, state := range p.States {
@@ -38,7 +38,7 @@ func newRouter(s *Setting, p *Plan, splitter *coverage.Splitter) *Router {
 		}
 	}
 	slices.Sort(r.retentions)
-	r.retentions, r.index = slices.Compact(r.retentions), coverage.NewIndex(splitter, specs, s.Profile.Semantics.Lookback)
+	r.retentions, r.index = slices.Compact(r.retentions), coverage.NewIndex(specs, s.Profile.Semantics.Lookback)
 	return r
 }
 
