@@ -7,7 +7,6 @@ import (
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/ir"
-	"github.com/asapd/asapd/summaries"
 )
 
 // Costs are the seconds that each unit of work takes.
@@ -222,48 +221,6 @@ func (m *Model) resultRows(root ir.Node) float64 {
 // answer returns the cost of receiving a request and sending its result.
 func (m *Model) answer(root ir.Node, g coverage.Grid) float64 {
 	return m.Costs.Request + m.resultRows(root)*points(g)*m.Costs.Output
-}
-
-// cellBytes returns the size of a state's row at one time.
-func (m *Model) cellBytes(s *coverage.State) (bytes float64) {
-	top := s.Def
-	if p, ok := top.(*ir.Project); ok {
-		top = p.Input
-	}
-	if a, ok := top.(*ir.Aggregate); ok {
-		for _, measure := range a.Measures {
-			if measure.Type.Kind == ir.Summary {
-				bytes += summaries.ExpectedBytes(measure.Sketch, m.Rows(a.Input)/max(1, m.Rows(a)))
-			}
-		}
-	}
-	return bytes + 8
-}
-
-// The sizes of what the store keeps beside the values.
-const (
-	blockInstants   = 128
-	rowBytes        = 88  // for a series in a block
-	labelBytes      = 100 // a raw series' labels; an aggregate's are about half
-	paneBytes       = 96
-	headSeriesBytes = 140 // its header, its last chunk's, and that chunk's first sample, which is not compressed
-	headSampleBytes = 2
-)
-
-// Bytes returns the memory that a state takes.
-func (m *Model) Bytes(s *coverage.State) float64 {
-	rows := m.Rows(s.Def)
-	switch s.Kind {
-	case coverage.Head:
-		return rows * (labelBytes + headSeriesBytes + m.samples(s.Retention+m.Unsealed)*headSampleBytes)
-	case coverage.Table:
-		return m.tableBytes(s.Def.(*ir.Aggregate))
-	}
-	instants, cell := float64((s.Retention+m.Unsealed)/s.Step)+2, m.cellBytes(s)
-	if s.Kind == coverage.Panes {
-		cell = paneBytes
-	}
-	return rows * (labelBytes/2 + instants*cell + (1+instants/blockInstants)*rowBytes)
 }
 
 // Upkeep returns the seconds of work each second that a state takes, apart from the heads that it reads.
