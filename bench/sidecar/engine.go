@@ -99,7 +99,7 @@ func headSize(all []samples.Series, out io.Writer) error {
 				chunks += len(c.Data())
 			}
 		}
-		fmt.Fprintf(out, "a head for a window of %v: %.1f bytes a sample in chunks, %.1f with labels, headers and the unsealed samples\n",
+		fmt.Fprintf(out, "a head for a window of %v: %.1f bytes a sample in chunks, %.1f with labels and headers\n",
 			window, float64(chunks)/float64(count), float64(head.Bytes)/float64(count))
 	}
 	return nil
