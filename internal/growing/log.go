@@ -159,12 +159,22 @@ func (s *segment) records(write func(arrow.RecordBatch) error) error {
 	return nil
 }
 
+// parquetProperties gives only text a dictionary. Times and measures seldom repeat, and finding that out
+// would take most of a compaction.
+func parquetProperties(schema *arrow.Schema) *parquet.WriterProperties {
+	all := []parquet.WriterProperty{parquet.WithCompression(compress.Codecs.Snappy), parquet.WithMaxRowGroupLength(64 * vector.BatchRows)}
+	for _, f := range schema.Fields() {
+		all = append(all, parquet.WithDictionaryFor(f.Name, f.Type.ID() == arrow.STRING))
+	}
+	return parquet.NewWriterProperties(all...)
+}
+
 // compact writes the oldest segments as one file, and removes theirs. It changes nothing in memory.
 func (l *appendLog) compact(ctx context.Context, segments []*segment) (part, error) {
 	number, c := segments[len(segments)-1].number, commit{Columns: segments[0].Columns}
 	err := l.dir.Create(l.name(number, extParquet), func(out io.Writer) error {
-		properties := parquet.NewWriterProperties(parquet.WithCompression(compress.Codecs.Snappy), parquet.WithMaxRowGroupLength(64*vector.BatchRows))
-		w, err := pqarrow.NewFileWriter(layout(c.Columns), out, properties, pqarrow.DefaultWriterProps())
+		schema := layout(c.Columns)
+		w, err := pqarrow.NewFileWriter(schema, out, parquetProperties(schema), pqarrow.DefaultWriterProps())
 		if err != nil {
 			return err
 		}
