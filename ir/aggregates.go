@@ -126,10 +126,7 @@ func (m Measure) Exprs() []Expr {
 	if m.Filter != nil {
 		all = append(all, m.Filter)
 	}
-	for _, k := range m.Order {
-		all = append(all, k.Expr)
-	}
-	return all
+	return append(all, orderExprs(m.Order)...)
 }
 
 // Map returns the measure with f applied to each of its expressions.

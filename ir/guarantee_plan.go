@@ -40,11 +40,7 @@ func GuaranteeOf(root Node) Guarantee {
 	Walk(root, func(n Node) {
 		var input []bound
 		for _, in := range n.Inputs() {
-			if input == nil {
-				input = slices.Clip(bounds[in.ID()])
-			} else {
-				input = append(input, bounds[in.ID()]...)
-			}
+			input = append(input, bounds[in.ID()]...)
 		}
 		columns, ok := boundsOf(n, input)
 		if p, is := n.(*Project); is && p.Margin > 0 {
@@ -108,9 +104,6 @@ func allExact(input []bound, exprs ...Expr) bool {
 
 // boundsOf returns the bounds of a node's columns, and whether its set of rows is the true one.
 func boundsOf(n Node, input []bound) (columns []bound, ok bool) {
-	if f, is := n.(*Filter); is {
-		return input, allExact(input, f.Predicate)
-	}
 	columns = make([]bound, len(n.Schema()))
 	switch n := n.(type) {
 	case *Project:

@@ -273,7 +273,7 @@ func (r *relation) shared(consumers []*consumer, selections []coverage.Selection
 func withMeasure(all []ir.Measure, m ir.Measure) []ir.Measure {
 	id := subject(m)
 	for i, known := range all {
-		if known.Fn == m.Fn && subject(known) == id && (known.Filter == m.Filter || ir.AllOf(known.Filter).ID() == ir.AllOf(m.Filter).ID()) {
+		if known.Fn == m.Fn && subject(known) == id && ir.AllOf(known.Filter).ID() == ir.AllOf(m.Filter).ID() {
 			if m.Fn == ir.Summarize {
 				all[i].Sketch = strictest(known.Sketch, m.Sketch)
 			}

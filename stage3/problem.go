@@ -2,7 +2,6 @@ package stage3
 
 import (
 	"math"
-	"slices"
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/ir"
@@ -109,14 +108,4 @@ func used(root *goal) (facilities []int) {
 }
 
 // union returns the members of two sorted sets. It may be one of them, so it must not be changed.
-func union(a, b []int) []int {
-	if len(a) == 0 {
-		return b
-	}
-	if len(b) == 0 {
-		return a
-	}
-	both := slices.Concat(a, b)
-	slices.Sort(both)
-	return slices.Compact(both)
-}
+func union(a, b []int) []int { return ir.Columns(a).Union(b) }

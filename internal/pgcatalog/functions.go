@@ -22,7 +22,7 @@ var Functions = map[string]Function{
 	"pg_table_is_visible": {Parameters: oid, Body: fmt.Sprintf(`(SELECT relnamespace = %d FROM pg_catalog.pg_class WHERE oid = $1)`, publicOID)},
 	"pg_encoding_to_char": {Parameters: oid, Body: fmt.Sprintf(`CASE WHEN $1 = %d THEN 'UTF8' WHEN $1 IS NOT NULL THEN '' END`, utf8Encoding)},
 	"format_type": {Parameters: []ir.Kind{ir.Int64, ir.Int64}, Body: typeName(`'???'`) +
-		fmt.Sprintf(` || CASE WHEN $1 = %d AND $2 >= 4 THEN '(' || ($2 - 4) / 65536 || ',' || ($2 - 4) %% 65536 || ')' ELSE '' END`, types[ir.Decimal].oid)},
+		fmt.Sprintf(` || CASE WHEN $1 = %d AND $2 >= 4 THEN '(' || ($2 - 4) / 65536 || ',' || ($2 - 4) %% 65536 || ')' ELSE '' END`, types[ir.Decimal].OID)},
 
 	// There are no stored expressions, statistics objects or publications.
 	"pg_get_expr":                     {Parameters: []ir.Kind{ir.Text, ir.Int64, ir.Bool}, Optional: 1, Body: `NULL::text`},
@@ -35,13 +35,13 @@ var Casts = map[string]Function{
 	"regtype":      {Parameters: oid, Body: typeName(`$1::text`)},
 	"regnamespace": {Parameters: oid, Body: `coalesce((SELECT nspname FROM pg_catalog.pg_namespace WHERE oid = $1), $1::text)`},
 	"regclass": {Parameters: oid, Body: `coalesce((SELECT concat_ws('.', nullif(nspname, 'public'), relname)
-		FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace WHERE c.oid = $1), $1::text)`},
+		FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.OID = relnamespace WHERE c.OID = $1), $1::text)`},
 }
 
 func typeName(otherwise string) string {
 	var cases strings.Builder
 	for _, t := range typesInOrder() {
-		fmt.Fprintf(&cases, "WHEN $1 = %d THEN '%s' ", t.oid, t.name)
+		fmt.Fprintf(&cases, "WHEN $1 = %d THEN '%s' ", t.OID, t.name)
 	}
 	return "CASE " + cases.String() + "WHEN $1 IS NOT NULL THEN " + otherwise + " END"
 }

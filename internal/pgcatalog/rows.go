@@ -1,12 +1,7 @@
 package pgcatalog
 
 import (
-	"cmp"
-	"maps"
-	"slices"
 	"strings"
-
-	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/asapd/asapd/ir"
 )
@@ -16,33 +11,6 @@ const (
 	databaseOID, ownerOID, catalogOID, publicOID, collationOID, firstUserOID = 5, 10, 11, 2200, 100, 16384
 	utf8Encoding                                                             = 6
 )
-
-// sqlType is a type with its short name in pg_type and its name in SQL.
-type sqlType struct {
-	oid         int
-	short, name string
-}
-
-var types = map[ir.Kind]sqlType{
-	ir.Bool: {pgtype.BoolOID, "bool", "boolean"}, ir.Int16: {pgtype.Int2OID, "int2", "smallint"},
-	ir.Int32: {pgtype.Int4OID, "int4", "integer"}, ir.Int64: {pgtype.Int8OID, "int8", "bigint"},
-	ir.Float32: {pgtype.Float4OID, "float4", "real"}, ir.Float64: {pgtype.Float8OID, "float8", "double precision"},
-	ir.Decimal: {pgtype.NumericOID, "numeric", "numeric"}, ir.Text: {pgtype.TextOID, "text", "text"}, ir.JSON: {pgtype.JSONBOID, "jsonb", "jsonb"},
-	ir.Date: {pgtype.DateOID, "date", "date"}, ir.Interval: {pgtype.IntervalOID, "interval", "interval"},
-	ir.Timestamp:   {pgtype.TimestampOID, "timestamp", "timestamp without time zone"},
-	ir.TimestampTZ: {pgtype.TimestamptzOID, "timestamptz", "timestamp with time zone"},
-}
-
-func typesInOrder() []sqlType {
-	return slices.SortedFunc(maps.Values(types), func(a, b sqlType) int { return a.oid - b.oid })
-}
-
-func collationOf(t sqlType) int {
-	if t.oid == pgtype.TextOID {
-		return collationOID
-	}
-	return 0
-}
 
 // modifier packs a numeric's digits as PostgreSQL does.
 func modifier(t ir.Type) int {
@@ -76,7 +44,7 @@ func Rows(table string, declared []*ir.Table) (rows [][]ir.Value) {
 	add("pg_collation", number(collationOID), text("default"))
 	add("pg_namespace", number(catalogOID), text("pg_catalog"), owner)
 	for _, t := range typesInOrder() {
-		add("pg_type", number(t.oid), text(t.short), number(catalogOID), number(collationOf(t)))
+		add("pg_type", number(int(t.OID)), text(t.short), number(catalogOID), number(collationOf(t)))
 	}
 	schemas := map[string]int{}
 	schemaOID := func(name string, unused int) ir.Value {
@@ -95,9 +63,9 @@ func Rows(table string, declared []*ir.Table) (rows [][]ir.Value) {
 		add("pg_class", number(oid), text(name), schemaOID(schema, oid+1), owner, text("r"), text("p"), text("d"), number(len(t.Columns)),
 			zero, zero, zero, zero, zero, no, no, no, no, no, no, null)
 		for j, c := range t.Columns {
-			kind := cmp.Or(types[c.Type.Kind], types[ir.Text])
+			kind := TypeOf(c.Type.Kind)
 			add("information_schema.columns", asapd, text(schema), text(name), text(c.Name), number(j+1), text("YES"), text(kind.name))
-			add("pg_attribute", number(oid), text(c.Name), number(j+1), number(kind.oid), number(modifier(c.Type)), number(collationOf(kind)),
+			add("pg_attribute", number(oid), text(c.Name), number(j+1), number(int(kind.OID)), number(modifier(c.Type)), number(collationOf(kind)),
 				text(""), text(""), no, no, no)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/internal/pgcatalog"
 	"github.com/asapd/asapd/internal/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
@@ -135,9 +136,9 @@ func (c *session) describe(p *portal) {
 	}
 	fields := make([]pgproto3.FieldDescription, len(p.names))
 	for i, name := range p.names {
-		t := wireTypes[p.columns[i].Type.Kind]
+		t := pgcatalog.TypeOf(p.columns[i].Type.Kind)
 		fields[i] = pgproto3.FieldDescription{
-			Name: []byte(name), DataTypeOID: t.oid, DataTypeSize: t.size, TypeModifier: -1, Format: int16(vector.Bit(binaryAt(p.formats, i))),
+			Name: []byte(name), DataTypeOID: t.OID, DataTypeSize: t.Size, TypeModifier: -1, Format: int16(vector.Bit(binaryAt(p.formats, i))),
 		}
 	}
 	c.wire.Send(&pgproto3.RowDescription{Fields: fields})

@@ -16,6 +16,7 @@ import (
 	"github.com/asapd/asapd/frontend/sql"
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/live"
+	"github.com/asapd/asapd/internal/pgcatalog"
 	"github.com/asapd/asapd/internal/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
@@ -190,7 +191,7 @@ func (c *session) prepareQuery(ctx context.Context, text string, tokens []token,
 		if i < len(oids) {
 			oid = oids[i]
 		}
-		st.parameters, st.oids = append(st.parameters, t), append(st.oids, cmp.Or(oid, wireTypes[t.Kind].oid))
+		st.parameters, st.oids = append(st.parameters, t), append(st.oids, cmp.Or(oid, pgcatalog.TypeOf(t.Kind).OID))
 	}
 	return st, nil
 }

@@ -10,27 +10,17 @@ import (
 
 	"github.com/asapd/asapd/frontend/sql"
 	"github.com/asapd/asapd/internal/engine"
+	"github.com/asapd/asapd/internal/pgcatalog"
 	"github.com/asapd/asapd/internal/pgtext"
 	"github.com/asapd/asapd/internal/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
 
-var wireTypes = [...]struct {
-	oid  uint32
-	size int16
-}{
-	ir.Unknown: {pgtype.TextOID, -1}, ir.Bool: {pgtype.BoolOID, 1},
-	ir.Int16: {pgtype.Int2OID, 2}, ir.Int32: {pgtype.Int4OID, 4}, ir.Int64: {pgtype.Int8OID, 8},
-	ir.Float32: {pgtype.Float4OID, 4}, ir.Float64: {pgtype.Float8OID, 8}, ir.Decimal: {pgtype.NumericOID, -1},
-	ir.Text: {pgtype.TextOID, -1}, ir.JSON: {pgtype.JSONBOID, -1}, ir.Labels: {pgtype.TextOID, -1}, ir.Summary: {pgtype.TextOID, -1},
-	ir.Date: {pgtype.DateOID, 4}, ir.Timestamp: {pgtype.TimestampOID, 8}, ir.TimestampTZ: {pgtype.TimestamptzOID, 8}, ir.Interval: {pgtype.IntervalOID, 16},
-}
-
 // typeOf returns the type of a parameter that a client declared, or Unknown to leave it to its use.
 // A numeric is left so, since its OID does not give its digits.
 func typeOf(oid uint32) ir.Type {
 	for kind := ir.Bool; kind <= ir.Interval; kind++ {
-		if wireTypes[kind].oid == oid && kind != ir.Decimal {
+		if pgcatalog.TypeOf(kind).OID == oid && kind != ir.Decimal {
 			return kind.Type()
 		}
 	}
