@@ -12,6 +12,7 @@ import (
 	"unicode"
 
 	"go.yaml.in/yaml/v3"
+	"golang.org/x/net/http/httpguts"
 )
 
 // workloadFile reads one workload file into its loader.
@@ -105,8 +106,12 @@ func (f workloadFile) fields(includes *[]*yaml.Node) fields {
 		"confidence": global(f, "confidence", &w.Confidence, optional(ParseConfidence)),
 		"staleness":  global(f, "staleness", &w.Staleness, optional(ParseDuration)),
 		"lateness":   global(f, "lateness", &w.Lateness, optional(ParseDuration)),
-		"tables":     f.tables,
-		"queries":    f.queries,
+
+		"replica":         each(&w.Replicas, parseUpstream),
+		"identity-header": each(&w.IdentityHeaders, ParseHeaderName),
+
+		"tables":  f.tables,
+		"queries": f.queries,
 		"include": func(n *yaml.Node) error {
 			*includes = append(*includes, items(n)...)
 			return nil
@@ -131,6 +136,28 @@ func global[T any](f workloadFile, key string, dst *T, parse func(string) (T, er
 		}
 		return nil
 	}
+}
+
+// each makes a field that takes one value or a list. The values of several files add up.
+func each(dst *[]string, parse func(string) (string, error)) func(*yaml.Node) error {
+	return func(n *yaml.Node) error {
+		for _, item := range items(n) {
+			var value string
+			if err := into(&value, parse)(item); err != nil {
+				return err
+			}
+			*dst = append(*dst, value)
+		}
+		return nil
+	}
+}
+
+// ParseHeaderName checks the name of an HTTP header.
+func ParseHeaderName(s string) (string, error) {
+	if !httpguts.ValidHeaderFieldName(s) {
+		return "", fmt.Errorf("%q is not the name of a header: write it like X-Team", s)
+	}
+	return s, nil
 }
 
 func (f workloadFile) include(n *yaml.Node) error {

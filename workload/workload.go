@@ -21,6 +21,11 @@ type Workload struct {
 	Staleness  *time.Duration
 	Lateness   *time.Duration
 
+	// Replicas are servers with the upstream's targets, for when it is down.
+	Replicas []string `json:",omitempty"`
+	// IdentityHeaders name headers that change what the upstream lets a caller see.
+	IdentityHeaders []string `json:",omitempty"`
+
 	Tables  []Table
 	Queries []Query
 	Skipped []Skipped
