@@ -12,12 +12,24 @@ const (
 	NullAnyhow // nothing is promised
 )
 
+// Visibility says whether a query may name a function.
+type Visibility uint8
+
+// The visibilities.
+const (
+	Public   Visibility = iota
+	Unlisted            // never suggested, but callable: the parser writes it, or a plan file's definitions do
+	Internal            // only lowering calls it
+)
+
 // Function holds the facts about a scalar function. Rules ask these and never list names.
 // Functions compare by pointer.
 type Function struct {
 	Name  string // unique; the engine finds the kernel by it
 	Infix string // how a plan prints it between its arguments, if it does
 	Nulls Nulls
+
+	Visibility Visibility
 
 	Traits    Traits             // Raises, Overflows or Volatile, for every call
 	TraitsFor func(*Call) Traits // replaces Traits where they depend on the arguments

@@ -83,22 +83,42 @@ func validStride(v []Value) bool {
 	return v[0].Months == 0 && v[0].Days >= 0 && v[0].Int >= 0 && (v[0].Days > 0 || v[0].Int > 0)
 }
 
-func truncTraits(c *Call) Traits {
-	if len(c.Args) > 2 || c.typ.Kind == Interval {
-		return Raises
-	}
-	return raisesUnless(0, validSpanUnit, 0)(c)
+func validZone(v []Value) bool {
+	_, err := pgtime.Zone(v[0].Text)
+	return err == nil
 }
 
-// Dates, timestamps and intervals. All of them work in UTC.
+// zoneTraits gives Raises if the call has a zone at that position which is not known to be valid.
+func zoneTraits(c *Call, position int) Traits {
+	if position >= len(c.Args) {
+		return 0
+	}
+	return raisesUnless(0, validZone, position)(c)
+}
+
+func truncTraits(c *Call) Traits {
+	if c.typ.Kind == Interval {
+		return Raises
+	}
+	return raisesUnless(0, validSpanUnit, 0)(c) | zoneTraits(c, 2)
+}
+
+func toCharTraits(c *Call) Traits {
+	if c.Args[0].Type().Kind.IsTimestamp() {
+		return zoneTraits(c, 2)
+	}
+	return Raises
+}
+
+// Dates, timestamps and intervals. They work in UTC unless they are given a zone.
 var (
-	TimeAdd = overloaded(Function{Name: "time_add", Infix: "+", Traits: Overflows},
+	TimeAdd = overloaded(Function{Name: "time_add", Visibility: Internal, Infix: "+", Traits: Overflows},
 		gives(Date, Date, Int64), gives(Timestamp, Timestamp, Interval), gives(TimestampTZ, TimestampTZ, Interval), gives(Interval, Interval, Interval))
-	TimeSub = overloaded(Function{Name: "time_sub", Infix: "-", Traits: Overflows},
+	TimeSub = overloaded(Function{Name: "time_sub", Visibility: Internal, Infix: "-", Traits: Overflows},
 		gives(Int32, Date, Date), gives(Date, Date, Int64), gives(Interval, Timestamp, Timestamp), gives(Interval, TimestampTZ, TimestampTZ),
 		gives(Timestamp, Timestamp, Interval), gives(TimestampTZ, TimestampTZ, Interval), gives(Interval, Interval, Interval))
-	IntervalMul = overloaded(Function{Name: "interval_mul", Infix: "*", Traits: Overflows, ZeroBlind: true}, gives(Interval, Interval, Float64))
-	IntervalDiv = overloaded(Function{Name: "interval_div", Infix: "/", TraitsFor: divisionTraits, ZeroBlind: true}, gives(Interval, Interval, Float64))
+	IntervalMul = overloaded(Function{Name: "interval_mul", Visibility: Internal, Infix: "*", Traits: Overflows, ZeroBlind: true}, gives(Interval, Interval, Float64))
+	IntervalDiv = overloaded(Function{Name: "interval_div", Visibility: Internal, Infix: "/", TraitsFor: divisionTraits, ZeroBlind: true}, gives(Interval, Interval, Float64))
 
 	// DateTrunc takes (unit, time), and a zone in which to truncate.
 	DateTrunc = overloaded(Function{Name: "date_trunc", TraitsFor: truncTraits},
@@ -107,6 +127,26 @@ var (
 	DateBin = overloaded(Function{Name: "date_bin", TraitsFor: raisesUnless(Overflows, validStride, 0)},
 		gives(TimestampTZ, Interval, TimestampTZ, TimestampTZ), gives(Timestamp, Interval, Timestamp, Timestamp))
 	TimeBucket = overloaded(Function{Name: "time_bucket", TraitsFor: raisesUnless(Overflows, validStride, 0)}, DateBin.Signatures()...)
+	// TimeBucketInZone takes (width, time, zone, origin, offset).
+	TimeBucketInZone = overloaded(Function{Name: "time_bucket_in_zone", Visibility: Internal, TraitsFor: func(c *Call) Traits {
+		return TimeBucket.TraitsFor(c) | zoneTraits(c, 2)
+	}}, gives(TimestampTZ, Interval, TimestampTZ, Text, TimestampTZ, Interval))
+	// DateAdd and DateSubtract take (time, interval, zone).
+	DateAdd      = overloaded(Function{Name: "date_add", TraitsFor: raisesUnless(Overflows, validZone, 2)}, gives(TimestampTZ, TimestampTZ, Interval, Text))
+	DateSubtract = overloaded(Function{Name: "date_subtract", TraitsFor: DateAdd.TraitsFor}, DateAdd.Signatures()...)
+	// AtTimeZone takes (zone, time). An interval is a zone that far east.
+	AtTimeZone = overloaded(Function{Name: "timezone", TraitsFor: raisesUnless(0, validZone, 0)},
+		gives(Timestamp, Text, TimestampTZ), gives(TimestampTZ, Text, Timestamp), gives(Timestamp, Interval, TimestampTZ), gives(TimestampTZ, Interval, Timestamp))
+	// CastInZone takes (value, zone), and is Cast for a session in that zone.
+	CastInZone = define(Function{Name: "cast_in_zone", TraitsFor: castTraits})
+
+	Age = overloaded(Function{Name: "age"}, gives(Interval, TimestampTZ, TimestampTZ), gives(Interval, Timestamp, Timestamp))
+	// ToTimestamp and ToChar may take a zone after their template.
+	ToTimestamp = overloaded(Function{Name: "to_timestamp", Traits: Raises},
+		gives(TimestampTZ, Float64), gives(TimestampTZ, Text, Text), gives(TimestampTZ, Text, Text, Text))
+	ToChar = overloaded(Function{Name: "to_char", Nulls: NullIfAnyIsOrNot, TraitsFor: toCharTraits},
+		gives(Text, TimestampTZ, Text), gives(Text, TimestampTZ, Text, Text), gives(Text, Timestamp, Text), gives(Text, Interval, Text),
+		gives(Text, Decimal, Text), gives(Text, Float64, Text))
 	// Extract takes (unit, time). The unit is a constant, in its one spelling, that suits the time's
 	// type. The result has 18 digits: 6 after the point for epoch and second, 3 for millisecond.
 	Extract = overloaded(Function{Name: "extract", Traits: Overflows},
@@ -138,24 +178,24 @@ var (
 var (
 	// JSONGet takes a member by its key, or an item by its index. JSONStep is one step of a path: its
 	// text serves as either.
-	JSONGet     = jsonFunction("json_get", "->", NullIfAnyIsOrNot, gives(JSON, Text), gives(JSON, Int64))
-	JSONGetText = jsonFunction("json_get_text", "->>", NullIfAnyIsOrNot, gives(Text, Text), gives(Text, Int64))
-	JSONStep    = jsonFunction("json_step", "", NullIfAnyIsOrNot, gives(JSON, Text))
-	JSONText    = jsonFunction("json_text", "", NullIfAnyIsOrNot, gives(Text)) // a document as ->> would give it
-	JSONHas     = jsonFunction("jsonb_exists", "?", NullIfAnyIs, gives(Bool, Text))
-	JSONHolds   = jsonFunction("jsonb_contains", "@>", NullIfAnyIs, gives(Bool, JSON))
-	_           = jsonFunction("jsonb_typeof", "", NullIfAnyIs, gives(Text))
+	JSONGet     = jsonFunction("json_get", "->", Internal, NullIfAnyIsOrNot, gives(JSON, Text), gives(JSON, Int64))
+	JSONGetText = jsonFunction("json_get_text", "->>", Internal, NullIfAnyIsOrNot, gives(Text, Text), gives(Text, Int64))
+	JSONStep    = jsonFunction("json_step", "", Unlisted, NullIfAnyIsOrNot, gives(JSON, Text))
+	JSONText    = jsonFunction("json_text", "", Unlisted, NullIfAnyIsOrNot, gives(Text)) // a document as ->> would give it
+	JSONHas     = jsonFunction("jsonb_exists", "?", Public, NullIfAnyIs, gives(Bool, Text))
+	JSONHolds   = jsonFunction("jsonb_contains", "@>", Public, NullIfAnyIs, gives(Bool, JSON))
+	_           = jsonFunction("jsonb_typeof", "", Public, NullIfAnyIs, gives(Text))
 	_           = overloaded(Function{Name: "jsonb_array_length", Traits: Raises}, gives(Int32, JSON))
 )
 
-func jsonFunction(name, infix string, nulls Nulls, afterDocument ...Signature) *Function {
+func jsonFunction(name, infix string, visibility Visibility, nulls Nulls, afterDocument ...Signature) *Function {
 	var ways []Signature
 	for _, document := range []Kind{JSON, Text} {
 		for _, s := range afterDocument {
 			ways = append(ways, gives(s.Result, append([]Kind{document}, s.Args...)...))
 		}
 	}
-	return overloaded(Function{Name: name, Infix: infix, Nulls: nulls, TraitsFor: func(c *Call) Traits {
+	return overloaded(Function{Name: name, Infix: infix, Nulls: nulls, Visibility: visibility, TraitsFor: func(c *Call) Traits {
 		if c.Args[0].Type().Kind == Text {
 			return Raises
 		}
@@ -165,12 +205,12 @@ func jsonFunction(name, infix string, nulls Nulls, afterDocument ...Signature) *
 
 // Functions that lowering builds other things from.
 var (
-	Concat = overloaded(Function{Name: "textcat", Infix: "||"}, gives(Text, Text, Text))
+	Concat = overloaded(Function{Name: "textcat", Visibility: Internal, Infix: "||"}, gives(Text, Text, Text))
 	// RowCount is its argument, a LIMIT or OFFSET, and fails if that is negative.
-	RowCount = overloaded(Function{Name: "row_count", Traits: Raises}, gives(Int64, Int64))
-	// SeriesLength counts the rows of generate_series(start, stop, step), and fails above 2^24.
-	SeriesLength = overloaded(Function{Name: "series_length", Traits: Raises}, gives(Int64, Int64, Int64, Int64),
-		gives(Int64, TimestampTZ, TimestampTZ, Interval), gives(Int64, Timestamp, Timestamp, Interval))
+	RowCount = overloaded(Function{Name: "row_count", Visibility: Internal, Traits: Raises}, gives(Int64, Int64))
+	// SeriesLength counts the rows of generate_series(start, stop, step), perhaps in a zone, and fails above 2^24.
+	SeriesLength = overloaded(Function{Name: "series_length", Visibility: Internal, Traits: Raises}, gives(Int64, Int64, Int64, Int64),
+		gives(Int64, TimestampTZ, TimestampTZ, Interval), gives(Int64, Timestamp, Timestamp, Interval), gives(Int64, TimestampTZ, TimestampTZ, Interval, Text))
 )
 
 func init() {
@@ -189,8 +229,8 @@ func init() {
 	family(overflows, names{"repeat"}, gives(Text, Text, Int64))
 	family(overflows, names{"lpad", "rpad"}, withOptional(2, Text, Text, Int64, Text)...)
 	family(raises, names{"chr"}, gives(Text, Int64))
-	family(raises, names{"like_escape"}, gives(Text, Text, Text))
-	family(raises, names{"similar_to_escape"}, withOptional(1, Text, Text, Text)...)
+	family(Function{Traits: Raises, Visibility: Unlisted}, names{"like_escape"}, gives(Text, Text, Text))
+	family(Function{Traits: Raises, Visibility: Unlisted}, names{"similar_to_escape"}, withOptional(1, Text, Text, Text)...)
 	family(Function{TraitsFor: raisesUnless(0, func(v []Value) bool { return v[0].Int >= 0 }, 2)}, names{"substr"}, withOptional(2, Text, Text, Int64, Int64)...)
 	family(Function{TraitsFor: raisesUnless(0, func(v []Value) bool { return v[0].Int != 0 }, 2)}, names{"split_part"}, gives(Text, Text, Text, Int64))
 
@@ -198,7 +238,10 @@ func init() {
 	family(Function{TraitsFor: raisesUnless(0, validRegexp, 1, 2)}, names{"regexp_count"}, gives(Int32, Text, Text))
 	family(Function{TraitsFor: raisesUnless(Overflows, validRegexp, 1, 3)}, names{"regexp_replace"}, withOptional(3, Text, Text, Text, Text, Text)...)
 	// regexp_substr gives the match; regexp_group the match's first group, if the pattern has one.
-	family(Function{TraitsFor: raisesUnless(0, validRegexp, 1, 2), Nulls: NullIfAnyIsOrNot}, names{"regexp_substr", "regexp_group"}, gives(Text, Text, Text))
+	matching := Function{TraitsFor: raisesUnless(0, validRegexp, 1, 2), Nulls: NullIfAnyIsOrNot}
+	family(matching, names{"regexp_substr"}, gives(Text, Text, Text))
+	matching.Visibility = Internal
+	family(matching, names{"regexp_group"}, gives(Text, Text, Text))
 
 	double := gives(Float64, Float64)
 	family(Function{ZeroBlind: true}, names{"sign"}, double)
@@ -211,19 +254,10 @@ func init() {
 	family(Function{ZeroBlind: true, Traits: Raises}, names{"width_bucket"}, gives(Int32, Float64, Float64, Float64, Int64))
 	integers := []Signature{gives(Int32, Int32, Int32), gives(Int64, Int64, Int64)}
 	family(overflows, names{"gcd", "lcm"}, integers...)
-	family(total, names{"bitand", "bitor", "bitxor"}, integers...)
-	family(total, names{"shift_left", "shift_right"}, gives(Int32, Int32, Int64), gives(Int64, Int64, Int64))
+	family(Function{Visibility: Unlisted}, names{"bitand", "bitor", "bitxor"}, integers...)
+	family(Function{Visibility: Unlisted}, names{"shift_left", "shift_right"}, gives(Int32, Int32, Int64), gives(Int64, Int64, Int64))
 
-	family(total, names{"age"}, gives(Interval, TimestampTZ, TimestampTZ), gives(Interval, Timestamp, Timestamp))
 	family(overflows, names{"justify_days", "justify_hours", "justify_interval"}, gives(Interval, Interval))
-	family(raises, names{"timezone"}, gives(Timestamp, Text, TimestampTZ), gives(TimestampTZ, Text, Timestamp))
-	family(raises, names{"to_timestamp"}, gives(TimestampTZ, Float64), gives(TimestampTZ, Text, Text))
 	family(raises, names{"make_date"}, gives(Date, Int64, Int64, Int64))
 	family(raises, names{"make_timestamp"}, gives(Timestamp, Int64, Int64, Int64, Int64, Int64, Float64))
-	family(Function{Nulls: NullIfAnyIsOrNot, TraitsFor: func(c *Call) Traits {
-		if c.Args[0].Type().Kind.IsTimestamp() {
-			return 0
-		}
-		return Raises
-	}}, names{"to_char"}, gives(Text, TimestampTZ, Text), gives(Text, Timestamp, Text), gives(Text, Interval, Text), gives(Text, Decimal, Text), gives(Text, Float64, Text))
 }

@@ -46,6 +46,7 @@ type Frame struct {
 	Unit       FrameUnit
 	Start, End Bound
 	Exclude    Exclusion
+	Zone       string // whose calendar counts the days and months of a Range; empty for UTC
 }
 
 // WindowCall is one result column of a window.
@@ -71,7 +72,7 @@ func (n Window) Build() *Window {
 	for _, c := range n.Calls {
 		schema = append(schema, Column{Type: c.Type, NotNull: c.Fn.Counts})
 		d = append(c.digest(d), byte(c.Frame.Unit), byte(c.Frame.Start.Kind), byte(c.Frame.End.Kind), byte(c.Frame.Exclude)).
-			value(c.Frame.Start.Offset).value(c.Frame.End.Offset)
+			value(c.Frame.Start.Offset).value(c.Frame.End.Offset).text(c.Frame.Zone)
 		traits |= c.Fn.Traits | TraitsOf(c.Exprs()...)
 	}
 	n.nodeFacts = seal(d, schema, traits, n.Input)

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/asapd/asapd/internal/pgtime"
 )
 
 // Value is one constant. Only the fields that its type uses are set.
@@ -48,6 +50,11 @@ func TimeValue(t time.Time) Value { return Value{Type: TimestampTZ.Type(), Int: 
 
 // DurationValue returns an interval without calendar parts.
 func DurationValue(d time.Duration) Value { return Value{Type: Interval.Type(), Int: d.Microseconds()} }
+
+// IntervalValue returns an interval.
+func IntervalValue(span pgtime.Interval) Value {
+	return Value{Type: Interval.Type(), Months: span.Months, Days: span.Days, Int: span.Micros}
+}
 
 // DecimalValue returns the decimal of type t whose digits are unscaled, which must fit in 128 bits.
 func DecimalValue(t Type, unscaled *big.Int) Value {

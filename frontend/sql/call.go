@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -47,20 +48,33 @@ func (b *binder) call(call *pg.FuncCall, s *scope) ir.Expr {
 	return e
 }
 
-// arguments binds a call's arguments. Only those of make_interval can be named.
+// arguments binds a call's arguments. If any is named, the result has one for each parameter.
 func (b *binder) arguments(function string, nodes []*pg.Node, s *scope) []ir.Expr {
-	var args []ir.Expr
-	for _, n := range nodes {
+	positional := slices.IndexFunc(nodes, func(n *pg.Node) bool { return n.GetNamedArgExpr() != nil })
+	if positional < 0 {
+		return b.exprs(nodes, s)
+	}
+	parameters := typing.NamedParameters[function]
+	args := make([]ir.Expr, max(len(parameters.Names), positional))
+	copy(args, b.exprs(nodes[:positional], s))
+	for _, n := range nodes[positional:] {
 		named := n.GetNamedArgExpr()
-		i := slices.Index(typing.IntervalFields, named.GetName())
-		if function != "make_interval" || i < 0 {
-			args = append(args, b.expr(n, s))
-			continue
-		}
-		for len(args) <= i {
-			args = append(args, typing.Int(0))
+		i := slices.Index(parameters.Names, named.GetName())
+		switch at := positionOf(n); {
+		case named == nil:
+			at.fail(sqlstate.SyntaxError, "positional argument cannot follow named argument")
+		case i < 0:
+			at.fail(sqlstate.UndefinedFunction, "%s has no parameter named %q%s", function, named.Name, suggestion(named.Name, parameters.Names))
+		case args[i] != nil:
+			at.fail(sqlstate.SyntaxError, "the argument %q is given more than once", named.Name)
 		}
 		args[i] = b.expr(named.Arg, s)
+	}
+	for i, e := range args {
+		if e == nil && i < parameters.Required {
+			positionOf(nodes[0]).fail(sqlstate.UndefinedFunction, "%s needs the argument %q", function, parameters.Names[i])
+		}
+		args[i] = cmp.Or(e, parameters.Omitted)
 	}
 	return args
 }

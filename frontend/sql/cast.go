@@ -75,7 +75,7 @@ func intervalTo(e ir.Expr, fields int, at position) ir.Expr {
 		if err == nil && unit != "second" {
 			span, err = unit.TruncateInterval(span)
 		}
-		return at.expr(ir.NewConst(typing.IntervalValue(span)), err)
+		return at.expr(ir.NewConst(ir.IntervalValue(span)), err)
 	}
 	at.unsupported("a cast to an interval with fields, other than of a literal,")
 	return nil

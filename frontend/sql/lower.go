@@ -1,7 +1,9 @@
 package sql
 
 import (
+	"cmp"
 	"strconv"
+	"time"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
@@ -19,6 +21,8 @@ type Options struct {
 	PromQL func(expr string) (ir.Node, error)
 	// Parameters are the types of $1, $2, ... One that is missing or [ir.Unknown] follows from its use.
 	Parameters []ir.Type
+	// Zone is the session's time zone, or nil for UTC. The plan names it wherever it matters.
+	Zone *time.Location
 }
 
 // Lower turns one query into a plan. Its error is an [*Error].
@@ -33,6 +37,7 @@ func Lower(text string, opts Options) (q ir.Query, err error) {
 			panic(fault)
 		}
 	}()
+	opts.Zone = cmp.Or(opts.Zone, time.UTC)
 	tree := parse(text)
 	q = lowerTree(tree, opts)
 	if types, agree := parameterTypes(q.Root); !agree {
@@ -54,8 +59,11 @@ func lowerTree(tree *pg.SelectStmt, opts Options) ir.Query {
 	for _, c := range r.plan.Free() {
 		b.uses[c].at.fail(sqlstate.InternalError, "lowering lost the column %q; please report this query", b.uses[c].name)
 	}
-	return ir.Query{Root: r.plan.Node(), Names: r.names}
+	root := ir.Transform(r.plan.Node(), func(n ir.Node) ir.Node { return n.MapExprs(b.inZone) })
+	return ir.Query{Root: root, Names: r.names}
 }
+
+func (b *binder) inZone(e ir.Expr) ir.Expr { return typing.InZone(e, b.opts.Zone) }
 
 // Parameters returns the types of a plan's placeholders, $1 first. One that it does not read is [ir.Unknown].
 func Parameters(root ir.Node) []ir.Type {
@@ -86,7 +94,7 @@ func parameterTypes(root ir.Node) (types []ir.Type, agree bool) {
 	return types, agree
 }
 
-// ParseValue reads a value of type t from PostgreSQL's text form, as a placeholder's value is sent.
+// ParseValue reads a value of type t from PostgreSQL's text form, in UTC.
 func ParseValue(text string, t ir.Type) (ir.Value, error) { return typing.Parse(text, t) }
 
 // binder resolves the names and types of one query.

@@ -137,7 +137,7 @@ func (b *binder) values(lists []*pg.Node, outer *scope) result {
 	for i, t := range types {
 		r.names, union.Columns = append(r.names, "column"+strconv.Itoa(i+1)), append(union.Columns, b.Column(t))
 	}
-	if constants, ok := constantRows(rows); ok {
+	if constants, ok := b.constantRows(rows); ok {
 		r.plan = b.Values(types, constants)
 		return r
 	}
@@ -155,11 +155,11 @@ func (b *binder) values(lists []*pg.Node, outer *scope) result {
 	return r
 }
 
-func constantRows(rows [][]ir.Expr) ([][]ir.Value, bool) {
+func (b *binder) constantRows(rows [][]ir.Expr) ([][]ir.Value, bool) {
 	out := make([][]ir.Value, len(rows))
 	for i, row := range rows {
 		for _, e := range row {
-			v, ok := ir.ConstOf(e)
+			v, ok := ir.ConstOf(b.inZone(e))
 			if !ok {
 				return nil, false
 			}

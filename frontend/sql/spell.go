@@ -264,6 +264,8 @@ func spellCall(c *ir.Call, args, operands []string) (text string, loose bool) {
 			text += " WHEN " + args[i] + " THEN " + args[i+1]
 		}
 		return text + " ELSE " + args[len(args)-1] + " END", false
+	case fn == ir.TimeBucketInZone:
+		return "time_bucket(" + strings.Join(args, ", ") + ")", false
 	case fn.Name == "regexp_group":
 		return "substring(" + strings.Join(args, ", ") + ")", false
 	}
@@ -284,7 +286,7 @@ func literal(v ir.Value) string {
 	case kind == ir.Date:
 		text = pgtext.FormatDate(v.Int)
 	case kind.IsTimestamp():
-		text = pgtext.FormatTimestamp(v.Int, false)
+		text = pgtext.FormatTimestamp(v.Int)
 	case kind == ir.Interval:
 		text = pgtext.FormatInterval(pgtime.Interval{Months: v.Months, Days: v.Days, Micros: v.Int})
 	default:

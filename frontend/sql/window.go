@@ -8,6 +8,7 @@ import (
 
 	"github.com/asapd/asapd/frontend/sql/internal/logical"
 	"github.com/asapd/asapd/frontend/sql/internal/typing"
+	"github.com/asapd/asapd/internal/pgtime"
 	"github.com/asapd/asapd/internal/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
@@ -159,6 +160,9 @@ func (b *binder) frame(def *pg.WindowDef, order []ir.SortKey, s *scope) ir.Frame
 			at.fail(sqlstate.InvalidFrameOffset, "frame offset must not be null or negative")
 		}
 		bounds[i].Offset = v
+		if (v.Months != 0 || v.Days != 0) && order[0].Expr.Type().Kind == ir.TimestampTZ && !pgtime.IsUTC(b.opts.Zone) {
+			f.Zone = pgtime.ZoneName(b.opts.Zone)
+		}
 	}
 	return f
 }

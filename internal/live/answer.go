@@ -32,18 +32,24 @@ type Statement struct {
 	Parameters []ir.Type // of $1, $2, ...
 
 	text   string
+	zone   *time.Location
 	promQL map[ir.ID]string // the text of each expression in promql()
 }
 
 // Prepare lowers a query. types are those of the parameters that the caller has decided.
 func (s *Service) Prepare(ctx context.Context, text string, types []ir.Type) (*Statement, error) {
-	return s.catalog(ctx, s.versions()).prepare(text, types)
+	return s.PrepareIn(ctx, time.UTC, text, types)
 }
 
-func (c *catalog) prepare(text string, types []ir.Type) (_ *Statement, err error) {
+// PrepareIn is Prepare for a session with a time zone of its own.
+func (s *Service) PrepareIn(ctx context.Context, zone *time.Location, text string, types []ir.Type) (*Statement, error) {
+	return s.catalog(ctx, s.versions()).prepare(zone, text, types)
+}
+
+func (c *catalog) prepare(zone *time.Location, text string, types []ir.Type) (_ *Statement, err error) {
 	defer internal(&err)
-	st := &Statement{text: text, promQL: map[ir.ID]string{}}
-	st.Query, err = sql.Lower(text, sql.Options{Catalog: c, Parameters: types, PromQL: func(expr string) (ir.Node, error) {
+	st := &Statement{text: text, zone: zone, promQL: map[ir.ID]string{}}
+	st.Query, err = sql.Lower(text, sql.Options{Catalog: c, Parameters: types, Zone: zone, PromQL: func(expr string) (ir.Node, error) {
 		lowered, err := promql.Lower(expr, c.Profile.Syntax)
 		if err == nil && !lowered.Scalar {
 			st.promQL[lowered.Root.ID()] = expr
@@ -105,7 +111,7 @@ func (s *Service) answer(ctx context.Context, st *Statement, values []ir.Value, 
 		db.params[strconv.Itoa(i+1)] = v
 	}
 	if !now.fits(st.Root, true) {
-		again, err := db.prepare(st.text, st.Parameters)
+		again, err := db.prepare(st.zone, st.text, st.Parameters)
 		if err != nil {
 			return sidecar.Answer{}, err
 		}

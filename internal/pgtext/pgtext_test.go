@@ -5,6 +5,7 @@ import (
 	"math/big"
 	"math/rand/v2"
 	"testing"
+	"time"
 
 	"github.com/asapd/asapd/internal/pgtime"
 	"github.com/asapd/asapd/internal/sqlstate"
@@ -24,7 +25,7 @@ func TestValuesReadBack(t *testing.T) {
 	signed := func(limit int64) int64 { return (r.Int64N(2*limit) - limit) >> r.IntN(50) }
 	for range 5000 {
 		ts := signed(2e17)
-		readsBack(t, ts, FormatTimestamp(ts, true), func(s string) (int64, error) { return ParseTimestamp(s, true) })
+		readsBack(t, ts, FormatInstant(ts, time.UTC), func(s string) (int64, error) { return ParseInstant(s, time.UTC) })
 		readsBack(t, ts/pgtime.Day, FormatDate(ts/pgtime.Day), ParseDate)
 		span := pgtime.Interval{Months: int32(signed(1e9)), Days: int32(signed(1e9)), Micros: signed(9e15)}
 		readsBack(t, span, FormatInterval(span), func(s string) (pgtime.Interval, error) { return ParseInterval(s, "second") })
@@ -54,11 +55,11 @@ func TestBadTextIsRefused(t *testing.T) {
 			errorOf(ParseInt("32768", 16)), errorOf(ParseFloat("1e-400", 64)), errorOf(ParseFixed("99.95", 3, 1)), errorOf(ParseFixed("1e999999999999999999999", 3, 1)),
 		},
 		sqlstate.InvalidDatetimeFormat: {
-			errorOf(ParseDate("2024-01")), errorOf(ParseTimestamp("2024-01-01 10:00 Mars", true)), errorOf(ParseTimestamp("2024-01-011", true)),
+			errorOf(ParseDate("2024-01")), errorOf(ParseInstant("2024-01-01 10:00 Mars", time.UTC)), errorOf(ParseInstant("2024-01-011", time.UTC)),
 			errorOf(ParseInterval("1 day 1 day", "second")), errorOf(ParseInterval("P", "second")), errorOf(ParseInterval("1 fortnight", "second")),
 		},
 		sqlstate.DatetimeFieldOverflow: {
-			errorOf(ParseDate("13/01/2024")), errorOf(ParseTimestamp("2024-01-01 25:00", false)), errorOf(ParseInterval("99999999999 days", "second")),
+			errorOf(ParseDate("13/01/2024")), errorOf(ParseTimestamp("2024-01-01 25:00")), errorOf(ParseInterval("99999999999 days", "second")),
 		},
 	} {
 		for i, err := range errs {

@@ -40,7 +40,10 @@ func wordField(name string, width int, f func(time.Time) string) templateField {
 
 func unitField(name string, width int, unit pgtime.Unit, modulus int) templateField {
 	extract := unit.Extracter()
-	return numberField(name, width, func(t time.Time) int { n := int(extract(t.UnixMicro())); return max(n, -n) % modulus })
+	return numberField(name, width, func(t time.Time) int {
+		n := int(extract(pgtime.ToLocal(t.UnixMicro(), t.Location())))
+		return max(n, -n) % modulus
+	})
 }
 
 func layoutField(name string, width int, layout string) templateField {
@@ -55,6 +58,16 @@ func fractionField(name string, digits int) templateField {
 func hour12(t time.Time) int      { return (t.Hour()+11)%12 + 1 }
 func secondOfDay(t time.Time) int { return t.Hour()*3600 + t.Minute()*60 + t.Second() }
 func dotted(s string) string      { return s[:1] + "." + s[1:] + "." }
+
+func julianDay(t time.Time) int {
+	const year1970 = 2440588
+	return int(pgtime.FloorDiv(pgtime.ToLocal(t.UnixMicro(), t.Location()), pgtime.Day)) + year1970
+}
+
+func offsetMinutes(t time.Time) int {
+	_, east := t.Zone()
+	return max(east, -east) / 60 % 60
+}
 
 func eraName(t time.Time) string {
 	if t.Year() <= 0 {
@@ -86,9 +99,9 @@ var templateFields = func() []templateField {
 		numberField("WW", 2, func(t time.Time) int { return (t.YearDay() + 6) / 7 }),
 		numberField("W", 1, func(t time.Time) int { return (t.Day() + 6) / 7 }),
 		unitField("Q", 1, "quarter", whole), unitField("CC", 2, "century", whole),
-		numberField("J", 0, func(t time.Time) int { return int(pgtime.FloorDiv(t.Unix(), 86400)) + 2440588 }),
+		numberField("J", 0, julianDay),
 		wordField("RM", 4, func(t time.Time) string { return strings.Fields("I II III IV V VI VII VIII IX X XI XII")[t.Month()-1] }),
-		layoutField("TZH", 0, "-07"), unitField("TZM", 2, "timezone_minute", whole), layoutField("TZ", 0, "MST"), layoutField("OF", 0, "-07"),
+		layoutField("TZH", 0, "-07"), numberField("TZM", 2, offsetMinutes), wordField("TZ", 0, pgtime.Abbreviation), wordField("OF", 0, FormatOffset),
 	}
 }()
 
@@ -127,9 +140,9 @@ func cutTemplatePart(pattern string) (part templatePart, rest string) {
 	return templatePart{text: pattern[:size]}, pattern[size:]
 }
 
-// Format writes a timestamp.
-func (tpl Template) Format(ts int64) string {
-	t := pgtime.Civil(ts)
+// Format writes a timestamp as a zone's clocks show it.
+func (tpl Template) Format(ts int64, zone *time.Location) string {
+	t := time.UnixMicro(ts).In(zone)
 	var b strings.Builder
 	for _, p := range tpl {
 		if p.field == nil {
@@ -170,7 +183,7 @@ func (tpl Template) FormatInterval(v pgtime.Interval) (string, error) {
 		}
 		parts[i].field = new(numberField(p.field.name, p.field.width, func(time.Time) int { return int(n) }))
 	}
-	return parts.Format(v.Micros), nil
+	return parts.Format(v.Micros, time.UTC), nil
 }
 
 func likeCase(model, word string) string {
@@ -190,8 +203,8 @@ func ordinalSuffix(n int) string {
 	return "th"
 }
 
-// Parse reads a timestamp. A separator in the template matches any separator, or none.
-func (tpl Template) Parse(s string) (int64, error) {
+// Parse reads a timestamp, in the zone unless it has TZH. A separator in the template matches any separator, or none.
+func (tpl Template) Parse(s string, zone *time.Location) (int64, error) {
 	found := map[string]string{"YYYY": "1", "MM": "1", "DD": "1"}
 	rest := s
 	for i, p := range tpl {
@@ -221,7 +234,7 @@ func (tpl Template) Parse(s string) (int64, error) {
 	if found["TZH"] != "" {
 		text += fmt.Sprintf(" %s:%02d", found["TZH"], number(found["TZM"]))
 	}
-	return ParseTimestamp(text, true)
+	return ParseInstant(text, zone)
 }
 
 func isAlphanumeric(r rune) bool { return '0' <= r && r <= '9' || 'a' <= r|0x20 && r|0x20 <= 'z' }

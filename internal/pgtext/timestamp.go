@@ -1,6 +1,7 @@
 package pgtext
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"regexp"
@@ -26,14 +27,23 @@ func formatDate(t time.Time) (date, era string) {
 	return fmt.Sprintf("%04d-%02d-%02d", year, month, day), era
 }
 
-// FormatTimestamp writes microseconds since 1970 as 2026-03-01 12:00:00.5, followed by +00 if zoned.
-func FormatTimestamp(ts int64, zoned bool) string {
-	t := pgtime.Civil(ts)
+// FormatTimestamp writes microseconds since 1970 as 2026-03-01 12:00:00.5.
+func FormatTimestamp(ts int64) string { return formatMoment(pgtime.Civil(ts), "") }
+
+// FormatInstant writes a timestamptz as a zone's clocks show it, followed by their offset.
+func FormatInstant(ts int64, zone *time.Location) string {
+	t := time.UnixMicro(ts).In(zone)
+	return formatMoment(t, FormatOffset(t))
+}
+
+func formatMoment(t time.Time, offset string) string {
 	date, era := formatDate(t)
-	if zoned {
-		era = "+00" + era
-	}
-	return date + t.Format(" 15:04:05.999999") + era
+	return date + t.Format(" 15:04:05.999999") + offset + era
+}
+
+// FormatOffset writes +01, +05:30 or +00:09:21.
+func FormatOffset(t time.Time) string {
+	return strings.TrimSuffix(strings.TrimSuffix(t.Format("-07:00:00"), ":00"), ":00")
 }
 
 var (
@@ -56,28 +66,37 @@ func ParseDate(s string) (int64, error) {
 	return m.days, err
 }
 
-// ParseTimestamp reads a date with an optional time and zone. Unless zoned, the zone is ignored.
-func ParseTimestamp(s string, zoned bool) (int64, error) {
-	if zoned {
-		// Most text is RFC 3339, which the standard library reads without a regular expression.
-		if t, err := time.Parse(time.RFC3339Nano, s); err == nil && t.Nanosecond()%1000 == 0 && t.Year() > 0 && !strings.Contains(s, ",") {
-			return t.UnixMicro(), nil
-		}
+// ParseTimestamp reads a date with an optional time, ignoring a zone after them.
+func ParseTimestamp(s string) (int64, error) {
+	m, err := parseMoment(s, "timestamp")
+	if err != nil {
+		return 0, err
+	}
+	return pgtime.CheckTimestamp(m.days*pgtime.Day + m.micros)
+}
+
+// ParseInstant reads a timestamptz, which is in the given zone unless it names its own.
+func ParseInstant(s string, zone *time.Location) (int64, error) {
+	// Most text is RFC 3339, which the standard library reads without a regular expression.
+	if t, err := time.Parse(time.RFC3339Nano, s); err == nil && t.Nanosecond()%1000 == 0 && t.Year() > 0 && !strings.Contains(s, ",") {
+		return t.UnixMicro(), nil
 	}
 	m, err := parseMoment(s, "timestamp")
 	if err != nil {
 		return 0, err
 	}
-	ts := m.days*pgtime.Day + m.micros
-	if zoned && m.zone != nil {
-		ts = pgtime.FromLocal(ts, m.zone)
-	}
-	return pgtime.CheckTimestamp(ts)
+	return pgtime.CheckTimestamp(pgtime.FromLocal(m.days*pgtime.Day+m.micros, cmp.Or(m.zone, zone)))
+}
+
+// IsLocalTime reports whether s is a timestamp that names no zone.
+func IsLocalTime(s string) bool {
+	m, err := parseMoment(s, "timestamp")
+	return err == nil && m.zone == nil
 }
 
 type moment struct {
 	days, micros int64
-	zone         *time.Location
+	zone         *time.Location // nil if none is named
 }
 
 func number(digits string) int64 {
@@ -89,7 +108,7 @@ func parseMoment(s, kind string) (m moment, err error) {
 	text := strings.ToLower(trim(s))
 	switch text {
 	case "epoch":
-		return m, nil
+		return moment{zone: time.UTC}, nil
 	case "infinity", "+infinity", "-infinity", "now", "today", "yesterday", "tomorrow":
 		return m, sqlstate.FeatureNotSupported.Errorf("the %s %q is not supported: use now() or a fixed time", kind, text)
 	}
@@ -161,7 +180,7 @@ func parseZone(text string) (*time.Location, error) {
 	m := offsetSyntax.FindStringSubmatch(text)
 	switch {
 	case text == "":
-		return time.UTC, nil
+		return nil, nil
 	case m != nil && number(m[2]) <= 15 && number(m[3]) < 60:
 		east := number(m[1]+"1") * (number(m[2])*3600 + number(m[3])*60 + number(m[4]))
 		return time.FixedZone(text, int(east)), nil

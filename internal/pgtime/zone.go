@@ -1,52 +1,118 @@
 package pgtime
 
 import (
+	_ "embed"
 	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 	_ "time/tzdata" // named zones must work in a container that has no zone files
 
 	"github.com/asapd/asapd/internal/sqlstate"
 )
 
-// abbreviations are fixed offsets in minutes east, whatever the season.
-var abbreviations = map[string]int{
-	"z": 0, "zulu": 0, "utc": 0, "ut": 0, "gmt": 0, "wet": 0, "bst": 60, "cet": 60, "cest": 120,
-	"eet": 120, "eest": 180, "msk": 180, "jst": 540, "kst": 540, "aest": 600, "aedt": 660,
-	"est": -300, "edt": -240, "cst": -360, "cdt": -300, "mst": -420, "mdt": -360, "pst": -480, "pdt": -420,
-}
+var (
+	// zoneNames are those of the IANA database. Go finds one only in its own case, and cannot list them.
+	//go:embed zone_names.txt
+	zoneNames string
+	// zoneAbbreviations are PostgreSQL's default set. Each is seconds east, or a zone if its meaning has changed.
+	//go:embed zone_abbreviations.txt
+	zoneAbbreviations string
+)
 
-var posixZone = regexp.MustCompile(`^(?i:utc|gmt)?([+-]?)(\d{1,2})(?::(\d\d))?$`)
+var spellings = sync.OnceValue(func() map[string]string {
+	all := map[string]string{}
+	for name := range strings.FieldsSeq(zoneNames) {
+		all[strings.ToLower(name)] = name
+	}
+	return all
+})
 
-// Zone finds a time zone by its IANA name, abbreviation, or POSIX offset (which counts west).
+var abbreviations = sync.OnceValue(func() map[string]string {
+	all := map[string]string{}
+	for entry := range strings.FieldsSeq(zoneAbbreviations) {
+		name, meaning, _ := strings.Cut(entry, "=")
+		all[name] = meaning
+	}
+	return all
+})
+
+// loadedZones spares a column of zone names a read of the database for each row.
+var loadedZones sync.Map
+
+// Zone finds the zone of AT TIME ZONE or of a literal. An abbreviation comes first, so MET has no summer time.
 func Zone(name string) (*time.Location, error) {
-	if minutes, ok := abbreviations[strings.ToLower(name)]; ok {
-		return time.FixedZone(name, minutes*60), nil
+	meaning, abbreviated := abbreviations()[strings.ToLower(name)]
+	if !abbreviated {
+		return SessionZone(name)
 	}
-	if m := posixZone.FindStringSubmatch(name); m != nil {
-		hours, _ := strconv.Atoi(m[2])
-		minutes, _ := strconv.Atoi(m[3])
-		west := hours*3600 + minutes*60
-		if m[1] == "-" {
-			west = -west
-		}
-		return time.FixedZone(name, -west), nil
+	east, err := strconv.Atoi(meaning)
+	if err != nil {
+		return SessionZone(meaning)
 	}
-	if name != "" && name != "Local" {
-		for _, spelling := range []string{name, capitalized(name)} {
-			if zone, err := time.LoadLocation(spelling); err == nil {
-				return zone, nil
-			}
-		}
-	}
-	return nil, sqlstate.InvalidParameterValue.Errorf("time zone %q not recognized", name)
+	return time.FixedZone(strings.ToUpper(name), east), nil
 }
 
-var zoneWord = regexp.MustCompile(`[a-z]+`)
+var posixZone = regexp.MustCompile(`^([A-Za-z]*|<[^<>]*>)([+-]?)(\d{1,2})(?::([0-5]?\d)(?::([0-5]?\d))?)?$`)
 
-func capitalized(name string) string {
-	return zoneWord.ReplaceAllStringFunc(strings.ToLower(name), func(w string) string { return strings.ToUpper(w[:1]) + w[1:] })
+// SessionZone finds a zone by its IANA name in any case, or by a POSIX offset, which counts west.
+func SessionZone(name string) (*time.Location, error) {
+	spelling, listed := spellings()[strings.ToLower(strings.TrimPrefix(name, ":"))]
+	if !listed {
+		if m := posixZone.FindStringSubmatch(name); m != nil {
+			return fixedZone(m), nil
+		}
+		spelling = name
+	}
+	if zone, ok := loadedZones.Load(spelling); ok {
+		return zone.(*time.Location), nil
+	}
+	zone, err := time.LoadLocation(spelling)
+	if err != nil || !listed && !strings.Contains(name, "/") { // Go takes "" and "Local" too
+		return nil, sqlstate.InvalidParameterValue.Errorf("time zone %.100q not recognized", name)
+	}
+	if listed {
+		loadedZones.Store(spelling, zone)
+	}
+	return zone, nil
+}
+
+func fixedZone(posix []string) *time.Location {
+	east := 0
+	for _, digits := range posix[3:] {
+		n, _ := strconv.Atoi(digits)
+		east = east*60 + n
+	}
+	if posix[2] != "-" {
+		east = -east
+	}
+	return time.FixedZone(strings.ToUpper(posix[0]), east)
+}
+
+// ZoneName returns the name by which [Zone] finds a session's zone. POSIX's colon tells it from an abbreviation.
+func ZoneName(zone *time.Location) string {
+	if abbreviations()[strings.ToLower(zone.String())] != "" {
+		return ":" + zone.String()
+	}
+	return zone.String()
+}
+
+// Abbreviation returns the short name of t's zone at that time.
+func Abbreviation(t time.Time) string {
+	name, _ := t.Zone()
+	if m := posixZone.FindStringSubmatch(name); m != nil && name == t.Location().String() {
+		return strings.Trim(m[1], "<>")
+	}
+	return name
+}
+
+// IsUTC reports whether a zone's clocks have always shown UTC.
+func IsUTC(zone *time.Location) bool {
+	t := time.Unix(0, 0).In(zone)
+	start, end := t.ZoneBounds()
+	_, east := t.Zone()
+	return east == 0 && start.IsZero() && end.IsZero()
 }
 
 func offsetAt(ts int64, zone *time.Location) int64 {
@@ -65,4 +131,58 @@ func FromLocal(local int64, zone *time.Location) int64 {
 		return local - after
 	}
 	return local - offsetAt(local-Day, zone)
+}
+
+// AddIn is [Add] with the months and days of a zone's calendar, where a day may have 23 or 25 hours.
+func AddIn(ts int64, v Interval, zone *time.Location) (int64, error) {
+	for _, part := range []Interval{{Months: v.Months}, {Days: v.Days}} {
+		if part == (Interval{}) {
+			continue
+		}
+		local, err := Add(ToLocal(ts, zone), part)
+		if err != nil {
+			return 0, err
+		}
+		ts = FromLocal(local, zone)
+	}
+	return Add(ts, Interval{Micros: v.Micros})
+}
+
+// BucketIn is [Bucket] by the clocks of a zone, with the buckets moved by an offset. A bucket never starts
+// after ts: one that the clocks jump into starts at the jump, and an hour that they show twice is two.
+func BucketIn(width Interval, ts, origin int64, offset Interval, zone *time.Location) (int64, error) {
+	local, err := shiftedBucket(width, ToLocal(ts, zone), ToLocal(origin, zone), offset)
+	if err != nil {
+		return 0, err
+	}
+	wholeDays := width.Months > 0 || int64(width.Days)+width.Micros/Day > 0
+	for {
+		start := local - offsetAt(ts, zone)
+		since, _ := time.UnixMicro(ts).In(zone).ZoneBounds()
+		jump := since.UnixMicro()
+		if since.IsZero() || start > jump || start == jump && !wholeDays {
+			return start, nil
+		}
+		ts = min(ts, jump) - 1
+		before, err := shiftedBucket(width, ToLocal(ts, zone), ToLocal(origin, zone), offset)
+		if err != nil || before != local {
+			return jump, err
+		}
+	}
+}
+
+func shiftedBucket(width Interval, ts, origin int64, offset Interval) (int64, error) {
+	back, err := offset.Negated()
+	if err != nil {
+		return 0, err
+	}
+	ts, err = Add(ts, back)
+	if err != nil {
+		return 0, err
+	}
+	start, err := Bucket(width, ts, origin)
+	if err != nil {
+		return 0, err
+	}
+	return Add(start, offset)
 }

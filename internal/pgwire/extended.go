@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
@@ -118,7 +119,7 @@ func (c *session) bind(m *pgproto3.Bind) error {
 		return err
 	}
 	for i, data := range m.Parameters {
-		v, err := decode(c.types, data, binaryAt(m.ParameterFormatCodes, i), p.oids[i], p.parameters[i])
+		v, err := decode(c.types, data, binaryAt(m.ParameterFormatCodes, i), p.oids[i], p.parameters[i], c.settings.zone())
 		if err != nil {
 			return fmt.Errorf("parameter $%d: %w", i+1, err)
 		}
@@ -159,9 +160,10 @@ func (c *session) execute(ctx context.Context, p *portal, limit int) error {
 	}
 	if !p.ran {
 		p.ran = true
+		zone := c.settings.zone()
 		err := p.run(ctx, p.values, func(b *vector.Batch) error {
 			for row := range b.Rows {
-				cells, size, err := c.encodeRow(p, b, row)
+				cells, size, err := c.encodeRow(p, b, row, zone)
 				if err != nil {
 					return err
 				}
@@ -193,11 +195,11 @@ func (c *session) execute(ctx context.Context, p *portal, limit int) error {
 	return nil
 }
 
-func (c *session) encodeRow(p *portal, b *vector.Batch, row int) (cells [][]byte, size int, err error) {
+func (c *session) encodeRow(p *portal, b *vector.Batch, row int, zone *time.Location) (cells [][]byte, size int, err error) {
 	const perCell = 32
 	cells = make([][]byte, len(p.columns))
 	for i, column := range p.columns {
-		if cells[i], err = encode(c.types, b.Columns[i].Value(row, column.Type), binaryAt(p.formats, i)); err != nil {
+		if cells[i], err = encode(c.types, b.Columns[i].Value(row, column.Type), binaryAt(p.formats, i), zone); err != nil {
 			return nil, 0, err
 		}
 		size += perCell + len(cells[i])

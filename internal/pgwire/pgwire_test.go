@@ -1,6 +1,7 @@
 package pgwire
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	dbsql "database/sql"
@@ -105,27 +106,30 @@ func TestSimpleProtocol(t *testing.T) {
 		{"SELECT c.oid::regclass, attname, format_type(atttypid, atttypmod), pg_get_userbyid(relowner), array_to_string(relacl, ',') " +
 			"FROM pg_class c JOIN pg_attribute ON attrelid = c.oid WHERE pg_table_is_visible(c.oid) AND attnum = 3", "e|n|bigint|asapd|"},
 		{"SELECT 'e'::regclass", "0A000"}, {"SELECT format_type(23)", "42883"},
-		{"SET TIME ZONE 'Asia/Tokyo'", "0A000"}, {"SHOW nothing", "42704"},
+		{"SHOW nothing", "42704"},
 		{"BEGIN; SELECT 1/0", "22012"}, {"SELECT 1", "25P02"}, {"ROLLBACK; SELECT current_user", "u"},
 		{"SET statement_timeout = 20; SELECT 1", "1"}, {"SELECT count(*) FROM e a, e b, e c WHERE a.n + b.n < c.n", "57014"}, {"RESET ALL", ""},
 	}, grafana...) {
-		results, err := conn.Exec(t.Context(), c[0]).ReadAll()
-		var lines []string
-		for _, r := range results {
-			for _, row := range r.Rows {
-				lines = append(lines, strings.TrimSuffix(strings.Repeat("%s|", len(row)), "|"))
-				for _, cell := range row {
-					lines[len(lines)-1] = strings.Replace(lines[len(lines)-1], "%s", string(cell), 1)
-				}
-			}
+		expect(t, conn, c[0], c[1])
+	}
+}
+
+// expect compares a text's rows, as psql -At shows them, or the code of its error.
+func expect(t *testing.T, conn *pgconn.PgConn, text, want string) {
+	t.Helper()
+	results, err := conn.Exec(t.Context(), text).ReadAll()
+	var lines []string
+	for _, r := range results {
+		for _, row := range r.Rows {
+			lines = append(lines, string(bytes.Join(row, []byte("|"))))
 		}
-		got := strings.Join(lines, "\n")
-		if err != nil {
-			got = codeOf(err)
-		}
-		if got != c[1] {
-			t.Errorf("%s\ngot %q (%v), want %q", c[0], got, err, c[1])
-		}
+	}
+	got := strings.Join(lines, "\n")
+	if err != nil {
+		got = codeOf(err)
+	}
+	if got != want {
+		t.Errorf("%s\ngot %q (%v), want %q", text, got, err, want)
 	}
 }
 

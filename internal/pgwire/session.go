@@ -43,6 +43,7 @@ const idle, open, failed = 'I', 'T', 'E'
 type session struct {
 	server *Server
 	conn   net.Conn
+	input  struct{ io.Reader } // what wire reads, which changes after the start
 	wire   *pgproto3.Backend
 	types  *pgtype.Map
 
@@ -50,18 +51,22 @@ type session struct {
 	secret [4]byte
 	cancel atomic.Pointer[context.CancelCauseFunc] // of the statement that runs
 
-	user              string
-	settings, initial settings
-	outside           settings // what a SET LOCAL replaced
-	status            byte
-	statements        map[string]*statement
-	portals           map[string]*portal
-	held              int // bytes that portals keep
+	settings  settings          // in effect
+	lasting   settings          // what they will be after a commit
+	committed settings          // and after a rollback
+	initial   settings          // and after RESET ALL
+	told      map[string]string // the reported ones, as the client knows them
+
+	user       string
+	status     byte
+	statements map[string]*statement
+	portals    map[string]*portal
+	held       int // bytes that portals keep
 }
 
 func newSession(s *Server, conn net.Conn) *session {
 	c := &session{
-		server: s, types: pgtype.NewMap(), settings: defaults(), outside: settings{}, status: idle,
+		server: s, types: pgtype.NewMap(), settings: defaults(), told: map[string]string{}, status: idle,
 		statements: map[string]*statement{}, portals: map[string]*portal{},
 	}
 	c.use(conn)
@@ -69,7 +74,9 @@ func newSession(s *Server, conn net.Conn) *session {
 }
 
 func (c *session) use(conn net.Conn) {
-	c.conn, c.wire = conn, pgproto3.NewBackend(conn, conn)
+	c.conn = conn
+	c.input.Reader = conn
+	c.wire = pgproto3.NewBackend(&c.input, conn)
 	c.wire.SetMaxBodyLen(maxMessage)
 }
 
@@ -83,6 +90,9 @@ func (c *session) run(ctx context.Context) {
 	slow := time.AfterFunc(startupTime, func(conn net.Conn) func() { return func() { _ = conn.Close() } }(c.conn))
 	err := c.start()
 	if slow.Stop(); err == nil {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		c.input.Reader = newReadAhead(ctx, c.conn, cancel)
 		err = c.converse(ctx)
 	}
 	if sqlstate.Of(err, "") != "" {
@@ -112,7 +122,9 @@ func (c *session) ready() error {
 	if c.status == idle {
 		clear(c.portals)
 		c.held = 0
+		c.endTransaction(true)
 	}
+	c.reportSettings()
 	c.wire.Send(&pgproto3.ReadyForQuery{TxStatus: c.status})
 	return c.flush()
 }
@@ -123,7 +135,10 @@ func (c *session) report(severity string, err error) {
 		response.Message, response.Position = placed.Message, int32(placed.Position)
 	}
 	response.Message = strings.ToValidUTF8(strings.ReplaceAll(response.Message, "\x00", ""), "?")
-	if c.wire.Send(response); c.status == open {
+	c.wire.Send(response)
+	if c.status == idle {
+		c.endTransaction(false)
+	} else {
 		c.status = failed
 	}
 }

@@ -59,18 +59,16 @@ func (c *session) greet(m *pgproto3.StartupMessage) error {
 			return err
 		}
 	}
-	for name, value := range m.Parameters {
-		// A client's defaults are no request: it is told below what holds.
-		_ = c.settings.set(name, value)
+	if err := c.settings.start(m.Parameters); err != nil {
+		return err
 	}
 	c.initial = maps.Clone(c.settings)
+	c.resetSettings()
 	if _, _ = rand.Read(c.secret[:]); !c.server.admit(c) {
 		return tooManyConnections.Errorf("asapd already has %d connections, which is its limit", maxConnections)
 	}
 	c.wire.Send(&pgproto3.AuthenticationOk{})
-	for _, name := range reported {
-		c.wire.Send(&pgproto3.ParameterStatus{Name: name, Value: c.settings[strings.ToLower(name)]})
-	}
+	c.reportSettings()
 	c.wire.Send(&pgproto3.BackendKeyData{ProcessID: c.id, SecretKey: c.secret[:]})
 	return c.ready()
 }

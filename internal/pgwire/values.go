@@ -4,12 +4,11 @@ import (
 	"encoding/binary"
 	"math"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/jackc/pgx/v5/pgtype"
 
-	"github.com/asapd/asapd/frontend/sql"
-	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/pgcatalog"
 	"github.com/asapd/asapd/internal/pgtext"
 	"github.com/asapd/asapd/internal/sqlstate"
@@ -30,7 +29,7 @@ func typeOf(oid uint32) ir.Type {
 // The binary format counts from the year 2000.
 const epochDays, epochMicros = 10957, 10957 * 86400 * 1e6
 
-func encode(types *pgtype.Map, v ir.Value, asBinary bool) ([]byte, error) {
+func encode(types *pgtype.Map, v ir.Value, asBinary bool, zone *time.Location) ([]byte, error) {
 	be, kind := binary.BigEndian, v.Type.Kind
 	switch {
 	case v.Null:
@@ -38,7 +37,7 @@ func encode(types *pgtype.Map, v ir.Value, asBinary bool) ([]byte, error) {
 	case !asBinary && kind == ir.Bool:
 		return []byte{"ft"[v.Int]}, nil
 	case !asBinary:
-		return append([]byte{}, engine.Text(v)...), nil
+		return append([]byte{}, v.Format(zone)...), nil
 	}
 	switch kind {
 	case ir.Bool:
@@ -64,11 +63,11 @@ func encode(types *pgtype.Map, v ir.Value, asBinary bool) ([]byte, error) {
 	case ir.JSON:
 		return append([]byte{1}, v.Text...), nil
 	}
-	return append([]byte{}, engine.Text(v)...), nil
+	return append([]byte{}, v.Format(zone)...), nil
 }
 
 // decode reads a parameter that was sent as the type oid, and that the plan reads as t.
-func decode(types *pgtype.Map, data []byte, isBinary bool, oid uint32, t ir.Type) (v ir.Value, err error) {
+func decode(types *pgtype.Map, data []byte, isBinary bool, oid uint32, t ir.Type, zone *time.Location) (v ir.Value, err error) {
 	if data == nil {
 		return ir.NullValue(t), nil
 	}
@@ -81,7 +80,7 @@ func decode(types *pgtype.Map, data []byte, isBinary bool, oid uint32, t ir.Type
 	if !utf8.ValidString(text) || strings.Contains(text, "\x00") {
 		return v, sqlstate.CharacterNotInRepertoire.Errorf("invalid byte sequence for encoding UTF8")
 	}
-	if v, err = sql.ParseValue(text, t); err == nil && t.Kind == ir.Decimal {
+	if v, err = ir.ParseValue(text, t, zone); err == nil && t.Kind == ir.Decimal {
 		// Rounding it to the digits of what it is compared with would change the comparison.
 		if unscaled, scale, _ := pgtext.ParseDecimal(text); unscaled != nil && scale > int(v.Type.Scale) && pgtext.Rescale(v.Unscaled(), int(v.Type.Scale), scale).Cmp(unscaled) != 0 {
 			return v, sqlstate.NumericValueOutOfRange.Errorf("%.60s has more decimal places than the %s that it is used as; cast the parameter", text, t)

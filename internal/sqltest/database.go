@@ -21,13 +21,15 @@ type Table struct {
 
 // Database is a catalog with the rows behind it.
 type Database struct {
+	Zone *time.Location // in which answers are written
+
 	tables map[string]*ir.Table
 	rows   map[string]table.Table
 }
 
 // NewDatabase returns a database of the tables.
 func NewDatabase(tables ...Table) *Database {
-	db := &Database{map[string]*ir.Table{}, map[string]table.Table{}}
+	db := &Database{time.UTC, map[string]*ir.Table{}, map[string]table.Table{}}
 	for _, t := range tables {
 		db.Add(t.Name, t.Columns, table.FromBatches(vector.FromRows(t.Columns, t.Rows)))
 	}
@@ -58,19 +60,18 @@ func (db *Database) Run(ctx context.Context, plan ir.Node, arguments ...ir.Value
 	answer := make(Answer, len(rows))
 	for i, row := range rows {
 		for _, v := range row {
-			answer[i] = append(answer[i], Cell(v))
+			answer[i] = append(answer[i], cellIn(v, db.Zone))
 		}
 	}
 	return answer, err
 }
 
-// Cell returns a value as an [Answer] holds it.
-func Cell(v ir.Value) string {
-	switch {
-	case v.Null:
+// Cell returns a value as an [Answer] in UTC holds it.
+func Cell(v ir.Value) string { return cellIn(v, time.UTC) }
+
+func cellIn(v ir.Value, zone *time.Location) string {
+	if v.Null {
 		return Null
-	case v.Type.Kind == ir.Bool:
-		return v.String()
 	}
-	return engine.Text(v)
+	return v.Format(zone)
 }

@@ -2,11 +2,13 @@ package sqltest
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"testing"
 
 	"github.com/asapd/asapd/frontend/sql"
 	"github.com/asapd/asapd/frontend/sql/substrait"
+	"github.com/asapd/asapd/internal/pgtime"
 	"github.com/asapd/asapd/internal/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
@@ -16,6 +18,9 @@ func plansFor(q ir.Query, db *Database) (map[string]ir.Node, error) {
 	plans := map[string]ir.Node{"as lowered": q.Root}
 	if err := addOptimized(plans, q.Root); err != nil {
 		return plans, err
+	}
+	if !pgtime.IsUTC(db.Zone) { // only a session has a zone, and it writes no Substrait
+		return plans, nil
 	}
 	data, err := substrait.Write(q)
 	if err != nil {
@@ -41,10 +46,25 @@ type expectation struct {
 	blankNulls bool
 }
 
+var zoneComment = regexp.MustCompile(`^/\* in (\S+) \*/`)
+
+// zoneOf returns the zone of the session in which a query runs, which it may name as /* in Europe/Paris */.
+func zoneOf(text string) string {
+	if m := zoneComment.FindStringSubmatch(text); m != nil {
+		return m[1]
+	}
+	return "UTC"
+}
+
 // check runs a query in every mode.
 func check(t *testing.T, db *Database, text string, want expectation) {
 	t.Helper()
-	q, err := sql.Lower(text, sql.Options{Catalog: db})
+	zone, err := pgtime.SessionZone(zoneOf(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	db.Zone = zone
+	q, err := sql.Lower(text, sql.Options{Catalog: db, Zone: zone})
 	if err != nil {
 		if err := want.differ(q, nil, err); err != nil {
 			t.Errorf("%s\n%v", text, err)

@@ -126,6 +126,9 @@ var kindsByOID = map[uint32]ir.Kind{
 
 // ask returns PostgreSQL's answer, and its error if that is the answer.
 func (p postgres) ask(text string, ordered bool) (expectation, error) {
+	if _, err := p.conn.Exec(p.t.Context(), "SET TIME ZONE '"+zoneOf(text)+"'").ReadAll(); err != nil {
+		p.t.Fatal(err)
+	}
 	want := expectation{ordered: ordered}
 	reader := p.conn.ExecParams(p.t.Context(), text, nil, nil, nil, nil)
 	for _, f := range reader.FieldDescriptions() {

@@ -3,6 +3,7 @@ package substrait
 import (
 	"slices"
 	"strings"
+	"time"
 
 	pb "github.com/substrait-io/substrait-protobuf/go/substraitpb"
 
@@ -105,7 +106,7 @@ func (r *reader) virtualTable(table *pb.ReadRel_VirtualTable, schema *pb.NamedSt
 		row := make([]ir.Value, len(cells))
 		for i, e := range cells {
 			var constant bool
-			if row[i], constant = ir.ConstOf(must(typing.Cast(e, types[i]))); !constant {
+			if row[i], constant = ir.ConstOf(typing.InZone(must(typing.Cast(e, types[i])), time.UTC)); !constant {
 				unsupported("a virtual table whose rows are not literals of its types")
 			}
 		}

@@ -162,7 +162,7 @@ func micros(count int64, precision int32) int64 {
 //nolint:staticcheck // producers still write the deprecated form
 func interval(long *pb.Expression_Literal_IntervalYearToMonth, short *pb.Expression_Literal_IntervalDayToSecond) ir.Value {
 	time := int64(short.GetSeconds())*pgtime.Second + int64(short.GetMicroseconds()) + micros(short.GetSubseconds(), short.GetPrecision())
-	return typing.IntervalValue(must(pgtime.MakeInterval(int64(long.GetYears())*12+int64(long.GetMonths()), int64(short.GetDays()), time)))
+	return ir.IntervalValue(must(pgtime.MakeInterval(int64(long.GetYears())*12+int64(long.GetMonths()), int64(short.GetDays()), time)))
 }
 
 func writeLiteral(v ir.Value) *pb.Expression {

@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"strconv"
+	"time"
 
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/pgtext"
@@ -25,8 +26,10 @@ func init() {
 	for kind, bits := range map[ir.Kind]int{ir.Float32: 32, ir.Float64: 64} {
 		viaText(kind, Map(func(x float64) string { return pgtext.FormatFloat(x, bits) }), Unary(func(s string) (float64, error) { return pgtext.ParseFloat(s, bits) }))
 	}
-	for kind, zoned := range map[ir.Kind]bool{ir.Timestamp: false, ir.TimestampTZ: true} {
-		viaText(kind, Map(func(ts int64) string { return pgtext.FormatTimestamp(ts, zoned) }), Unary(func(s string) (int64, error) { return pgtext.ParseTimestamp(s, zoned) }))
+	viaText(ir.Timestamp, Map(pgtext.FormatTimestamp), Unary(pgtext.ParseTimestamp))
+	viaText(ir.TimestampTZ, Map(func(ts int64) string { return pgtext.FormatInstant(ts, time.UTC) }),
+		Unary(func(s string) (int64, error) { return pgtext.ParseInstant(s, time.UTC) }))
+	for _, kind := range []ir.Kind{ir.Timestamp, ir.TimestampTZ} {
 		RegisterCast(kind, ir.Date, Fixed(Map(func(ts int64) int64 { return pgtime.FloorDiv(ts, pgtime.Day) })))
 		RegisterCast(ir.Date, kind, Fixed(Unary(func(days int64) (int64, error) {
 			days, err := pgtime.CheckDate(days)
@@ -34,18 +37,21 @@ func init() {
 		})))
 	}
 	RegisterCast(ir.Labels, ir.Text, Fixed(same))
-	RegisterCast(ir.Decimal, ir.Text, func(c *ir.Call) (Func, error) {
-		return Boxed(c, func(args []ir.Value) (ir.Value, error) {
-			return ir.TextValue(pgtext.FormatDecimal(args[0].Unscaled(), int(args[0].Type.Scale))), nil
-		}), nil
-	})
-	RegisterCast(ir.Text, ir.Decimal, func(c *ir.Call) (Func, error) {
-		return Boxed(c, func(args []ir.Value) (ir.Value, error) {
-			unscaled, err := pgtext.ParseFixed(args[0].Text, int(c.Type().Precision), int(c.Type().Scale))
-			if err != nil {
-				return ir.Value{}, err
-			}
-			return ir.DecimalValue(c.Type(), unscaled), nil
-		}), nil
-	})
+	RegisterCast(ir.Decimal, ir.Text, buildTextCast)
+	RegisterCast(ir.Text, ir.Decimal, buildTextCast)
+	Register(ir.CastInZone, buildTextCast)
+}
+
+// buildTextCast writes a value and reads it back as the call's type, in the zone that the call may have.
+func buildTextCast(c *ir.Call) (Func, error) {
+	zone := time.UTC
+	if len(c.Args) > 1 {
+		name, _ := ir.ConstOf(c.Args[1])
+		var err error
+		zone, err = pgtime.Zone(name.Text)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return Boxed(c, func(args []ir.Value) (ir.Value, error) { return ir.ParseValue(args[0].Format(zone), c.Type(), zone) }), nil
 }

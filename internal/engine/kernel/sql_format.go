@@ -1,6 +1,8 @@
 package kernel
 
 import (
+	"time"
+
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/pgtext"
 	"github.com/asapd/asapd/ir"
@@ -12,17 +14,18 @@ func templateCompiler() func(string) (pgtext.Template, error) {
 
 func buildParseTime(*ir.Call) (Func, error) {
 	compile := templateCompiler()
-	return Binary(func(s, pattern string) (int64, error) {
-		template, _ := compile(pattern)
-		return template.Parse(s)
+	return zonedRows(2, func(args []*vector.Vector, i int, zone *time.Location) (int64, bool, error) {
+		template, _ := compile(At[string](args[1], i))
+		ts, err := template.Parse(At[string](args[0], i), zone)
+		return ts, true, err
 	}), nil
 }
 
 func buildFormatTime(*ir.Call) (Func, error) {
 	compile := templateCompiler()
-	return Rows(func(args []*vector.Vector, i int) (string, bool, error) {
+	return zonedRows(2, func(args []*vector.Vector, i int, zone *time.Location) (string, bool, error) {
 		template, _ := compile(At[string](args[1], i))
-		return template.Format(At[int64](args[0], i)), len(template) > 0, nil
+		return template.Format(At[int64](args[0], i), zone), len(template) > 0, nil
 	}), nil
 }
 

@@ -2,7 +2,6 @@ package kernel
 
 import (
 	"math"
-	"time"
 
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/pgtime"
@@ -23,7 +22,7 @@ func init() {
 	}, Fixed(Map2(pgtime.Between))))
 	Register(ir.DateTrunc, byArgument(1, kinds{ir.Interval: Fixed(Binary(truncateInterval))}, buildDateTrunc))
 	Register(ir.Extract, buildExtract)
-	Register(ir.SeriesLength, byArgument(0, kinds{ir.Int64: Fixed(Ternary(seriesLength))}, Fixed(Ternary(timeSeriesLength))))
+	Register(ir.SeriesLength, byArgument(0, kinds{ir.Int64: Fixed(Ternary(seriesLength))}, buildTimeSeriesLength))
 	for name, f := range map[string]Func{
 		"interval_mul": Binary(pgtime.Interval.Times), "interval_div": Binary(pgtime.Interval.Over),
 		"date_bin": binning(pgtime.Bin), "time_bucket": binning(pgtime.Bucket), "age": Map2(pgtime.Age),
@@ -32,9 +31,8 @@ func init() {
 	} {
 		registerSQL(name, Fixed(f))
 	}
-	registerSQL("timezone", byArgument(1, kinds{ir.Timestamp: inZone(pgtime.FromLocal)}, inZone(pgtime.ToLocal)))
-	registerSQL("to_timestamp", byArgument(0, kinds{ir.Float64: Fixed(Unary(pgtime.FromEpoch))}, buildParseTime))
-	registerSQL("to_char", byArgument(0, kinds{ir.Interval: buildFormatInterval, ir.Decimal: buildFormatNumber, ir.Float64: buildFormatNumber}, buildFormatTime))
+	Register(ir.ToTimestamp, byArgument(0, kinds{ir.Float64: Fixed(Unary(pgtime.FromEpoch))}, buildParseTime))
+	Register(ir.ToChar, byArgument(0, kinds{ir.Interval: buildFormatInterval, ir.Decimal: buildFormatNumber, ir.Float64: buildFormatNumber}, buildFormatTime))
 }
 
 // binning computes a bin of a fixed width only when a row leaves the last one: rows mostly come in order of time.
@@ -131,19 +129,6 @@ func buildExtract(c *ir.Call) (Func, error) {
 	}
 	extract := unit.Extracter()
 	return Binary(func(_ string, ts int64) (int64, error) { return checked(extract(ts), nil) }), nil
-}
-
-func inZone(convert func(int64, *time.Location) int64) Builder {
-	return func(*ir.Call) (Func, error) {
-		zones := remembering(pgtime.Zone)
-		return Binary(func(name string, ts int64) (int64, error) {
-			zone, err := zones(name)
-			if err != nil {
-				return 0, err
-			}
-			return convert(ts, zone), nil
-		}), nil
-	}
 }
 
 // makeDate counts years before Christ from -1.

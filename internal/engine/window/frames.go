@@ -1,8 +1,10 @@
 package window
 
 import (
+	"cmp"
 	"math"
 	"sort"
+	"time"
 
 	"github.com/asapd/asapd/internal/engine/order"
 	"github.com/asapd/asapd/internal/engine/vector"
@@ -64,7 +66,7 @@ func (f frame) size() int64 { return f[0].size() + f[1].size() + f[2].size() }
 
 // frames returns the function from a row to its frame.
 func (l *Layout) frames(f ir.Frame) func(row int32) frame {
-	start, end := l.edge(f.Unit, f.Start, false), l.edge(f.Unit, f.End, true)
+	start, end := l.edge(f, f.Start, false), l.edge(f, f.End, true)
 	return func(row int32) frame {
 		all := span{start(row), end(row)}
 		within := func(from, to int32) span {
@@ -87,7 +89,7 @@ func (l *Layout) frames(f ir.Frame) func(row int32) frame {
 }
 
 // edge returns the function from a row to the first row of its frame, or to the one after the last.
-func (l *Layout) edge(unit ir.FrameUnit, b ir.Bound, end bool) func(row int32) int32 {
+func (l *Layout) edge(f ir.Frame, b ir.Bound, end bool) func(row int32) int32 {
 	past := int64(vector.Bit(end))
 	var offset int64
 	switch b.Kind {
@@ -98,8 +100,8 @@ func (l *Layout) edge(unit ir.FrameUnit, b ir.Bound, end bool) func(row int32) i
 			return func(row int32) int32 { return l.partitions.around(row).from }
 		}
 	case ir.Preceding, ir.Following:
-		if unit == ir.Range {
-			return l.rangeEdge(b, end)
+		if f.Unit == ir.Range {
+			return l.rangeEdge(b, f.Zone, end)
 		}
 		if offset = min(b.Offset.Int, int64(l.rows)); b.Kind == ir.Preceding {
 			offset = -offset
@@ -107,7 +109,7 @@ func (l *Layout) edge(unit ir.FrameUnit, b ir.Bound, end bool) func(row int32) i
 	}
 	return func(row int32) int32 {
 		p, at := l.partitions.around(row), int64(row)+offset+past
-		if unit != ir.Rows {
+		if f.Unit != ir.Rows {
 			at = int64(l.peers.starts[min(max(int64(l.peers.of[row])+offset+past, 0), int64(len(l.peers.starts)-1))])
 		}
 		return int32(min(max(at, int64(p.from)), int64(p.to)))
@@ -115,12 +117,13 @@ func (l *Layout) edge(unit ir.FrameUnit, b ir.Bound, end bool) func(row int32) i
 }
 
 // rangeEdge searches each row's partition for its key moved by the offset.
-func (l *Layout) rangeEdge(b ir.Bound, end bool) func(row int32) int32 {
+func (l *Layout) rangeEdge(b ir.Bound, zoneName string, end bool) func(row int32) int32 {
 	key, by := l.keys[0], l.order[0]
 	if by.Expr.Type().Kind == ir.Date && b.Offset.Type.Kind == ir.Interval {
 		key, _ = moved(key, func(days int64) (int64, bool) { return days * pgtime.Day, true })
 	}
-	targets, beyond := shift(key, b.Offset, (b.Kind == ir.Preceding) != by.Descending)
+	zone, _ := pgtime.Zone(cmp.Or(zoneName, "UTC")) // lowering has found it
+	targets, beyond := shift(key, b.Offset, zone, (b.Kind == ir.Preceding) != by.Descending)
 	compare := order.Compare(l.order, []*vector.Vector{key}, []*vector.Vector{targets})
 	return func(row int32) int32 {
 		p := l.partitions.around(row)
@@ -135,7 +138,7 @@ func (l *Layout) rangeEdge(b ir.Bound, end bool) func(row int32) int32 {
 }
 
 // shift adds the offset to each key, or subtracts it. beyond marks the results past every value.
-func shift(key *vector.Vector, offset ir.Value, down bool) (targets *vector.Vector, beyond []bool) {
+func shift(key *vector.Vector, offset ir.Value, zone *time.Location, down bool) (targets *vector.Vector, beyond []bool) {
 	sign := int64(1 - 2*vector.Bit(down))
 	interval := pgtime.Interval{Months: int32(sign) * offset.Months, Days: int32(sign) * offset.Days, Micros: sign * offset.Int}
 	switch key.Kind() {
@@ -162,7 +165,7 @@ func shift(key *vector.Vector, offset ir.Value, down bool) (targets *vector.Vect
 	}
 	return moved(key, func(x int64) (int64, bool) {
 		if offset.Type.Kind == ir.Interval {
-			target, err := pgtime.Add(x, interval)
+			target, err := pgtime.AddIn(x, interval, zone)
 			return target, err == nil
 		}
 		target := x + sign*offset.Int

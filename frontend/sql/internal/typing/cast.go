@@ -1,8 +1,8 @@
 package typing
 
 import (
-	"math/big"
 	"strconv"
+	"time"
 
 	"github.com/asapd/asapd/internal/pgtext"
 	"github.com/asapd/asapd/internal/pgtime"
@@ -84,6 +84,9 @@ func asDecimal(e ir.Expr, leastScale int) ir.Expr {
 // convert casts e, whose type is known. A number that t can hold becomes a constant of t.
 func convert(e ir.Expr, t ir.Type) ir.Expr {
 	if v, ok := ir.ConstOf(e); ok && v.Type != t {
+		if v.Type.Kind == ir.Date && t.Kind == ir.TimestampTZ {
+			return convert(convert(e, ir.Timestamp.Type()), t)
+		}
 		if converted, ok := convertConstant(v, t); ok {
 			return ir.NewConst(converted)
 		}
@@ -95,10 +98,10 @@ func convertConstant(v ir.Value, t ir.Type) (ir.Value, bool) {
 	switch from := v.Type.Kind; {
 	case v.Null:
 		return ir.NullValue(t), true
-	case from.IsFloat() && t.Kind == ir.Float64, from.IsTimestamp() && t.Kind.IsTimestamp():
+	case from.IsFloat() && t.Kind == ir.Float64:
 		v.Type = t
 		return v, true
-	case from == ir.Date && t.Kind.IsTimestamp():
+	case from == ir.Date && t.Kind == ir.Timestamp:
 		return ir.Value{Type: t, Int: v.Int * pgtime.Day}, true
 	case from.IsInteger() && t.Kind.IsNumeric():
 		converted, err := Parse(strconv.FormatInt(v.Int, 10), t)
@@ -119,6 +122,10 @@ func settle(e ir.Expr, t ir.Type) (ir.Expr, error) {
 	if v.Null {
 		return ir.NewConst(ir.NullValue(t)), nil
 	}
+	if t.Kind == ir.TimestampTZ && pgtext.IsLocalTime(v.Text) { // [InZone] decides which instant it is
+		local, err := Parse(v.Text, ir.Timestamp.Type())
+		return ir.NewCast(ir.NewConst(local), t), err
+	}
 	v, err := Parse(v.Text, t)
 	if err != nil {
 		return nil, err
@@ -126,43 +133,8 @@ func settle(e ir.Expr, t ir.Type) (ir.Expr, error) {
 	return ir.NewConst(v), nil
 }
 
-// Parse reads a value of type t from PostgreSQL's text form.
-func Parse(s string, t ir.Type) (v ir.Value, err error) {
-	v.Type = t
-	switch t.Kind {
-	case ir.Bool:
-		b, err := pgtext.ParseBool(s)
-		return ir.BoolValue(b), err
-	case ir.Int16, ir.Int32, ir.Int64:
-		v.Int, err = pgtext.ParseInt(s, 16<<(t.Kind-ir.Int16))
-	case ir.Float32, ir.Float64:
-		v.Float, err = pgtext.ParseFloat(s, 32<<(t.Kind-ir.Float32))
-	case ir.Decimal:
-		var unscaled *big.Int
-		unscaled, err = pgtext.ParseFixed(s, int(t.Precision), int(t.Scale))
-		if err == nil {
-			v = ir.DecimalValue(t, unscaled)
-		}
-	case ir.JSON:
-		v.Text, err = pgtext.NormalJSON(s)
-	case ir.Date:
-		v.Int, err = pgtext.ParseDate(s)
-	case ir.Timestamp, ir.TimestampTZ:
-		v.Int, err = pgtext.ParseTimestamp(s, t.Kind == ir.TimestampTZ)
-	case ir.Interval:
-		var span pgtime.Interval
-		span, err = pgtext.ParseInterval(s, "second")
-		v = IntervalValue(span)
-	default:
-		v.Text = s
-	}
-	return v, err
-}
-
-// IntervalValue returns an interval as a constant.
-func IntervalValue(span pgtime.Interval) ir.Value {
-	return ir.Value{Type: ir.Interval.Type(), Months: span.Months, Days: span.Days, Int: span.Micros}
-}
+// Parse reads a value of type t from PostgreSQL's text form, in UTC.
+func Parse(s string, t ir.Type) (ir.Value, error) { return ir.ParseValue(s, t, time.UTC) }
 
 // coercionCost ranks the implicit conversions to a kind: lower is better.
 func coercionCost(from ir.Type, to ir.Kind) (cost int, ok bool) {

@@ -60,15 +60,31 @@ func init() {
 		"date_part":        {2, 2, castOf("extract", double)},
 		"to_date":          {2, 2, castOf("to_timestamp", ir.Date.Type())},
 		"make_timestamptz": {6, 6, castOf("make_timestamp", ir.TimestampTZ.Type())},
-		"make_interval":    {0, len(IntervalFields), makeInterval},
-		"time_bucket":      {2, 3, timeBucket},
+		"make_interval":    {0, len(intervalFields), makeInterval},
+		"time_bucket":      {2, 5, timeBucket},
 	}
 }
 
 // Names lists every function, for suggestions.
 func Names() []string {
 	all := slices.Concat(ir.OverloadedNames(), slices.Sorted(maps.Keys(forms)), slices.Sorted(maps.Keys(synonyms)), slices.Sorted(maps.Keys(aggregates)))
-	return slices.DeleteFunc(all, func(name string) bool { return name == FirstOfArray })
+	return slices.DeleteFunc(all, func(name string) bool {
+		fn := ir.FunctionNamed(name)
+		return name == FirstOfArray || fn != nil && fn.Visibility != ir.Public
+	})
+}
+
+// Parameters are the names by which a function's arguments can be given.
+type Parameters struct {
+	Names    []string
+	Required int     // how many of the first must be given
+	Omitted  ir.Expr // stands for any other that is not
+}
+
+// NamedParameters has the functions that take named arguments.
+var NamedParameters = map[string]Parameters{
+	"make_interval": {Names: intervalFields, Omitted: Int(0)},
+	"time_bucket":   {Names: []string{"bucket_width", "ts", "timezone", "origin", "offset"}, Required: 2, Omitted: Null},
 }
 
 func canonical(name string) string {
@@ -78,11 +94,11 @@ func canonical(name string) string {
 	return name
 }
 
-// IsScalar reports whether a scalar function has that name.
+// IsScalar reports whether a query can call a scalar function by that name.
 func IsScalar(name string) bool {
 	name = canonical(name)
 	fn := ir.FunctionNamed(name)
-	return forms[name].build != nil || fn != nil && fn.Signatures() != nil
+	return forms[name].build != nil || fn != nil && fn.Signatures() != nil && fn.Visibility != ir.Internal
 }
 
 // Call resolves a call of a scalar function.

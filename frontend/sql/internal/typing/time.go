@@ -9,8 +9,8 @@ import (
 // Now is the time at which the request began.
 var Now ir.Expr = ir.NewParam(ir.ParamNow, ir.TimestampTZ.Type())
 
-// IntervalFields names the arguments of make_interval, in order.
-var IntervalFields = []string{"years", "months", "weeks", "days", "hours", "mins", "secs"}
+// intervalFields names the arguments of make_interval, in order.
+var intervalFields = []string{"years", "months", "weeks", "days", "hours", "mins", "secs"}
 
 func ageToday(args []ir.Expr) (ir.Expr, error) {
 	return Call("age", convert(Now, ir.Date.Type()), args[0])
@@ -37,60 +37,28 @@ func extract(args []ir.Expr) (ir.Expr, error) {
 	default:
 		return nil, noSuchFunction("extract", args)
 	}
-	return ir.NewCall(ir.Extract, ir.DecimalType(18, unit.Scale()), Text(string(unit)), from), nil
+	return field(unit, from), nil
+}
+
+func field(unit pgtime.Unit, from ir.Expr) ir.Expr {
+	return ir.NewCall(ir.Extract, ir.DecimalType(18, unit.Scale()), Text(string(unit)), from)
 }
 
 func makeInterval(args []ir.Expr) (ir.Expr, error) {
 	var sum ir.Expr = ir.NewConst(ir.DurationValue(0))
 	for i, count := range args {
-		unit, _ := pgtime.ParseUnit(IntervalFields[i])
+		unit, _ := pgtime.ParseUnit(intervalFields[i])
 		length, _ := unit.Length()
-		if v, ok := ir.ConstOf(count); ok && v == ir.IntValue(0) {
+		if count.ID() == Int(0).ID() {
 			continue
 		}
-		part, err := call(ir.IntervalMul, ir.NewConst(IntervalValue(length)), count)
+		part, err := call(ir.IntervalMul, ir.NewConst(ir.IntervalValue(length)), count)
 		if err != nil {
 			return nil, noSuchFunction("make_interval", args)
 		}
 		sum = ir.NewCall(ir.TimeAdd, sum.Type(), sum, part)
 	}
 	return sum, nil
-}
-
-// timeBucket lowers TimescaleDB's function, whose third argument is an origin, an offset or a zone.
-func timeBucket(args []ir.Expr) (ir.Expr, error) {
-	width, at := args[0], args[1]
-	origin := ir.NewConst(ir.Value{Type: ir.Timestamp.Type(), Int: pgtime.BucketOrigin})
-	switch {
-	case at.Type().Kind.IsInteger() && len(args) == 2:
-		// at - ((at % width) + width) % width rounds down below zero too.
-		return chain(at, step{"%", width}, step{"+", width}, step{"%", width}, step{"*", Int(-1)}, step{"+", at})
-	case at.Type().Kind == ir.Date:
-		args = append([]ir.Expr{width, convert(at, origin.Type())}, args[2:]...)
-		return castOf("time_bucket", at.Type())(args)
-	case len(args) == 2:
-		return call(ir.TimeBucket, width, at, origin)
-	case args[2].Type().Kind == ir.Interval:
-		return bucketAround(width, at, func(e ir.Expr) (ir.Expr, error) { return call(ir.TimeSub, e, args[2]) },
-			func(e ir.Expr) (ir.Expr, error) { return call(ir.TimeAdd, e, args[2]) })
-	case Resolve(args[2]).Type() == text && at.Type().Kind == ir.TimestampTZ:
-		if _, err := Cast(args[2], at.Type()); err != nil || !isUnknown(args[2]) {
-			shift := func(e ir.Expr) (ir.Expr, error) { return Call("timezone", args[2], e) }
-			return bucketAround(width, at, shift, shift)
-		}
-	}
-	return nil, nil
-}
-
-func bucketAround(width, at ir.Expr, there, back func(ir.Expr) (ir.Expr, error)) (ir.Expr, error) {
-	e, err := there(at)
-	if err == nil {
-		e, err = Call("time_bucket", width, e)
-	}
-	if err != nil {
-		return nil, err
-	}
-	return back(e)
 }
 
 type step struct {

@@ -28,6 +28,8 @@ func Literal(s string) ir.Expr { return ir.NewConst(ir.Value{Text: s}) }
 // Int returns a bigint constant.
 func Int(n int64) ir.Expr { return ir.NewConst(ir.IntValue(n)) }
 
+func int32Const(n int64) ir.Expr { return ir.NewConst(ir.Value{Type: ir.Int32.Type(), Int: n}) }
+
 // Text returns a text constant.
 func Text(s string) ir.Expr { return ir.NewConst(ir.TextValue(s)) }
 
@@ -35,7 +37,7 @@ func Text(s string) ir.Expr { return ir.NewConst(ir.TextValue(s)) }
 func Number(s string) (ir.Expr, error) {
 	if n, err := pgtext.ParseInt(s, 64); err == nil {
 		if n == int64(int32(n)) {
-			return ir.NewConst(ir.Value{Type: ir.Int32.Type(), Int: n}), nil
+			return int32Const(n), nil
 		}
 		return Int(n), nil
 	}
