@@ -3,10 +3,10 @@ package main
 import (
 	"encoding/json"
 	"fmt"
-	"os"
 
 	"github.com/asapd/asapd/internal/calibrate"
 	"github.com/asapd/asapd/internal/source/prom"
+	"github.com/asapd/asapd/internal/wholefile"
 )
 
 type calibrateCommand struct {
@@ -45,5 +45,5 @@ func (c *calibrateCommand) Run(p *process) error {
 	if _, err := fmt.Fprintf(p.stdout, "%s\n", text); err != nil || c.Output == "" {
 		return err
 	}
-	return os.WriteFile(c.Output, append(text, '\n'), 0o644)
+	return wholefile.Write(wholefile.Of(c.Output, append(text, '\n')))
 }

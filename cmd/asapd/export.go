@@ -14,6 +14,7 @@ import (
 	"github.com/asapd/asapd/internal/export/substrait"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/report"
+	"github.com/asapd/asapd/internal/wholefile"
 )
 
 // targets has an entry for each choice of --to.
@@ -72,15 +73,14 @@ func (c *exportCommand) write(p *process, out export.Output) error {
 		_, err := p.stdout.Write(out.Text)
 		return err
 	case len(out.Files) == 0:
-		return os.WriteFile(c.Output, out.Text, 0o644)
+		return wholefile.Write(wholefile.Of(c.Output, out.Text))
 	}
 	if err := os.MkdirAll(c.Output, 0o755); err != nil {
 		return err
 	}
+	var files []wholefile.File
 	for _, f := range out.Files {
-		if err := os.WriteFile(filepath.Join(c.Output, f.Name), f.Data, 0o644); err != nil {
-			return err
-		}
+		files = append(files, wholefile.Of(filepath.Join(c.Output, f.Name), f.Data))
 	}
-	return nil
+	return wholefile.Write(files...)
 }

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -13,6 +11,7 @@ import (
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/report"
 	"github.com/asapd/asapd/internal/ui"
+	"github.com/asapd/asapd/internal/wholefile"
 )
 
 type planCommand struct {
@@ -51,9 +50,9 @@ func (c *planCommand) Run(p *process) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(
-		writeFile(c.Output, func(out io.Writer) error { return writeJSON(out, plan) }),
-		writeFile(c.HTML, func(out io.Writer) error { return ui.Write(p.ctx, out, plan) }),
+	if err := wholefile.Write(
+		wholefile.File{Path: c.Output, Write: func(out io.Writer) error { return writeJSON(out, plan) }},
+		wholefile.File{Path: c.HTML, Write: func(out io.Writer) error { return ui.Write(p.ctx, out, plan) }},
 	); err != nil {
 		return err
 	}
@@ -82,18 +81,6 @@ func (c *planCommand) earlier() (before *planner.Plan, err error) {
 		return nil, fmt.Errorf("%s is not a plan that this asapd reads; write one with asapd plan -o", c.Diff)
 	}
 	return before, nil
-}
-
-// writeFile writes a file, if one is named, once all of its content is there.
-func writeFile(name string, content func(io.Writer) error) error {
-	if name == "" {
-		return nil
-	}
-	var file bytes.Buffer
-	if err := content(&file); err != nil {
-		return err
-	}
-	return os.WriteFile(name, file.Bytes(), 0o644)
 }
 
 func writeJSON[T *planner.Plan | *planner.Explanation](out io.Writer, record T) error {

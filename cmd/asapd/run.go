@@ -14,8 +14,9 @@ import (
 )
 
 type runCommand struct {
-	Workload []string `arg:"" help:"Workload files, dashboards, rules, .promql or .sql files, or folders of them."`
-	Out      string   `required:"" placeholder:"DIR" help:"The folder for each query's NAME.csv, and plan.json."`
+	Workload  []string `arg:"" help:"Workload files, dashboards, rules, .promql or .sql files, or folders of them."`
+	Out       string   `required:"" placeholder:"DIR" help:"The folder for each query's NAME.csv, and plan.json."`
+	BareCells bool     `help:"Write each text as it is. By default, one that a spreadsheet would take for a formula gets an apostrophe before it."`
 	inputs
 }
 
@@ -35,7 +36,7 @@ func (c *runCommand) Run(p *process) error {
 	}
 	db.Now = func() time.Time { return began } // all answers are of one moment
 	bar := &progress{out: p.stderr}
-	job := batch.Job{Workload: w, Setting: *setting, Database: db, Dir: c.Out, Progress: bar}
+	job := batch.Job{Workload: w, Setting: *setting, Database: db, Dir: c.Out, Progress: bar, BareCells: c.BareCells}
 	result, err := job.Run(p.ctx)
 	if bar.end(); err != nil {
 		return err

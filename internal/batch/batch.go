@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,6 +16,8 @@ import (
 	"github.com/asapd/asapd/internal/report"
 	"github.com/asapd/asapd/internal/sidecar"
 	"github.com/asapd/asapd/internal/tablestate"
+	"github.com/asapd/asapd/internal/wholefile"
+	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
 )
 
@@ -33,6 +36,8 @@ type Job struct {
 	Database *database.Database
 	Dir      string
 	Progress Progress
+	// BareCells writes a text as it is, even if a spreadsheet would take it for a formula.
+	BareCells bool
 
 	plan    *planner.Plan
 	tables  tablestate.Answerer
@@ -64,22 +69,36 @@ func (j *Job) Run(ctx context.Context) (r Result, err error) {
 	j.Progress.Begin("answering", int64(len(j.Workload.Queries)))
 	files := fileNames(j.Workload.Queries)
 	for i, q := range j.Workload.Queries {
-		err := writeFile(filepath.Join(j.Dir, files[i]), func(out io.Writer) error { return j.answer(ctx, q, files[i], out) })
-		switch j.Progress.Advance(1); {
+		path := filepath.Join(j.Dir, files[i])
+		err := wholefile.Write(wholefile.File{Path: path, Write: func(out io.Writer) error { return j.answer(ctx, q, files[i], out) }})
+		j.Progress.Advance(1)
+		var disk *fs.PathError
+		switch {
 		case ctx.Err() != nil:
 			return r, ctx.Err()
+		case errors.As(err, &disk) && disk.Path == path:
+			return r, err
 		case err != nil:
-			r.Failures = append(r.Failures, fmt.Errorf("%s: %w", q.Name, err))
+			r.Failures = append(r.Failures, fmt.Errorf("%s: %w", q.Name, errors.Join(err, setAside(j.Dir, files[i]))))
 		default:
 			r.Answered++
 		}
 	}
-	return r, writeFile(filepath.Join(j.Dir, "plan.json"), func(out io.Writer) error {
-		encoder := json.NewEncoder(out)
-		encoder.SetIndent("", " ")
-		encoder.SetEscapeHTML(false)
-		return encoder.Encode(j.plan)
-	})
+	return r, wholefile.Write(wholefile.File{Path: filepath.Join(j.Dir, "plan.json"), Write: j.writePlan})
+}
+
+func (j *Job) writePlan(out io.Writer) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", " ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(j.plan)
+}
+
+func (j *Job) newRows(out io.Writer, names []string, schema ir.Schema) *report.Rows {
+	if j.BareCells {
+		return report.NewRows(out, "csv", names, schema)
+	}
+	return report.NewSpreadsheet(out, names, schema)
 }
 
 func (j *Job) buildTables(ctx context.Context) tablestate.Set {
@@ -116,7 +135,7 @@ func (j *Job) answer(ctx context.Context, q workload.Query, file string, out io.
 	if err != nil {
 		return err
 	}
-	rows := report.NewRows(out, "csv", lowered.Names, lowered.Root.Schema())
+	rows := j.newRows(out, lowered.Names, lowered.Root.Schema())
 	route, err := j.tables.Answer(ctx, lowered.Root, rows.Write)
 	if err != nil {
 		record.Source, record.States, record.Output, record.Reason = planner.FromScan, []string{}, "", err.Error()

@@ -1,11 +1,11 @@
 package batch
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"io"
+	"io/fs"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"unicode"
@@ -50,18 +50,16 @@ func fileNames(queries []workload.Query) []string {
 	return files
 }
 
-// writeFile leaves a whole file, or none: neither a part nor an earlier run's may pass for the answer.
-func writeFile(path string, write func(io.Writer) error) error {
-	partial := path + ".partial"
-	f, err := os.Create(partial)
-	if err != nil {
+// earlierFolder takes an earlier run's answer to a query that has now failed, where it cannot pass for this run's.
+const earlierFolder = "earlier"
+
+func setAside(dir, name string) error {
+	path := filepath.Join(dir, name)
+	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err := os.MkdirAll(filepath.Join(dir, earlierFolder), 0o755); err != nil {
 		return err
 	}
-	if err = cmp.Or(write(f), f.Close()); err == nil {
-		return os.Rename(partial, path)
-	}
-	if stale := os.Remove(path); !errors.Is(stale, os.ErrNotExist) {
-		err = errors.Join(err, stale)
-	}
-	return errors.Join(err, os.Remove(partial))
+	return os.Rename(path, filepath.Join(dir, earlierFolder, name))
 }

@@ -15,7 +15,6 @@ import (
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/planner"
-	"github.com/asapd/asapd/internal/report"
 	"github.com/asapd/asapd/internal/sidecar"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
@@ -90,7 +89,7 @@ func (j *Job) answerPromQL(ctx context.Context, q workload.Query, record *planne
 	if record.Source, record.Guarantee = answer.Source, answer.Guarantee.String(); !request.Instant {
 		answer.Vector.SortByLabels()
 	}
-	rows := report.NewRows(out, "csv", []string{"labels", "ts", "value"}, ir.VectorSchema)
+	rows := j.newRows(out, []string{"labels", "ts", "value"}, ir.VectorSchema)
 	env := engine.Env{States: map[string]table.Table{"answer": database.Unfold(answer.Vector.Relation(), ir.VectorSchema)}}
 	if err := engine.RunBatches(ctx, ir.ReadState{State: "answer", Columns: ir.VectorSchema}.Build(), env, rows.Write); err != nil {
 		return err

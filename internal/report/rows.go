@@ -33,6 +33,8 @@ func NewRows(out io.Writer, format string, names []string, schema ir.Schema) *Ro
 	switch format {
 	case "csv":
 		r.line(names, ",", csvField)
+	case spreadsheetFormat:
+		r.line(names, ",", spreadsheetField)
 	case "json":
 		r.out.WriteString(`{"columns":[`)
 		r.fields(names, ",", jsonString)
@@ -60,10 +62,12 @@ func asIs(text string) string { return text }
 // csvField quotes an empty text too, which tells it from NULL.
 func csvField(text string) string {
 	if text == "" || strings.ContainsAny(text, ",\"\r\n") {
-		return `"` + strings.ReplaceAll(text, `"`, `""`) + `"`
+		return csvQuoted(text)
 	}
 	return text
 }
+
+func csvQuoted(text string) string { return `"` + strings.ReplaceAll(text, `"`, `""`) + `"` }
 
 func jsonString(text string) string {
 	quoted, _ := json.Marshal(text) // a string always encodes
@@ -86,7 +90,9 @@ func (r *Rows) cell(v ir.Value) string {
 	}
 	text, kind := plainText(v), v.Type.Kind
 	switch {
-	case r.format == "csv":
+	case r.format == spreadsheetFormat && kind == ir.Text:
+		return spreadsheetField(text)
+	case r.format == "csv", r.format == spreadsheetFormat:
 		return csvField(text)
 	case r.format == "table":
 		return Plain(text)
@@ -105,7 +111,7 @@ func (r *Rows) Write(b *vector.Batch) error {
 			texts[c] = r.cell(b.Columns[c].Value(i, r.schema[c].Type))
 		}
 		switch r.count++; r.format {
-		case "csv":
+		case "csv", spreadsheetFormat:
 			r.line(texts, ",", asIs)
 		case "json":
 			r.out.WriteString(map[bool]string{true: "[", false: ",["}[r.count == 1])
