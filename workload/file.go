@@ -182,6 +182,7 @@ func (f workloadFile) tables(n *yaml.Node) error {
 			t.Locate(e.value.Value)
 		} else if err := f.src.decode(e.value, "table "+t.Name, fields{
 			"path": into(&t.Path, verbatim), "time": into(&t.Time, verbatim), "clickhouse": into(&t.ClickHouse, parseDSN), "table": into(&t.Remote, verbatim),
+			"encoding": into(&t.Encoding, ParseEncoding),
 		}); err != nil {
 			return err
 		}
@@ -190,6 +191,8 @@ func (f workloadFile) tables(n *yaml.Node) error {
 			return errorAt(t.File, t.Line, "table %q needs a name and a path, or a clickhouse", t.Name)
 		case IsDSN(t.Path):
 			return errorAt(t.File, t.Line, "the path of table %q is an address; for ClickHouse write clickhouse: instead", t.Name)
+		case t.Path == "" && t.Encoding != "":
+			return errorAt(t.File, t.Line, "table %q is in ClickHouse, so it can have no encoding", t.Name)
 		case t.Path != "" && (t.ClickHouse != "" || t.Remote != ""):
 			return errorAt(t.File, t.Line, "table %q has a path, so it can have neither clickhouse nor table", t.Name)
 		}

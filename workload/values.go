@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/prometheus/common/model"
+	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/unicode"
 )
 
 // AccuracyKind is the sort of error that a query tolerates.
@@ -139,4 +141,16 @@ func parseUpstream(s string) (string, error) {
 		return "", fmt.Errorf("not a URL: write it like %s", "http://127.0.0.1:9090")
 	}
 	return s, nil
+}
+
+// ParseEncoding checks the name of an encoding, such as windows-1252 or shift_jis. That of UTF-8 is empty.
+func ParseEncoding(text string) (string, error) {
+	encoding, err := htmlindex.Get(text)
+	if err != nil {
+		return "", fmt.Errorf("%q is not the name of an encoding: write one like windows-1252, utf-16le or shift_jis", text)
+	}
+	if encoding == unicode.UTF8 {
+		return "", nil
+	}
+	return text, nil
 }

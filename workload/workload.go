@@ -36,6 +36,8 @@ type Table struct {
 	Name string
 	Path string // a file, folder or glob, already joined to the folder of the file that declares it
 	Time string // the column that holds each row's time, if any
+	// Encoding is that of its text files without a byte-order mark. It is empty for UTF-8.
+	Encoding string
 	// ClickHouse is the server that has the table, if Path is empty. Remote is its name there, if that is not Name.
 	ClickHouse DSN
 	Remote     string

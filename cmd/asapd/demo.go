@@ -4,7 +4,9 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"path/filepath"
 
+	"github.com/asapd/asapd/internal/datadir"
 	"github.com/asapd/asapd/internal/demo"
 	"github.com/asapd/asapd/internal/sidecar"
 )
@@ -33,7 +35,12 @@ func (c *demoCommand) Run(p *process) (err error) {
 	if err := d.AddEvents(folder); err != nil {
 		return err
 	}
-	s, err := newService(p.ctx, sidecar.Config{Workload: d.Workload, Log: log}, d.Identity, false)
+	dir, err := datadir.Open(filepath.Join(folder, "_data"), log) // for appends; a table skips such a name
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	s, err := newService(p.ctx, sidecar.Config{Workload: d.Workload, Dir: dir, Log: log}, d.Identity, false)
 	if err != nil {
 		return err
 	}

@@ -73,11 +73,14 @@ func (db *Database) open(declared workload.Table) (*ir.Table, error) {
 	if declared.ClickHouse != "" {
 		return db.connect(declared)
 	}
-	source, err := files.Open(db.ctx, declared.Path)
+	source, err := files.OpenDeclared(db.ctx, declared)
 	if err != nil {
 		return nil, fmt.Errorf("table %s: %w", declared.Name, err)
 	}
-	t := &ir.Table{Name: declared.Name, Columns: source.Columns(), Time: declared.Time}
+	t := &ir.Table{Name: declared.Name, Columns: source.Columns()}
+	if len(t.Columns) > 0 { // its files may all be empty
+		t.Time = declared.Time
+	}
 	if t.Time != "" && !slices.ContainsFunc(t.Columns, func(c ir.Column) bool { return c.Name == t.Time && c.Type.Kind.IsTimestamp() }) {
 		return nil, fmt.Errorf("table %s: its time, %q, is not one of its timestamp columns", t.Name, t.Time)
 	}

@@ -23,10 +23,12 @@ import (
 // Version is the version of the files that are written.
 const Version = 1
 
+// Unfinished ends the name of a file while it is written.
+const Unfinished = ".tmp"
+
 const (
-	magic      = "asapd"
-	unfinished = ".tmp"
-	aside      = "aside"
+	magic = "asapd"
+	aside = "aside"
 )
 
 // Dir is a data directory that this process has locked. Names in it are slash-separated.
@@ -71,12 +73,12 @@ func (d *Dir) Write(name string, content []byte) error {
 	path := d.place(name)
 	err := os.MkdirAll(filepath.Dir(path), 0o700)
 	if err == nil {
-		err = os.WriteFile(path+unfinished, data, 0o600)
+		err = os.WriteFile(path+Unfinished, data, 0o600)
 	}
 	if err == nil {
-		return os.Rename(path+unfinished, path)
+		return os.Rename(path+Unfinished, path)
 	}
-	_ = os.Remove(path + unfinished) // on a full disk, it would keep the room that is left
+	_ = os.Remove(path + Unfinished) // on a full disk, it would keep the room that is left
 	return err
 }
 
@@ -133,7 +135,7 @@ func (d *Dir) SetAside(name string, why error) {
 func (d *Dir) List(folder string) (names []string) {
 	entries, _ := os.ReadDir(d.place(folder)) // a folder that cannot be read holds nothing of use
 	for _, e := range entries {
-		if !strings.HasSuffix(e.Name(), unfinished) || d.Remove(folder+"/"+e.Name()) != nil {
+		if !strings.HasSuffix(e.Name(), Unfinished) || d.Remove(folder+"/"+e.Name()) != nil {
 			names = append(names, e.Name())
 		}
 	}

@@ -1,12 +1,16 @@
 package growing
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/asapd/asapd/internal/source/files"
+	"github.com/asapd/asapd/workload"
 )
 
 // The reasons why an append is refused. Any other error is the disk's.
@@ -14,7 +18,7 @@ var (
 	ErrBadRows   = errors.New("nothing was appended")
 	ErrTooLarge  = fmt.Errorf("the batch is over the limit of %d MiB", MaxAppend>>20)
 	ErrKeyReused = errors.New("this Idempotency-Key was used for other rows")
-	ErrNoRoom    = errors.New("appended rows have filled the memory budget, and without --data-dir there is nowhere else to keep them")
+	ErrNoDataDir = errors.New("nothing was appended: the rows would be lost when asapd ends, so start it with --data-dir")
 )
 
 // MaxAppend bounds the bytes of one batch, after any decompression.
@@ -22,36 +26,46 @@ const MaxAppend = 64 << 20
 
 // Batch is rows to append.
 type Batch struct {
-	Format Format
-	Body   []byte
-	Key    string // if not empty, a batch with this key is appended only once
-	Room   int64  // the bytes that it may take if the table has no directory
+	Format   files.Format
+	Body     []byte
+	Encoding string // of text; empty for that of the table's files
+	Key      string // if not empty, a batch with this key is appended only once in [KeysLast]
 }
 
 // Receipt says what became of a batch.
 type Receipt struct {
-	Rows      int  `json:"rows"`
-	Duplicate bool `json:"duplicate"` // it had been appended before
+	Rows      int      `json:"rows"`
+	Duplicate bool     `json:"duplicate"`       // it had been appended before
+	Notes     []string `json:"notes,omitempty"` // what had to be decided in reading it
 }
 
-// Append adds all of a batch's rows or none. With a directory, they are on disk when it returns.
+// Append adds all of a batch's rows or none. They are on disk when it returns.
 func (t *Table) Append(ctx context.Context, b Batch) (Receipt, error) {
+	if t.log.dir == nil {
+		return Receipt{}, ErrNoDataDir
+	}
 	if len(b.Body) > MaxAppend {
 		return Receipt{}, ErrTooLarge
 	}
-	var sent entry
+	sent := entry{At: t.now()}
 	if b.Key != "" {
 		key, digest := sha256.Sum256([]byte(b.Key)), sha256.Sum256(b.Body)
-		sent = entry{Key: hex.EncodeToString(key[:16]), Digest: hex.EncodeToString(digest[:16])}
+		sent.Key = hex.EncodeToString(key[:16])
+		sent.Digest = hex.EncodeToString(digest[:16])
+	}
+	encoding, err := workload.ParseEncoding(cmp.Or(b.Encoding, t.Declared.Encoding, "utf-8"))
+	if err != nil {
+		return Receipt{}, fmt.Errorf("%w: %w", ErrBadRows, err)
 	}
 	t.mu.Lock()
 	columns := t.columns
 	t.mu.Unlock()
-	s, err := decode(ctx, b, columns)
+	s, notes, err := decode(ctx, files.Batch{Format: b.Format, Body: b.Body, Encoding: encoding}, columns)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	switch known, again := t.log.keys[sent.Key]; {
+	isFirst := len(t.columns) == 0
+	switch known, again := t.log.keys.find(sent.At, sent.Key); {
 	case again && known.Digest != sent.Digest:
 		return Receipt{}, ErrKeyReused
 	case again: // even if the table's columns have changed since, and it would now be refused
@@ -59,21 +73,22 @@ func (t *Table) Append(ctx context.Context, b Batch) (Receipt, error) {
 	case err != nil:
 		return Receipt{}, fmt.Errorf("%w: %w", ErrBadRows, err)
 	case s.Rows == 0:
-		return Receipt{}, nil
-	case t.columns == nil && t.lacksTime(s.Columns): // no later batch could add it
+		return Receipt{Notes: notes}, nil
+	case len(s.Columns) == 0:
+		return Receipt{}, fmt.Errorf("%w: the first batch must have a column", ErrBadRows)
+	case isFirst && t.lacksTime(s.Columns): // no later batch could add it
 		return Receipt{}, fmt.Errorf("%w: the first batch must have the table's time, %q, as a timestamp column", ErrBadRows, t.Declared.Time)
-	case t.columns != nil && !slices.Equal(t.columns, s.Columns):
+	case !isFirst && !slices.Equal(t.columns, s.Columns):
 		return Receipt{}, fmt.Errorf("%w: the table's columns changed meanwhile; send the batch again", ErrBadRows)
-	case t.log.dir == nil && s.bytes > b.Room:
-		return Receipt{}, ErrNoRoom
 	}
-	s.Key, s.Digest = sent.Key, sent.Digest
+	sent.Rows = s.Rows
+	s.entry = sent
 	if err := t.log.add(s); err != nil {
 		return Receipt{}, fmt.Errorf("nothing was appended: %w", err)
 	}
 	t.columns = s.Columns
 	t.publish(t.grown(s.part))
-	return Receipt{Rows: s.Rows}, nil
+	return Receipt{Rows: s.Rows, Notes: notes}, nil
 }
 
 // Compact moves appended rows from memory to a Parquet file, if there are at least so many bytes of
@@ -85,7 +100,7 @@ func (t *Table) Compact(ctx context.Context, atLeast int64) error {
 	t.mu.Lock()
 	segments, held := slices.Clone(t.log.segments), t.log.held()
 	t.mu.Unlock()
-	if t.log.dir == nil || len(segments) == 0 || held < atLeast && len(segments) < mostPieces {
+	if len(segments) == 0 || held < atLeast && len(segments) < mostPieces {
 		return nil
 	}
 	if other := slices.IndexFunc(segments, func(s *segment) bool { return !slices.Equal(s.Columns, segments[0].Columns) }); other > 0 {

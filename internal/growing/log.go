@@ -6,14 +6,15 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"io"
 	"net/url"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
@@ -24,6 +25,7 @@ import (
 	"github.com/asapd/asapd/internal/datadir"
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/internal/source/files"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -34,15 +36,18 @@ const (
 	extCommit  = ".commit"  // the columns and keys of those appends; until it is there, the Parquet file does not count
 )
 
-// entry is what is remembered of an append for ever.
-type entry struct {
-	Key, Digest string
-	Rows        int
-}
+// extLast names a file beside the folder, with the number of the last append. Without it, the loss of the
+// newest files or of the whole folder would leave no gap to notice.
+const extLast = ".last"
+
+// format is the version of what these files hold. Format 1, which does not state it, had no checksum of
+// a Parquet file and no time of an append.
+const format = 2
 
 // segment is an append that has not been compacted.
 type segment struct {
 	entry
+	Format  int
 	Columns ir.Schema
 
 	number  int64
@@ -58,33 +63,43 @@ func (s *segment) add(b *vector.Batch) {
 }
 
 type commit struct {
-	Columns ir.Schema
-	Entries []entry
+	Format   int
+	Checksum uint32 // of the Parquet file
+	Columns  ir.Schema
+	Entries  []entry
 }
 
 type appendLog struct {
-	dir       *datadir.Dir // nil if rows are only in memory
+	dir       *datadir.Dir // nil if nothing can be appended
 	folder    string
 	last      int64
 	compacted []part
 	segments  []*segment
-	keys      map[string]entry
+	keys      keys
 }
 
 func newLog(dir *datadir.Dir, name string) appendLog {
-	return appendLog{dir: dir, folder: "tables/" + strings.ReplaceAll(url.QueryEscape(name), ".", "%2E"), keys: map[string]entry{}}
+	return appendLog{dir: dir, folder: "tables/" + strings.ReplaceAll(url.QueryEscape(name), ".", "%2E"), keys: keys{byKey: map[string]entry{}}}
 }
 
 func (l *appendLog) name(number int64, ext string) string {
 	return fmt.Sprintf("%s/%016d%s", l.folder, number, ext)
 }
 
-// owns reports whether a file is in the log's folder. It reads nothing that changes.
+// owns reports whether a file is one of the log's. It reads nothing that changes.
 func (l *appendLog) owns(file string) bool {
-	if l.dir == nil || !slices.Contains([]string{extAppend, extParquet, extCommit}, filepath.Ext(file)) {
+	if l.dir == nil {
 		return false
 	}
-	own, missing := os.Stat(l.dir.Place(l.folder))
+	folder := l.dir.Place(l.folder)
+	switch filepath.Ext(file) {
+	case extAppend, extParquet, extCommit, datadir.Unfinished:
+	case extLast:
+		folder = filepath.Dir(folder)
+	default:
+		return false
+	}
+	own, missing := os.Stat(folder)
 	if missing != nil {
 		return false
 	}
@@ -107,33 +122,38 @@ func (l *appendLog) held() (bytes int64) {
 	return bytes
 }
 
-func (l *appendLog) remember(entries ...entry) {
-	for _, e := range entries {
-		if e.Key != "" {
-			l.keys[e.Key] = e
-		}
-	}
-}
-
-func (l *appendLog) keep(s *segment) {
+func (l *appendLog) keep(s *segment, now time.Time) {
 	s.part = part{table.FromBatches(s.batches...), s.Columns, statsOf(s)}
-	l.segments, l.last = append(l.segments, s), s.number
-	l.remember(s.entry)
+	l.segments = append(l.segments, s)
+	l.last = s.number
+	l.keys.remember(now, s.entry)
 }
 
 func (l *appendLog) add(s *segment) error {
-	if s.number = l.last + 1; l.dir != nil {
-		var content bytes.Buffer
-		w := ipc.NewWriter(&content, ipc.WithSchema(layout(s.Columns)))
-		if err := errors.Join(json.NewEncoder(&content).Encode(s), s.records(w.Write), w.Close()); err != nil {
-			return err
-		}
-		if err := l.dir.WriteDurably(l.name(s.number, extAppend), content.Bytes()); err != nil {
-			return err
-		}
+	s.number = l.last + 1
+	if err := l.write(s); err != nil {
+		return err
 	}
-	l.keep(s)
+	if err := l.markLast(s.number); err != nil {
+		return errors.Join(err, l.dir.Remove(l.name(s.number, extAppend)))
+	}
+	l.keep(s, s.At)
 	return nil
+}
+
+func (l *appendLog) write(s *segment) error {
+	s.Format = format
+	var content bytes.Buffer
+	w := ipc.NewWriter(&content, ipc.WithSchema(layout(s.Columns)))
+	if err := errors.Join(json.NewEncoder(&content).Encode(s), s.records(w.Write), w.Close()); err != nil {
+		return err
+	}
+	return l.dir.WriteDurably(l.name(s.number, extAppend), content.Bytes())
+}
+
+// markLast need not wait for the disk: after a power cut the mark may be behind the appends, but never ahead.
+func (l *appendLog) markLast(number int64) error {
+	return l.dir.Write(l.folder+extLast, strconv.AppendInt(nil, number, 10))
 }
 
 // layout is the Arrow schema of some columns, with their names.
@@ -171,21 +191,25 @@ func parquetProperties(schema *arrow.Schema) *parquet.WriterProperties {
 
 // compact writes the oldest segments as one file, and removes theirs. It changes nothing in memory.
 func (l *appendLog) compact(ctx context.Context, segments []*segment) (part, error) {
-	number, c := segments[len(segments)-1].number, commit{Columns: segments[0].Columns}
+	number := segments[len(segments)-1].number
+	c := commit{Format: format, Columns: segments[0].Columns}
+	sum := crc32.NewIEEE()
 	err := l.dir.Create(l.name(number, extParquet), func(out io.Writer) error {
 		schema := layout(c.Columns)
-		w, err := pqarrow.NewFileWriter(schema, out, parquetProperties(schema), pqarrow.DefaultWriterProps())
+		w, err := pqarrow.NewFileWriter(schema, io.MultiWriter(out, sum), parquetProperties(schema), pqarrow.DefaultWriterProps())
 		if err != nil {
 			return err
 		}
 		for _, s := range segments {
-			c.Entries, err = append(c.Entries, s.entry), errors.Join(err, s.records(w.WriteBuffered))
+			c.Entries = append(c.Entries, s.entry)
+			err = errors.Join(err, s.records(w.WriteBuffered))
 		}
 		return errors.Join(err, w.Close())
 	})
 	if err != nil {
 		return part{}, err
 	}
+	c.Checksum = sum.Sum32()
 	p, err := l.openCompacted(ctx, number, c)
 	if err == nil { // the only other copy is about to go
 		err = p.each(ctx, func(*vector.Batch) error { return nil })
@@ -210,87 +234,34 @@ func (l *appendLog) commit(number int64, c commit) error {
 	return l.dir.WriteDurably(l.name(number, extCommit), content)
 }
 
-// openCompacted gives a Parquet file the types that its rows were appended with.
+// checksumOf reads a Parquet file.
+func (l *appendLog) checksumOf(number int64) (uint32, error) {
+	f, err := os.Open(l.dir.Place(l.name(number, extParquet)))
+	if err != nil {
+		return 0, err
+	}
+	defer f.Close()
+	sum := crc32.NewIEEE()
+	_, err = io.Copy(sum, f)
+	return sum.Sum32(), err
+}
+
+// openCompacted checks a Parquet file, and gives it the types that its rows were appended with.
 func (l *appendLog) openCompacted(ctx context.Context, number int64, c commit) (part, error) {
-	p, err := openPart(ctx, l.dir.Place(l.name(number, extParquet)))
-	u := union{c.Columns, []part{p}}
-	return part{u, c.Columns, u.stats()}, err
-}
-
-func (l *appendLog) recover(ctx context.Context) error {
-	if l.dir == nil {
-		return nil
-	}
-	numbers := map[string][]int64{} // each ascends, as the names do
-	for _, name := range l.dir.List(l.folder) {
-		if n, err := strconv.ParseInt(strings.TrimSuffix(name, path.Ext(name)), 10, 64); err == nil {
-			numbers[path.Ext(name)] = append(numbers[path.Ext(name)], n)
-		}
-	}
-	for _, ext := range []string{extCommit, extAppend, extParquet} {
-		for _, n := range numbers[ext] {
-			var err error
-			switch {
-			case ext == extCommit:
-				err = l.readCommit(ctx, n)
-			case ext == extAppend && n > l.last:
-				err = l.readSegment(n)
-			case ext == extParquet && n > l.last:
-				err = errors.New("its commit is missing")
-			case ext == extAppend || !slices.Contains(numbers[extCommit], n): // a compaction was cut short
-				err = l.dir.Remove(l.name(n, ext))
-			}
-			if err != nil {
-				return fmt.Errorf("%s holds the only copy of some appended rows, and cannot be used; restore it from a backup: %w", l.dir.Place(l.name(n, ext)), err)
-			}
-		}
-	}
-	return nil
-}
-
-var errGap = errors.New("the appends before it are missing")
-
-func (l *appendLog) readCommit(ctx context.Context, number int64) error {
-	var c commit
-	content, err := l.dir.ReadOrFail(l.name(number, extCommit))
+	path := l.dir.Place(l.name(number, extParquet))
+	sum, err := l.checksumOf(number)
 	if err != nil {
-		return err
+		return part{}, err
 	}
-	if err := json.Unmarshal(content, &c); err != nil {
-		return err
+	if sum != c.Checksum {
+		return part{}, fmt.Errorf("%s fails its checksum", path)
 	}
-	if l.last+int64(len(c.Entries)) != number {
-		return errGap
-	}
-	p, err := l.openCompacted(ctx, number, c)
-	l.compacted, l.last = append(l.compacted, p), number
-	l.remember(c.Entries...)
-	return err
-}
-
-func (l *appendLog) readSegment(number int64) error {
-	content, err := l.dir.ReadOrFail(l.name(number, extAppend))
+	source, err := files.Open(ctx, path)
 	if err != nil {
-		return err
+		return part{}, err
 	}
-	if number != l.last+1 {
-		return errGap
-	}
-	s := &segment{number: number}
-	header, stream, _ := bytes.Cut(content, []byte("\n"))
-	r, err := ipc.NewReader(bytes.NewReader(stream))
-	if err := errors.Join(err, json.Unmarshal(header, s)); err != nil {
-		return err
-	}
-	for s.Rows = 0; r.Next(); {
-		b, err := vector.FromRecord(r.RecordBatch())
-		if err != nil {
-			return err
-		}
-		s.add(b)
-	}
-	l.keep(s)
-	return r.Err()
+	u := union{c.Columns, []part{partOf(ctx, source)}}
+	return part{u, c.Columns, u.stats()}, nil
 }
 
 // statsOf estimates a segment from rows that are spread evenly over it.

@@ -3,23 +3,25 @@ package growing
 import (
 	"context"
 	"fmt"
-	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/asapd/asapd/internal/datadir"
 	"github.com/asapd/asapd/internal/engine/table"
+	"github.com/asapd/asapd/internal/source/files"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
 )
 
 // Version is a table at one moment.
 type Version struct {
-	Table   *ir.Table
-	Rows    table.Table
-	Mark    *Mark
-	Waiting []string // why each file that is left out is
-	Err     error    // why the table cannot be read; the rest is then empty
+	Table      *ir.Table
+	Rows       table.Table
+	Mark       *Mark
+	Notes      []string // what a user should know of how its files are read
+	Unfinished []string // the files whose last line is not read yet
+	Err        error    // why the table cannot be read; the rest is then empty
 }
 
 // Mark names a set of rows, without holding on to them.
@@ -45,24 +47,29 @@ type Table struct {
 	Declared workload.Table
 	version  atomic.Pointer[Version]
 
-	looking sync.Mutex // held while the files are looked at; it guards seen
-	seen    map[string]*file
+	now func() time.Time
+
+	looking  sync.Mutex // held while the files are looked at; it guards follower
+	follower files.Follower
 
 	compacting sync.Mutex
 
-	mu      sync.Mutex // held while a version is made; it guards the rest
-	columns ir.Schema
-	files   []part
-	waiting []string
-	trouble error
-	log     appendLog
+	mu         sync.Mutex // held while a version is made; it guards the rest
+	columns    ir.Schema
+	files      part // which is also changed only while looking
+	hasFiles   bool
+	notes      []string
+	unfinished []string
+	trouble    error
+	log        appendLog
 }
 
 // Open reads what was appended before, if there is a directory, and looks at the declared files. It
 // fails only if appended rows are damaged: any other trouble may pass, and is the version's.
-func Open(ctx context.Context, declared workload.Table, dir *datadir.Dir) (*Table, error) {
-	t := &Table{Declared: declared, log: newLog(dir, declared.Name)}
-	if err := t.log.recover(ctx); err != nil {
+func Open(ctx context.Context, declared workload.Table, dir *datadir.Dir, now func() time.Time) (*Table, error) {
+	t := &Table{Declared: declared, now: now, log: newLog(dir, declared.Name)}
+	t.follower = files.Follower{Declared: declared, Ignores: t.log.owns} // or their rows would count twice
+	if err := t.log.recover(ctx, now()); err != nil {
 		return nil, fmt.Errorf("table %s: %w", declared.Name, err)
 	}
 	if parts := t.log.parts(); len(parts) > 0 {
@@ -90,25 +97,34 @@ func (t *Table) grown(added ...part) *Mark {
 }
 
 func (t *Table) lacksTime(columns ir.Schema) bool {
-	at := position(columns, t.Declared.Time)
+	at := files.Position(columns, t.Declared.Time)
 	return t.Declared.Time != "" && (at < 0 || !columns[at].Type.Kind.IsTimestamp())
 }
 
-func (t *Table) publish(mark *Mark) {
-	err, name := t.trouble, t.Declared.Name
-	if err == nil && t.columns == nil {
-		err = fmt.Errorf("%s: no data file can be read there, and nothing was appended %v", t.Declared.Path, t.waiting)
-	} else if err == nil && t.lacksTime(t.columns) {
-		err = fmt.Errorf("its time, %q, is not one of its timestamp columns", t.Declared.Time)
+// fault returns why the table cannot be read, or nil.
+func (t *Table) fault() error {
+	switch {
+	case t.trouble != nil:
+		return t.trouble
+	case len(t.columns) == 0 && !t.hasFiles:
+		return fmt.Errorf("%s: no data file is there, and nothing was appended", t.Declared.Path)
+	case len(t.columns) > 0 && t.lacksTime(t.columns):
+		return fmt.Errorf("its time, %q, is not one of its timestamp columns", t.Declared.Time)
 	}
-	if err != nil {
-		t.version.Store(&Version{Mark: &Mark{}, Err: fmt.Errorf("table %s: %w", name, err)})
+	return nil
+}
+
+func (t *Table) publish(mark *Mark) {
+	if err := t.fault(); err != nil {
+		t.version.Store(&Version{Mark: &Mark{}, Err: fmt.Errorf("table %s: %w", t.Declared.Name, err)})
 		return
 	}
-	all := union{t.columns, slices.Concat(t.files, t.log.parts())}
-	t.version.Store(&Version{
-		Table: &ir.Table{Name: name, Columns: t.columns, Time: t.Declared.Time, Stats: all.stats()}, Rows: all, Mark: mark, Waiting: t.waiting,
-	})
+	all := union{t.columns, append([]part{t.files}, t.log.parts()...)}
+	described := &ir.Table{Name: t.Declared.Name, Columns: t.columns, Stats: all.stats()}
+	if len(t.columns) > 0 { // its files may all be empty
+		described.Time = t.Declared.Time
+	}
+	t.version.Store(&Version{Table: described, Rows: all, Mark: mark, Notes: t.notes, Unfinished: t.unfinished})
 }
 
 // Held returns the bytes of appended rows that are in memory.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/asapd/asapd/internal/engine/kernel"
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/source/files"
@@ -19,17 +18,9 @@ type part struct {
 	stats   ir.Stats
 }
 
-func openPart(ctx context.Context, pattern string) (part, error) {
-	source, err := files.Open(ctx, pattern)
-	if err != nil {
-		return part{}, err
-	}
+func partOf(ctx context.Context, source *files.Table) part {
 	stats, _ := source.Stats(ctx) // a bad cell is an error only for a query that reads it
-	return part{source, source.Columns(), stats}, nil
-}
-
-func position(columns ir.Schema, name string) int {
-	return slices.IndexFunc(columns, func(c ir.Column) bool { return c.Name == name })
+	return part{source, source.Columns(), stats}
 }
 
 // widened returns the files' columns, changed so that they neither hide nor round what was appended.
@@ -37,7 +28,7 @@ func widened(columns ir.Schema, appended []part) ir.Schema {
 	columns = slices.Clone(columns)
 	for _, p := range appended {
 		for _, c := range p.columns {
-			if at := position(columns, c.Name); at < 0 {
+			if at := files.Position(columns, c.Name); at < 0 {
 				columns = append(columns, c)
 			} else if rounds(c.Type.Kind, columns[at].Type.Kind) {
 				columns[at].Type = c.Type
@@ -63,7 +54,7 @@ func (u union) stats() ir.Stats {
 	for _, p := range u.parts {
 		all.Rows += p.stats.Rows
 		for i, c := range u.columns {
-			at := position(p.columns, c.Name)
+			at := files.Position(p.columns, c.Name)
 			if at < 0 || at >= len(p.stats.Columns) || p.columns[at].Type != c.Type {
 				continue
 			}
@@ -129,7 +120,7 @@ type conformed struct {
 }
 
 func (m conformed) Bounds(column int) *vector.Vector {
-	if at := position(m.have, m.want[column].Name); at >= 0 && m.have[at].Type == m.want[column].Type {
+	if at := files.Position(m.have, m.want[column].Name); at >= 0 && m.have[at].Type == m.want[column].Type {
 		return m.Morsel.Bounds(at)
 	}
 	return nil
@@ -137,35 +128,18 @@ func (m conformed) Bounds(column int) *vector.Vector {
 
 func (m conformed) Read(column int, rows []int32) (*vector.Vector, error) {
 	want := m.want[column]
-	at := position(m.have, want.Name)
+	at := files.Position(m.have, want.Name)
 	if at < 0 {
-		return nulls(want.Type, len(rows)), nil
+		return files.Nulls(want.Type, len(rows)), nil
 	}
 	v, err := m.Morsel.Read(at, rows)
 	if err != nil {
 		return nil, err
 	}
-	if v, err = cast(v, m.have[at].Type, want.Type); err != nil {
+	if v, err = files.Cast(v, m.have[at].Type, want.Type); err != nil {
 		return nil, fmt.Errorf("column %q: %w", want.Name, err)
 	}
 	return v, nil
-}
-
-func nulls(t ir.Type, n int) *vector.Vector {
-	v := &vector.Vector{}
-	v.SetAllNull(vector.KindOfType(t), n)
-	return v
-}
-
-func cast(v *vector.Vector, from, to ir.Type) (*vector.Vector, error) {
-	if from == to {
-		return v, nil
-	}
-	out, err := kernel.Compile(ir.NewCast(ir.NewRef(0, from), to)).Run(&vector.Batch{Rows: v.Len(), Columns: []*vector.Vector{v}})
-	if err != nil {
-		return nil, err
-	}
-	return out[0], nil
 }
 
 // each reads every cell of a part. A batch is valid only during the call.

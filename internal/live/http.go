@@ -17,6 +17,7 @@ import (
 	"github.com/asapd/asapd/internal/promapi"
 	"github.com/asapd/asapd/internal/report"
 	"github.com/asapd/asapd/internal/source/clickhouse"
+	"github.com/asapd/asapd/internal/source/files"
 	"github.com/asapd/asapd/internal/sqlstate"
 )
 
@@ -120,10 +121,10 @@ func failSQL(w http.ResponseWriter, status int, kind string, err error) {
 }
 
 func (s *Service) serveAppend(w http.ResponseWriter, r *http.Request) {
-	kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")) // what does not parse is no known type
-	format, ok := map[string]growing.Format{
-		"application/x-ndjson": growing.NDJSON, "application/ndjson": growing.NDJSON, "application/jsonl": growing.NDJSON, "application/json": growing.NDJSON,
-		"text/csv": growing.CSV, "application/vnd.apache.arrow.stream": growing.Arrow,
+	kind, parameters, _ := mime.ParseMediaType(r.Header.Get("Content-Type")) // what does not parse is no known type
+	format, ok := map[string]files.Format{
+		"application/x-ndjson": files.JSON, "application/ndjson": files.JSON, "application/jsonl": files.JSON, "application/json": files.JSON,
+		"text/csv": files.CSV, "text/tab-separated-values": files.CSV, "application/vnd.apache.arrow.stream": files.ArrowStream,
 	}[kind]
 	if !ok {
 		promapi.Fail(w, http.StatusUnsupportedMediaType, "bad_data", "the Content-Type must be application/x-ndjson, text/csv or application/vnd.apache.arrow.stream")
@@ -133,13 +134,16 @@ func (s *Service) serveAppend(w http.ResponseWriter, r *http.Request) {
 	if !ok {
 		return
 	}
-	receipt, err := s.Append(r.Context(), r.PathValue("name"), growing.Batch{Format: format, Body: body, Key: r.Header.Get("Idempotency-Key")})
+	batch := growing.Batch{Format: format, Body: body, Encoding: parameters["charset"], Key: r.Header.Get("Idempotency-Key")}
+	receipt, err := s.Append(r.Context(), r.PathValue("name"), batch)
 	switch {
 	case err == nil:
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(receipt) // the caller has gone
 	case errors.Is(err, errNoTable):
 		promapi.Fail(w, http.StatusNotFound, "not_found", err.Error())
+	case errors.Is(err, growing.ErrNoDataDir):
+		promapi.Fail(w, http.StatusForbidden, "forbidden", err.Error())
 	case errors.Is(err, growing.ErrTooLarge):
 		promapi.Fail(w, http.StatusRequestEntityTooLarge, "bad_data", err.Error())
 	case errors.Is(err, growing.ErrBadRows):

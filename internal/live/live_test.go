@@ -5,6 +5,7 @@ import (
 	"compress/gzip"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
@@ -16,6 +17,7 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/internal/access"
+	"github.com/asapd/asapd/internal/datadir"
 	"github.com/asapd/asapd/internal/growing"
 	"github.com/asapd/asapd/internal/promapi"
 	"github.com/asapd/asapd/internal/promsim"
@@ -76,6 +78,23 @@ func write(t *testing.T, path, content string) {
 	}
 }
 
+func grow(t *testing.T, path, more string) {
+	content, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	write(t, path, string(content)+more)
+}
+
+func dataDir(t *testing.T) *datadir.Dir {
+	dir, err := datadir.Open(t.TempDir(), slog.New(slog.DiscardHandler))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = dir.Close() })
+	return dir
+}
+
 func events(t *testing.T, r *rand.Rand, queries ...string) *workload.Workload {
 	w := &workload.Workload{Tables: []workload.Table{{Name: "e", Path: t.TempDir(), Time: "ts"}}}
 	write(t, w.Tables[0].Path+"/a.csv", randomCSV(r, 60_000))
@@ -95,7 +114,7 @@ const hourly = "floor(extract(epoch from ts)/3600)*3600"
 func TestStatesFollowTheirTable(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	w := events(t, random, panel(hourly, time.Minute))
-	states, scans, folder := start(t, Config{Workload: w}), start(t, Config{Workload: w}), w.Tables[0].Path
+	states, scans, folder := start(t, Config{Workload: w, Dir: dataDir(t)}), start(t, Config{Workload: w, Dir: dataDir(t)}), w.Tables[0].Path
 	states.Step(t.Context())
 	late := func() {
 		rows := randomCSV(random, 30)
@@ -110,6 +129,7 @@ func TestStatesFollowTheirTable(t *testing.T) {
 	}
 	for i, change := range []func(){
 		late, late, onDisk(func() { write(t, folder+"/b.csv", randomCSV(random, 500)) }), late,
+		onDisk(func() { grow(t, folder+"/a.csv", "2026-03-01T20:00:00Z,a,5\n2026-03-01T21:00:00Z,a,1") }), onDisk(func() { grow(t, folder+"/a.csv", "7\n") }),
 		onDisk(func() { write(t, folder+"/b.csv", randomCSV(random, 400)) }), late, onDisk(func() { _ = os.Remove(folder + "/b.csv") }),
 	} {
 		change()
@@ -127,7 +147,7 @@ func TestStatesFollowTheirTable(t *testing.T) {
 
 func TestAnAnswerSeesOneVersion(t *testing.T) {
 	const text = "SELECT sum(s), min(c) > 0 FROM (SELECT " + hourly + ", k, sum(n) s, count(*) c FROM e WHERE ts BETWEEN '2026-03-01 00:00:07' AND '2026-03-02 20:00:07' GROUP BY 1, 2) hours"
-	r := start(t, Config{Workload: events(t, rand.New(rand.NewPCG(2, 2)), text)})
+	r := start(t, Config{Workload: events(t, rand.New(rand.NewPCG(2, 2)), text), Dir: dataDir(t)})
 	r.Step(t.Context())
 	want := r.ask(text, "state")
 	var appending sync.WaitGroup
@@ -192,9 +212,11 @@ func TestAppendsOutliveTheBudget(t *testing.T) {
 	random := rand.New(rand.NewPCG(4, 4))
 	w := events(t, random, panel(hourly, time.Minute))
 	w.Memory = new(int64(1 << 20))
-	r, rows := start(t, Config{Workload: w}), 60_000
-	for r.Step(t.Context()); r.post("tables/e", randomCSV(random, 50), "Content-Type", "text/csv").Code == http.StatusOK && rows < 1e6; {
-		rows += 50
+	r, rows := start(t, Config{Workload: w, Dir: dataDir(t)}), 60_000
+	r.Step(t.Context())
+	for range 10 { // more than the budget, and too little to be compacted
+		r.post("tables/e", randomCSV(random, 5000), "Content-Type", "text/csv")
+		rows += 5000
 	}
 	if got := r.ask("SELECT count(*) FROM e", "scan"); !strings.Contains(got, fmt.Sprint("[", rows, "]")) || r.Status().Bytes != 0 {
 		t.Errorf("want %d rows and no state, got %s and %+v", rows, got, r.Status())
@@ -202,7 +224,7 @@ func TestAppendsOutliveTheBudget(t *testing.T) {
 }
 
 func TestRefusals(t *testing.T) {
-	r := start(t, Config{Workload: &workload.Workload{Tables: []workload.Table{{Name: "e", Path: t.TempDir()}}}})
+	r := start(t, Config{Workload: &workload.Workload{Tables: []workload.Table{{Name: "e", Path: t.TempDir()}}}, Dir: dataDir(t)})
 	var bomb bytes.Buffer
 	z := gzip.NewWriter(&bomb)
 	_, _ = z.Write(make([]byte, growing.MaxAppend+1))
@@ -225,6 +247,31 @@ func TestRefusals(t *testing.T) {
 		if c.got.Code != c.want {
 			t.Errorf("request %d: got %d %s, want %d", i, c.got.Code, c.got.Body, c.want)
 		}
+	}
+}
+
+func TestAnAppendNeedsADataDirectory(t *testing.T) {
+	r := start(t, Config{Workload: &workload.Workload{Tables: []workload.Table{{Name: "e", Path: t.TempDir()}}}})
+	if w := r.post("tables/e", "n\n1\n", "Content-Type", "text/csv"); w.Code != http.StatusForbidden || !strings.Contains(w.Body.String(), "--data-dir") {
+		t.Errorf("got %d %s", w.Code, w.Body)
+	}
+}
+
+func TestNoStateAnswersWithoutAFile(t *testing.T) {
+	text := panel(hourly, time.Minute)
+	w := events(t, rand.New(rand.NewPCG(7, 7)), text)
+	r, bad := start(t, Config{Workload: w}), w.Tables[0].Path+"/b.csv"
+	r.Step(t.Context())
+	want := r.ask(text, "state")
+	write(t, bad, "ts,k,n\n2026-03-01T20:00:00Z,a,5\noops\n")
+	r.Step(t.Context())
+	if got := r.post("sql", text); got.Code == http.StatusOK || !strings.Contains(got.Body.String(), "b.csv, line 3") {
+		t.Errorf("got %d %.200s", got.Code, got.Body)
+	}
+	write(t, bad, "")
+	r.Step(t.Context())
+	if got := r.ask(text, "state"); got != want {
+		t.Errorf("got %.200s, want %.200s", got, want)
 	}
 }
 

@@ -26,7 +26,7 @@ type Config struct {
 	Costs    stage3.Costs
 	Learn    bool
 	Sidecar  *sidecar.Sidecar // nil if there is no upstream
-	Dir      *datadir.Dir     // nil to keep appended rows in memory only
+	Dir      *datadir.Dir     // nil to refuse appends
 	Log      *slog.Logger
 }
 
@@ -78,13 +78,13 @@ func (s *Service) Reload(ctx context.Context, w *workload.Workload) error {
 		case declared.ClickHouse != "":
 			next.remotes[declared.Name], err = openRemote(ctx, declared)
 		default:
-			next.tables[declared.Name], err = growing.Open(ctx, declared, s.config.Dir)
+			next.tables[declared.Name], err = growing.Open(ctx, declared, s.config.Dir, time.Now)
 		}
 		if err != nil {
 			return err
 		}
-		if err := next.version(declared.Name).Err; err != nil && !open {
-			s.config.Log.Warn("a table cannot be read yet", "error", err)
+		if !open {
+			s.logNews(declared.Name, &growing.Version{}, next.version(declared.Name))
 		}
 	}
 	s.setup.Store(next)
@@ -131,7 +131,21 @@ func (s *Service) versions() versions {
 
 func (s *Service) refresh(ctx context.Context) {
 	for _, t := range s.setup.Load().tables {
+		before := t.Version()
 		t.Refresh(ctx)
+		s.logNews(t.Declared.Name, before, t.Version())
+	}
+}
+
+// logNews tells what a table's version has to say that the one before had not.
+func (s *Service) logNews(name string, before, now *growing.Version) {
+	if now.Err != nil && (before.Err == nil || before.Err.Error() != now.Err.Error()) {
+		s.config.Log.Warn("a table cannot be read", "error", now.Err)
+	}
+	for _, note := range now.Notes {
+		if !slices.Contains(before.Notes, note) {
+			s.config.Log.Info("a note on how a table is read", "table", name, "note", note)
+		}
 	}
 }
 
@@ -145,14 +159,8 @@ func (s *Service) Append(ctx context.Context, name string, b growing.Batch) (gro
 	if t == nil {
 		return growing.Receipt{}, fmt.Errorf("%w: %q; declare it with --table or in the workload", errNoTable, name)
 	}
-	if s.config.Dir != nil { // appends that outrun the compaction wait for it
-		if err := t.Compact(ctx, 4*compactAt); err != nil {
-			s.config.Log.Error("appended rows stay in memory", "error", err)
-		}
-	}
-	b.Room = planner.Memory(u.workload)
-	for _, other := range u.tables {
-		b.Room -= other.Held()
+	if err := t.Compact(ctx, 4*compactAt); err != nil { // appends that outrun the compaction wait for it
+		s.config.Log.Error("appended rows stay in memory", "error", err)
 	}
 	return t.Append(ctx, b)
 }

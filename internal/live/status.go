@@ -28,8 +28,8 @@ func (s *Service) Status() sidecar.Status {
 		} else if r := u.remotes[name]; r != nil && r.last.Load().err != nil {
 			troubles = append(troubles, r.last.Load().err.Error())
 		}
-		for _, why := range v[name].Waiting {
-			troubles = append(troubles, "a file of table "+name+" waits: "+why)
+		for _, path := range v[name].Unfinished {
+			troubles = append(troubles, "table "+name+": the last line of "+path+" is not finished, so it is not read yet")
 		}
 	}
 	status.Trouble = strings.Join(slices.DeleteFunc(troubles, func(t string) bool { return t == "" }), "; ")

@@ -24,7 +24,7 @@ type arrowFile struct {
 
 func openArrow(in *input) (*arrowFile, error) {
 	f, check := &arrowFile{input: in}, checkFileSchema
-	if in.format == formatArrowStream {
+	if in.format == ArrowStream {
 		check = checkStreamSchema
 	}
 	if err := check(in); err != nil {
@@ -42,7 +42,7 @@ func openArrow(in *input) (*arrowFile, error) {
 		for _, column := range first.Columns() {
 			bytes += column.Data().SizeInBytes()
 		}
-		f.rows = first.NumRows() * max(in.info.Size()/int64(bytes+1), 1)
+		f.rows = first.NumRows() * max(in.size()/int64(bytes+1), 1)
 	}
 	if errors.Is(err, io.EOF) {
 		err = nil
@@ -66,8 +66,8 @@ type arrowScan struct {
 
 func (f *arrowFile) records() (*arrowScan, error) {
 	heap := ipc.WithAllocator(memory.NewGoAllocator()) // Vectors point into the buffers.
-	if f.format == formatArrowStream {
-		s, err := f.stream()
+	if f.format == ArrowStream {
+		s, err := f.stream(0)
 		if err != nil {
 			return nil, err
 		}

@@ -69,7 +69,7 @@ func checkSchema(r io.Reader, size int64, field int) error {
 }
 
 func checkStreamSchema(in *input) error {
-	s, err := in.stream()
+	s, err := in.stream(0)
 	if err != nil {
 		return err
 	}

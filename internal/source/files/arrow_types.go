@@ -2,7 +2,6 @@ package files
 
 import (
 	"encoding/hex"
-	"encoding/json"
 	"fmt"
 	"math"
 	"unicode/utf8"
@@ -12,7 +11,6 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 
 	"github.com/asapd/asapd/internal/engine/vector"
-	"github.com/asapd/asapd/internal/pgtext"
 	"github.com/asapd/asapd/internal/pgtime"
 	"github.com/asapd/asapd/ir"
 )
@@ -89,7 +87,7 @@ func fromArrow(a arrow.Array) (*vector.Vector, error) {
 	case ir.Interval:
 		return intervals(a)
 	case ir.JSON:
-		return each(a, func(i int) (string, error) { return jsonText(a, i) })
+		return asJSON(a, nil)
 	case ir.Text:
 		return each(a, func(i int) (string, error) { return plainText(a, i), nil })
 	}
@@ -220,17 +218,6 @@ func intervals(a arrow.Array) (*vector.Vector, error) {
 		})
 	}
 	return vector.FromArrow(a)
-}
-
-func jsonText(a arrow.Array, i int) (string, error) {
-	if written, ok := a.(array.ExtensionArray); ok {
-		return pgtext.NormalJSON(plainText(written.Storage(), i))
-	}
-	text, err := json.Marshal(a.GetOneForMarshal(i))
-	if err != nil {
-		return "", err
-	}
-	return pgtext.NormalJSON(string(text))
 }
 
 // plainText takes bytes for text if they are UTF-8, since many writers do not say which they mean.

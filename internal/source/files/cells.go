@@ -25,6 +25,7 @@ const (
 	bare form = iota
 	quoted
 	jsonValue // text is JSON, a string with its quotes
+	dash      // what a log writes where it has no value
 )
 
 func (c cell) missing() bool { return c.text == "" && c.form == bare }
@@ -57,26 +58,43 @@ func meansNull(text string) bool {
 	return false
 }
 
+// standsForNull reports whether the cell, whose trimmed content is given, is NULL in a column that is not text.
+func (c cell) standsForNull(content string) bool {
+	return c.form != jsonValue && (content == "" || c.form == dash || meansNull(content))
+}
+
+// readBool also reads t and f, as PostgreSQL exports them.
 func readBool(text string) (value, ok bool) {
-	value = strings.EqualFold(text, "true")
-	return value, value || strings.EqualFold(text, "false")
+	value = text == "t" || strings.EqualFold(text, "true")
+	return value, value || text == "f" || strings.EqualFold(text, "false")
+}
+
+// kindOf tells what a cell could be on its own: Float64 for any number, Timestamp for any time, Bool or Text.
+func kindOf(text string) ir.Kind {
+	for _, c := range []convention{pointMonthFirst, commaDayFirst} {
+		if _, ok := readNumeral(text, c); ok && strings.ContainsAny(text, "0123456789") {
+			return ir.Float64
+		}
+		if _, ok := readMoment(text, c); ok {
+			return ir.Timestamp
+		}
+	}
+	if _, ok := readBool(text); ok {
+		return ir.Bool
+	}
+	return ir.Text
 }
 
 func looksLikeValue(text string) bool {
-	for _, c := range []convention{pointMonthFirst, commaDayFirst} {
-		_, number := readNumeral(text, c)
-		_, instant := readMoment(text, c)
-		if number && strings.ContainsAny(text, "0123456789") || instant {
-			return true
-		}
-	}
-	return false
+	kind := kindOf(text)
+	return kind == ir.Float64 || kind == ir.Timestamp
 }
 
 // reading is how a column's cells become values.
 type reading struct {
 	typ        ir.Type
 	convention convention
+	nullWords  bool // they are NULL though the type is text, since it is to become another
 }
 
 // convert fills out from the given rows of cells. It returns the first row that does not read, or -1.
@@ -120,14 +138,14 @@ func (r reading) convert(out *vector.Vector, cells []cell, rows []int32) int {
 	texts := vector.Reset[string](out, len(rows))
 	for i, row := range rows {
 		switch c := cells[row]; {
-		case c.missing():
+		case c.missing(), r.nullWords && c.standsForNull(trim(c.text)):
 			texts[i] = ""
 			out.SetNull(i)
 		case r.typ.Kind != ir.JSON:
 			texts[i] = c.content()
 		case c.form == jsonValue:
 			var err error
-			if texts[i], err = pgtext.NormalJSON(c.text); err != nil {
+			if texts[i], err = pgtext.NormalJSON(replaceNonFinite(c.text, pgtext.QuoteJSON)); err != nil {
 				return int(row)
 			}
 		default:
@@ -143,7 +161,7 @@ func convertCells[T vector.Element](out *vector.Vector, cells []cell, rows []int
 		c := cells[row]
 		text := trim(c.content())
 		var ok bool
-		if c.form != jsonValue && (text == "" || meansNull(text)) {
+		if c.standsForNull(text) {
 			out.SetNull(i)
 		} else if values[i], ok = read(text); !ok {
 			return int(row)

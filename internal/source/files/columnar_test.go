@@ -13,6 +13,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
@@ -152,6 +153,32 @@ func TestDamagedFilesFailByName(t *testing.T) {
 			if rows == "" && !strings.HasPrefix(remarks, dir) {
 				t.Fatalf("the error does not name the file: %s", remarks)
 			}
+		}
+	}
+}
+
+func TestNestedValuesAreJSON(t *testing.T) {
+	inner := arrow.StructOf(
+		arrow.Field{Name: "j", Type: must(extensions.NewJSONType(arrow.BinaryTypes.String)), Nullable: true},
+		arrow.Field{Name: "b", Type: arrow.BinaryTypes.Binary, Nullable: true},
+		arrow.Field{Name: "d", Type: &arrow.Decimal128Type{Precision: 9, Scale: 2}, Nullable: true},
+		arrow.Field{Name: "f", Type: arrow.PrimitiveTypes.Float64, Nullable: true},
+		arrow.Field{Name: "t", Type: arrow.FixedWidthTypes.Timestamp_ms, Nullable: true},
+	)
+	schema := arrow.NewSchema([]arrow.Field{
+		{Name: "m", Type: arrow.MapOf(arrow.BinaryTypes.String, arrow.MapOf(arrow.PrimitiveTypes.Int32, arrow.BinaryTypes.Binary)), Nullable: true},
+		{Name: "s", Type: arrow.ListOf(inner), Nullable: true},
+	}, nil)
+	record, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader(`[{"m": [], "s": [null]},
+		{"m": [{"key": "a/b", "value": [{"key": 1, "value": "aGk="}]}], "s": [{"j": "{\"x\":[1]}", "b": "/w==", "d": "1.50", "f": "Inf", "t": 1500}]}]`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := `m:jsonb s:jsonb | {} [null] | {"a/b": {"1": "hi"}} [{"b": "\\xff", "d": 1.50, "f": "Infinity", "j": {"x": [1]}, "t": "1970-01-01T00:00:01.5+00:00"}]`
+	_, stream := asArrow(record)
+	for i, content := range []string{stream, asParquet(record)} {
+		if got, remarks := show(t.Context(), write(t, t.TempDir(), "data", content)); got != want {
+			t.Errorf("format %d: %s\n got %s\nwant %s", i, remarks, got, want)
 		}
 	}
 }

@@ -3,6 +3,7 @@ package files
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -15,10 +16,14 @@ type dialect struct {
 	skip      int  // the bytes before the first row of data
 	padded    bool // a space follows each separator
 	quotesAll bool // so "" is the only way to write NULL
+	directed  bool // it has a #Fields line, so any line that starts with # is no row
 }
 
 // whole steps from quote to quote, since only a quoted cell can hide the end of a line.
 func (d *dialect) whole(text string) int {
+	if d.separator == ' ' || d.separator == wholeLine || d.directed {
+		return wholeLines(text)
+	}
 	end := 0
 	for at := 0; ; {
 		quote := strings.IndexByte(text[at:], '"')
@@ -37,11 +42,42 @@ func (d *dialect) whole(text string) int {
 			continue
 		}
 		closing, _ := closingQuote(text, at)
-		if closing < 0 {
+		switch {
+		case d.isBareQuote(text, at, closing):
+			at++
+		case closing < 0:
 			return end
+		default:
+			at = closing + 1
 		}
-		at = closing + 1
 	}
+}
+
+// isBareQuote reports whether a quote at the start of a cell is just a character. Between tabs, PostgreSQL
+// and most logs never quote, while spreadsheets do. So it opens a quoted cell only if one can be read that
+// ends where the cell does, and does not take in other rows.
+func (d *dialect) isBareQuote(text string, open, closing int) bool {
+	if d.separator != '\t' {
+		return false
+	}
+	if closing < 0 {
+		closing = len(text)
+	}
+	inside := text[open:closing]
+	after := strings.TrimLeft(text[min(closing+1, len(text)):], " ")
+	return strings.Contains(inside, "\t") && strings.Contains(inside, "\n") || after != "" && !strings.ContainsRune("\t\r\n", rune(after[0]))
+}
+
+// opensQuote reports whether a quoted cell starts at an offset of a chunk.
+func (r *csvRows) opensQuote(at int) bool {
+	if at == len(r.text) || r.text[at] != '"' || r.directed {
+		return false
+	}
+	if r.separator != '\t' {
+		return true
+	}
+	closing, _ := closingQuote(r.text, at)
+	return closing >= 0 && !r.isBareQuote(r.text, at, closing)
 }
 
 // closingQuote finds the end of the quoted cell that opens at text[open], or -1.
@@ -68,12 +104,10 @@ type csvRows struct {
 	empty int // skipped rows that could have been meant as NULLs
 }
 
-func (d *dialect) rows(c *chunk) rowReader {
-	r := &csvRows{dialect: d, text: c.text, line: c.line}
-	if c.first {
-		r.at = min(d.skip, len(c.text))
-		r.line += strings.Count(c.text[:r.at], "\n")
-	}
+func (d *dialect) rows(c *chunk, _ []string) rowReader {
+	r := &csvRows{dialect: d, text: c.text}
+	r.at = int(min(max(int64(d.skip)-c.offset, 0), int64(len(c.text))))
+	r.line = c.after(c.text[:r.at]).line
 	return r
 }
 
@@ -82,11 +116,17 @@ func (d *dialect) columnNames() []string { return d.names }
 func (r *csvRows) next() ([]cell, int, error) {
 	for r.at < len(r.text) {
 		line := r.line
+		if r.directed && r.text[r.at] == '#' {
+			if err := r.skipDirective(); err != nil {
+				return nil, 0, err
+			}
+			continue
+		}
 		if err := r.split(); err != nil {
 			return nil, 0, err
 		}
 		width := len(r.names)
-		if blank(r.cells) && (width > 1 || r.cells[0].form == bare) {
+		if blank(r.cells) && !slices.ContainsFunc(r.cells, func(c cell) bool { return c.form == quoted }) {
 			if len(r.cells) == width {
 				r.empty++
 			}
@@ -122,12 +162,16 @@ func (r *csvRows) fault(line, column int, err error) error {
 func (r *csvRows) split() error {
 	text, at, separator := r.text, r.at, r.separator
 	r.cells = r.cells[:0]
+	if separator == ' ' || separator == wholeLine {
+		r.splitLogLine()
+		return nil
+	}
 	for {
 		start := at
 		for at < len(text) && text[at] == ' ' {
 			at++
 		}
-		if at < len(text) && text[at] == '"' {
+		if r.opensQuote(at) {
 			var err error
 			if at, err = r.quoted(at); err != nil {
 				return err
@@ -139,7 +183,7 @@ func (r *csvRows) split() error {
 			for at < len(text) && text[at] != separator && text[at] != '\n' && text[at] != '\r' {
 				at++
 			}
-			r.cells = append(r.cells, cell{text: text[start:at]})
+			r.cells = append(r.cells, r.bareCell(text[start:at]))
 		}
 		if at == len(text) || text[at] != separator {
 			break
@@ -155,6 +199,18 @@ func (r *csvRows) split() error {
 	}
 	r.at = at
 	return nil
+}
+
+// bareCell reads a cell without quotes.
+func (d *dialect) bareCell(text string) cell {
+	switch {
+	case len(text) > len(`\N`):
+	case text == `\N`: // NULL from PostgreSQL, MySQL and ClickHouse, and nobody's text
+		return cell{}
+	case text == "-" && (d.directed || d.separator == ' '):
+		return cell{text: text, form: dash}
+	}
+	return cell{text: text}
 }
 
 func (r *csvRows) quoted(open int) (end int, err error) {

@@ -1,7 +1,6 @@
 package files
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -110,7 +109,17 @@ func findHeader(rows []sampleRow) int {
 
 // sniffCSV works out a file's dialect from its first lines.
 func sniffCSV(path, head string, notes *notes) (*dialect, error) {
+	if d := sniffDirected(path, head); d != nil {
+		return d, nil
+	}
 	separator, from := findSeparator(head)
+	if from == 0 {
+		separator = logSeparator(path, head, separator)
+	}
+	if separator == wholeLine {
+		notes.add(path, 0, "", "the lines have no columns in common, so each is read as one text, called line")
+		return &dialect{path: path, separator: separator, names: []string{"line"}}, nil
+	}
 	d := &dialect{path: path, separator: separator}
 	rows := sample(head, from, separator)
 	if len(rows) == 0 {
@@ -119,7 +128,7 @@ func sniffCSV(path, head string, notes *notes) (*dialect, error) {
 				return nil, err
 			}
 		}
-		return nil, errors.New("the file is empty: a CSV file needs at least its header")
+		return d, nil
 	}
 	if at := findHeader(rows); at > 0 {
 		rows = rows[at:]
@@ -127,9 +136,10 @@ func sniffCSV(path, head string, notes *notes) (*dialect, error) {
 	}
 	header := rows[0].cells
 	d.skip = rows[0].end
-	if names, values := filled(header); names == values {
+	if isData(rows) {
 		notes.add(path, rows[0].line, "", "this line holds values and no names, so the columns are called column1, column2, …")
-		header, d.skip = make([]cell, len(header)), rows[0].start
+		header = make([]cell, len(header))
+		d.skip = rows[0].start
 	}
 	d.padded = len(header) > 1 && !strings.HasPrefix(header[0].text, " ") &&
 		!slices.ContainsFunc(header[1:], func(c cell) bool { return !strings.HasPrefix(c.text, " ") })
@@ -143,7 +153,7 @@ func sniffCSV(path, head string, notes *notes) (*dialect, error) {
 		header = header[:last]
 	}
 	for _, c := range header {
-		d.names = append(d.names, trim(c.text))
+		d.names = append(d.names, strings.Clone(trim(c.text)))
 	}
 	d.names = distinctNames(d.names, func(name, renamed string) {
 		notes.add(path, rows[0].line, name, fmt.Sprintf("the name is used twice, so the later column is called %q", renamed))

@@ -2,203 +2,139 @@ package files
 
 import (
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/asapd/asapd/ir"
 )
 
-// witness is a cell that a note can point at.
-type witness struct {
-	path string
-	line int
-	text string
-}
+// customs are the conventions that a table's unambiguous columns show.
+type customs struct{ number, date [2]bool }
 
-func (w *witness) keepFirst(path string, line int, text string) {
-	if w.path == "" {
-		*w = witness{path, line, strings.Clone(text)}
-	}
-}
-
-// numberEvidence is what a column's cells allow under one convention.
-type numberEvidence struct {
-	refuted, notInt, notFloat, notDecimal bool
-	whole, scale                          int
-}
-
-func (e *numberEvidence) add(n numeral, ok bool) {
-	if !ok {
-		e.refuted = true
-		return
-	}
-	if !e.notInt {
-		_, ok := n.asInt()
-		e.notInt = !ok
-	}
-	e.whole, e.scale = max(e.whole, n.whole), max(e.scale, n.scale)
-	e.notFloat = e.notFloat || !n.fitsFloat()
-	e.notDecimal = e.notDecimal || n.floatsOnly || n.negativeZero() || e.whole+e.scale > ir.MaxPrecision
-	e.refuted = e.notInt && e.notFloat && e.notDecimal
-}
-
-func (e *numberEvidence) dataType() ir.Type {
-	// Whole numbers past 64 bits are identifiers, even if each happens to fit a double.
-	const intDigits = 19
-	switch {
-	case !e.notInt:
-		return ir.Int64.Type()
-	case e.notFloat || !e.notDecimal && e.scale == 0 && e.whole >= intDigits:
-		return ir.DecimalType(ir.MaxPrecision, e.scale)
-	}
-	return ir.Float64.Type()
-}
-
-// evidence is what all the cells seen so far allow a column to be.
-type evidence struct {
-	values           int
-	notBool          bool
-	number           [2]numberEvidence // for each convention
-	notTime          [2]bool
-	hasTime, hasZone bool
-	nested           bool
-	commaSeparated   bool
-	semicolons       bool
-
-	first    witness
-	twoWays  witness // reads differently under the two conventions
-	spoiler  witness // made text of what had been something else
-	nullWord witness
-}
-
-func (e *evidence) isText() bool {
-	return e.notBool && e.number[0].refuted && e.number[1].refuted && e.notTime[0] && e.notTime[1]
-}
-
-func (e *evidence) add(c cell, path string, line int) {
-	if c.form == jsonValue && (c.text[0] == '{' || c.text[0] == '[') {
-		e.nested = true
-	}
-	text := trim(c.content())
-	if e.isText() {
-		// The odd cell may also be the very first.
-		if e.values == 1 && text != "" {
-			if e.values++; !strings.HasPrefix(c.text, `"`) && looksLikeValue(text) {
-				e.spoiler = e.first
-			}
-		}
-		return
-	}
-	switch {
-	case c.form == jsonValue && c.text[0] == '"':
-		// The writer has said that this is no number.
-		e.notBool, e.number[0].refuted, e.number[1].refuted = true, true, true
-	case c.form == jsonValue:
-		e.number[commaDayFirst].refuted = true
-	case text == "":
-		return
-	case meansNull(text):
-		e.nullWord.keepFirst(path, line, text)
-		return
-	}
-	if !e.notBool {
-		_, ok := readBool(text)
-		e.notBool = !ok
-	}
-	if e.addNumber(text) || e.addTime(text) {
-		e.twoWays.keepFirst(path, line, text)
-	}
-	if e.first.keepFirst(path, line, text); e.isText() && e.values > 0 {
-		e.spoiler.keepFirst(path, line, c.text)
-	}
-	e.values++
-}
-
-func (e *evidence) addNumber(text string) (twoWays bool) {
-	var spelled [2]string
-	for c := range e.number {
-		if !e.number[c].refuted {
-			n, ok := readNumeral(text, convention(c))
-			e.number[c].add(n, ok)
-			spelled[c] = n.text
-		}
-	}
-	return !e.number[0].refuted && !e.number[1].refuted && spelled[0] != spelled[1]
-}
-
-func (e *evidence) addTime(text string) (twoWays bool) {
-	var read [2]moment
-	for c := range e.notTime {
-		if !e.notTime[c] {
-			m, ok := readMoment(text, convention(c))
-			read[c], e.notTime[c] = m, !ok
-			e.hasTime, e.hasZone = e.hasTime || ok && m.hasTime, e.hasZone || ok && m.hasZone
-		}
-	}
-	return !e.notTime[0] && !e.notTime[1] && read[0] != read[1]
-}
-
-// habits are the conventions that a table's unambiguous columns show.
-type habits struct{ number, date [2]bool }
-
-func (h *habits) learn(e *evidence) {
+func (u *customs) learn(e *evidence) {
 	for c := range 2 {
-		h.number[c] = h.number[c] || !e.number[c].refuted && e.number[1-c].refuted && e.number[c].scale > 0
-		h.date[c] = h.date[c] || !e.notTime[c] && e.notTime[1-c]
+		onlyWay := !e.number[c].refuted && e.number[1-c].refuted
+		u.number[c] = u.number[c] || onlyWay && e.number[c].scale > 0 && !e.doubtful(convention(c), false)
+		u.date[c] = u.date[c] || !e.notTime[c] && e.notTime[1-c]
 	}
 }
 
-// choose returns the one convention that the cells allow, or else the table's habit.
-func (e *evidence) choose(refuted, habit [2]bool) (c convention, ok bool) {
+// choose returns the one convention that the cells allow, or else the table's custom.
+func (e *evidence) choose(refuted, custom [2]bool) (c convention, ok bool) {
 	switch {
 	case refuted[0]:
 		return commaDayFirst, true
-	case refuted[1] || e.twoWays.path == "":
+	case refuted[1] || !e.twoWays.found():
 		return pointMonthFirst, true
-	case habit[1]:
-		return commaDayFirst, !habit[0]
+	case custom[1]:
+		return commaDayFirst, !custom[0]
 	}
-	return pointMonthFirst, habit[0]
+	return pointMonthFirst, custom[0]
 }
 
-// decide gives the column the narrowest type that holds every cell whole.
-func (e *evidence) decide(name string, h habits, notes *notes) reading {
-	text := reading{typ: ir.Text.Type()}
-	note := func(w witness, format string) {
-		if w.path != "" {
-			notes.add(w.path, w.line, name, fmt.Sprintf(format, excerpt(w.text)))
-		}
+// decision is how a column is read, and what a user should know of that.
+type decision struct {
+	reading
+	cell    witness
+	message string // with %s for the cell
+	// ambiguous says that the column is text only because its cells can be read in two ways.
+	ambiguous bool
+}
+
+func asText(cell witness, message string) decision {
+	return decision{reading: reading{typ: ir.Text.Type()}, cell: cell, message: message}
+}
+
+func ambiguous(cell witness, message string) decision {
+	d := asText(cell, message)
+	d.ambiguous = true
+	return d
+}
+
+// remark returns the decision's message with its place, or nil if it has none.
+func (d decision) remark(column string) *Error {
+	if !d.cell.found() {
+		return nil
 	}
-	var r reading
-	var ok bool
+	return &Error{Path: d.cell.path, Line: d.cell.line, Column: strconv.Quote(column), Err: fmt.Errorf(d.message, excerpt(d.cell.text))}
+}
+
+// decide gives the column the narrowest type that holds every cell whole. That of a column without a cell is unknown.
+func (e *evidence) decide(u customs) decision {
+	d := decision{cell: e.nullWord, message: "%s is read as NULL"}
 	switch {
 	case e.nested:
-		return reading{typ: ir.JSON.Type()}
-	case e.values == 0:
-		return text
+		return decision{reading: reading{typ: ir.JSON.Type()}}
+	case !e.present:
+		d.typ = ir.Unknown.Type()
+	case e.values == 0, !e.notBool && !e.notOnlyF:
+		return asText(witness{}, "")
+	case e.isText() && e.quotedNumber.found() && !e.notNumerals:
+		return asText(e.quotedNumber, "the column is read as text, because %s is a string in JSON: cast it, as in ::numeric, to compare or add numbers")
 	case e.isText():
-		note(e.spoiler, "the column is read as text, because %s is not of the type of its other cells")
-		return text
+		return asText(e.spoiler, "the column is read as text, because %s is not of the type of its other cells")
 	case !e.notBool:
-		r.typ = ir.Bool.Type()
+		d.typ = ir.Bool.Type()
 	case !e.number[0].refuted || !e.number[1].refuted:
-		// A comma between cells, or a point in a file without semicolons, speaks for the decimal point.
-		if e.commaSeparated || !e.semicolons && !h.number[commaDayFirst] && strings.Contains(e.twoWays.text, ".") {
-			h.number = [2]bool{pointMonthFirst: true}
-		}
-		if r.convention, ok = e.choose([2]bool{e.number[0].refuted, e.number[1].refuted}, h.number); !ok {
-			note(e.twoWays, "the column is read as text, because the mark in %s may part thousands or decimals: write thousands without a mark")
-			return text
-		}
-		r.typ = e.number[r.convention].dataType()
+		return e.decideNumber(d, u.number)
 	default:
-		if r.convention, ok = e.choose(e.notTime, h.date); !ok {
-			note(e.twoWays, "the column is read as text, because %s may have the day or the month first: write dates as YYYY-MM-DD")
-			return text
-		}
-		if r.typ = ir.Date.Type(); e.hasTime {
-			r.typ = timestampType(e.hasZone)
-		}
+		return e.decideTime(d, u.date)
 	}
-	note(e.nullWord, "%s is read as NULL")
-	return r
+	return d
+}
+
+func (e *evidence) decideNumber(d decision, custom [2]bool) decision {
+	// A comma between cells, or a point in a file without semicolons, speaks for the decimal point.
+	likely := custom
+	if e.commaSeparated || !e.semicolons && !custom[commaDayFirst] && strings.Contains(e.twoWays.text, ".") {
+		likely = [2]bool{pointMonthFirst: true}
+	}
+	c, ok := e.choose([2]bool{e.number[0].refuted, e.number[1].refuted}, likely)
+	if !ok {
+		return ambiguous(e.twoWays, "the column is read as text, because the mark in %s may part thousands or decimals: write thousands without a mark")
+	}
+	if e.doubtful(c, custom[c]) {
+		return ambiguous(e.number[c].marked, "the column is read as text, because %s need not be one number: write numbers like 1234.5")
+	}
+	d.reading = reading{typ: e.number[c].dataType(), convention: c}
+	return d
+}
+
+func (e *evidence) decideTime(d decision, custom [2]bool) decision {
+	c, ok := e.choose(e.notTime, custom)
+	if !ok {
+		return ambiguous(e.twoWays, "the column is read as text, because %s may have the day or the month first: write dates as YYYY-MM-DD")
+	}
+	d.reading = reading{typ: ir.Date.Type(), convention: c}
+	if e.hasTime {
+		d.typ = timestampType(e.hasZone)
+	}
+	return d
+}
+
+// inference gathers the evidence of all the text files and folder names of a table, by column name.
+type inference struct {
+	names   []string
+	columns map[string]*evidence
+}
+
+func (inf *inference) column(name string) *evidence {
+	if inf.columns[name] == nil {
+		inf.columns[name] = &evidence{}
+		inf.names = append(inf.names, name)
+	}
+	return inf.columns[name]
+}
+
+// decide settles each column once, for all the files.
+func (inf *inference) decide() map[string]decision {
+	var u customs
+	for _, e := range inf.columns {
+		u.learn(e)
+	}
+	decisions := map[string]decision{}
+	for name, e := range inf.columns {
+		decisions[name] = e.decide(u)
+	}
+	return decisions
 }

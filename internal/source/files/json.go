@@ -4,32 +4,36 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
 )
 
-// jsonLayout is how one file of JSON objects is written, and the keys found in it.
+// jsonLayout is how one file of JSON objects is written.
 type jsonLayout struct {
-	path    string
-	array   bool // the objects stand in one array
-	byLine  bool // no object spans lines
-	names   []string
-	index   map[string]int
-	settled bool // inference is over, so there is no column for a new key
+	path   string
+	array  bool // the objects stand in one array
+	byLine bool // no object spans lines
 }
 
-const maxJSONKeys = 10000
+var errTooManyKeys = fmt.Errorf("the file has more than %d different keys", maxColumns)
 
 func sniffJSON(path, head string) *jsonLayout {
 	head = strings.TrimSpace(head)
 	first, _, _ := strings.Cut(head, "\n")
 	array := strings.HasPrefix(head, "[")
-	return &jsonLayout{path: path, array: array, byLine: !array && gjson.Valid(first), index: map[string]int{}}
+	// A first line that is cut short does not end as one of an indented object does.
+	indented := strings.HasSuffix(strings.TrimSpace(first), "{") || strings.HasSuffix(strings.TrimSpace(first), ",")
+	byLine := !array && (objectSize(first) > 0 || !indented && strings.Contains(head, "\n{"))
+	return &jsonLayout{path: path, array: array, byLine: byLine}
 }
 
-func (l *jsonLayout) columnNames() []string { return l.names }
+func isArray(l layout) bool {
+	objects, ok := l.(*jsonLayout)
+	return ok && objects.array
+}
 
 func (l *jsonLayout) whole(text string) int {
 	if l.byLine {
@@ -74,13 +78,17 @@ type jsonRows struct {
 	*jsonLayout
 	text     string
 	line     int
+	names    []string
+	index    map[string]int // of the names; made when a row first has them in another order
 	cells    []cell
 	unclosed bool // the array's closing bracket is still to come in this chunk
 }
 
-func (l *jsonLayout) rows(c *chunk) rowReader {
-	return &jsonRows{jsonLayout: l, text: c.text, line: c.line, unclosed: l.array && c.last}
+func (l *jsonLayout) rows(c *chunk, known []string) rowReader {
+	return &jsonRows{jsonLayout: l, text: c.text, line: c.line, names: known, cells: make([]cell, len(known)), unclosed: l.array && c.last}
 }
+
+func (r *jsonRows) columnNames() []string { return r.names }
 
 func (r *jsonRows) advance(n int) string {
 	passed := r.text[:n]
@@ -112,53 +120,73 @@ func (r *jsonRows) next() ([]cell, int, error) {
 		size = len(r.text)
 	}
 	object := r.advance(size)
-	// Unlike gjson, encoding/json bounds the depth of what it checks.
-	if len(object) > 1<<16 && !json.Valid([]byte(object)) || !gjson.Valid(object) {
+	if validJSON(object) {
+		return r.members(object, object, line)
+	}
+	standIn := replaceNonFinite(object, func(word string) string { return `"` + word[2:] + `"` })
+	if !validJSON(standIn) {
 		return nil, 0, r.syntaxError(object, line)
 	}
-	return r.members(object, line)
+	return r.members(object, standIn, line)
 }
 
-func (r *jsonRows) members(object string, line int) (_ []cell, _ int, err error) {
-	if r.cells == nil {
-		r.cells = make([]cell, len(r.names))
+func validJSON(text string) bool {
+	// Unlike gjson, encoding/json bounds the depth of what it checks.
+	return (len(text) <= 1<<16 || json.Valid([]byte(text))) && gjson.Valid(text)
+}
+
+var stringOrNonFinite = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|NaN|-?Infinity`)
+
+// replaceNonFinite replaces NaN and the infinities, which Python writes though JSON lacks them.
+func replaceNonFinite(text string, replacement func(word string) string) string {
+	if !strings.Contains(text, "NaN") && !strings.Contains(text, "Infinity") {
+		return text
 	}
-	clear(r.cells)
-	guess := 0
-	gjson.Parse(object).ForEach(func(key, value gjson.Result) bool {
-		at := guess
-		if at >= len(r.names) || r.names[at] != key.Str {
-			at, err = r.column(key.Str)
+	return stringOrNonFinite.ReplaceAllStringFunc(text, func(found string) string {
+		if found[0] == '"' {
+			return found
 		}
-		if err == nil && r.cells[at].text != "" {
-			err = errors.New("the key stands twice in one object")
-		}
-		if err != nil {
-			err = &Error{Path: r.path, Line: line, Column: strconv.Quote(key.Str), Err: err}
-			return false
-		}
-		if value.Type != gjson.Null {
-			r.cells[at] = cell{text: value.Raw, form: jsonValue}
-		}
-		guess = at + 1
-		return true
+		return replacement(found)
 	})
-	return r.cells, line, err
 }
 
-func (r *jsonRows) column(key string) (int, error) {
-	at, known := r.index[key]
-	switch {
-	case known:
-		return at, nil
-	case r.settled:
-		return 0, fmt.Errorf("the key is not in the rows that the columns were taken from (the first %d MiB): add it to the first row, as null", inferBytes>>20)
-	case len(r.names) == maxJSONKeys:
-		return 0, fmt.Errorf("the file has more than %d different keys", maxJSONKeys)
+// members reads an object into cells. standIn is valid JSON with each value in the same place. Of a key that
+// stands twice, the last counts.
+func (r *jsonRows) members(object, standIn string, line int) ([]cell, int, error) {
+	clear(r.cells)
+	at := 0
+	for key, value := range gjson.Parse(standIn).ForEach {
+		if at >= len(r.names) || r.names[at] != key.Str {
+			at = r.column(key.Str)
+		}
+		if at >= maxColumns {
+			return nil, 0, &Error{Path: r.path, Line: line, Err: errTooManyKeys}
+		}
+		r.cells[at] = cell{}
+		if value.Type != gjson.Null {
+			r.cells[at] = cell{text: object[value.Index : value.Index+len(value.Raw)], form: jsonValue}
+		}
+		at++
+	}
+	return r.cells, line, nil
+}
+
+// column finds a key's cell, and adds one for a new key.
+func (r *jsonRows) column(key string) int {
+	if r.index == nil {
+		r.index = make(map[string]int, len(r.names))
+		for at, name := range r.names {
+			r.index[name] = at
+		}
+	}
+	if at, known := r.index[key]; known {
+		return at
 	}
 	key = strings.Clone(key)
-	r.index[key], r.names, r.cells = len(r.names), append(r.names, key), append(r.cells, cell{})
-	return len(r.names) - 1, nil
+	r.index[key] = len(r.names)
+	r.names = append(r.names, key)
+	r.cells = append(r.cells, cell{})
+	return len(r.names) - 1
 }
 
 func (r *jsonRows) syntaxError(object string, line int) error {

@@ -13,6 +13,14 @@ const (
 	commaDayFirst                     // 1.234,5 and 31/12/2026
 )
 
+// marks returns the decimal mark, and the one between thousands.
+func (c convention) marks() (point, group string) {
+	if c == commaDayFirst {
+		return ",", "."
+	}
+	return ".", ","
+}
+
 // numeral is a number cell in Go's spelling, with what it takes to hold it.
 type numeral struct {
 	text       string
@@ -69,10 +77,7 @@ var groupSpaces = strings.NewReplacer("\u00a0", " ", "\u202f", " ", "\u2009", " 
 // respell takes out the marks between thousands and makes the decimal mark a point. It returns ""
 // unless the groups are all of three digits.
 func respell(text string, c convention) string {
-	point, group := ".", ","
-	if c == commaDayFirst {
-		point, group = group, point
-	}
+	point, group := c.marks()
 	text = groupSpaces.Replace(text)
 	whole, fraction, hasPoint := strings.Cut(text, point)
 	if at := strings.IndexAny(whole, group+" '"); at >= 0 {

@@ -8,8 +8,10 @@ import (
 	"io"
 	"math"
 	"os"
+	"sync"
 	"sync/atomic"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/memory"
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
@@ -19,7 +21,6 @@ import (
 
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/engine/vector"
-	"github.com/asapd/asapd/internal/pgtext"
 	"github.com/asapd/asapd/internal/source/files/pages"
 	"github.com/asapd/asapd/ir"
 )
@@ -73,19 +74,20 @@ func openParquet(in *input) (*parquetFile, error) {
 func (f *parquetFile) columns() ir.Schema { return f.schema }
 func (f *parquetFile) rowCount() int64    { return f.meta.NumRows }
 
-// parquetScan shares one open file with its morsels, the last of which closes it.
+// parquetScan shares one open file with its morsels. The first that is read opens it, and the last closes it.
 type parquetScan struct {
 	*parquetFile
-	handle *os.File
-	users  atomic.Int32
-	next   int
+	opening sync.Once
+	handle  *os.File
+	err     error
+	users   atomic.Int32
+	next    int
 }
 
 func (f *parquetFile) scan() (table.Scan, error) {
-	handle, err := f.seekable()
-	s := &parquetScan{parquetFile: f, handle: handle}
+	s := &parquetScan{parquetFile: f}
 	s.users.Store(1)
-	return s, err
+	return s, nil
 }
 
 // reader returns one with a position of its own, since workers cannot share one.
@@ -95,7 +97,7 @@ func (s *parquetScan) reader(properties *parquet.ReaderProperties) (*file.Reader
 }
 
 func (s *parquetScan) Close() {
-	if s.users.Add(-1) == 0 {
+	if s.users.Add(-1) == 0 && s.handle != nil {
 		_ = s.handle.Close()
 	}
 }
@@ -124,6 +126,11 @@ type rowGroup struct {
 }
 
 func (g *rowGroup) Next() (int, error) {
+	s := g.scan
+	s.opening.Do(func() { s.handle, s.err = s.seekable() })
+	if s.err != nil {
+		return 0, inFile(s.path, s.err)
+	}
 	g.from, g.to = g.to, max(min(g.to+vector.BatchRows, g.rows), g.to)
 	return g.to - g.from, nil
 }
@@ -171,7 +178,8 @@ func (g *rowGroup) open(column int) (columnReader, error) {
 type generalReader struct {
 	column *pqarrow.ColumnReader
 	at     int
-	json   bool // it may come as bytes
+	json   bool   // the column is JSON in SQL
+	leaves []bool // which of its leaves hold JSON text, which may come as bytes
 	picked vector.Vector
 }
 
@@ -192,7 +200,12 @@ func (g *rowGroup) openGeneral(column int) (columnReader, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &generalReader{column: readers[0], json: g.scan.schema[column].Type.Kind == ir.JSON}, nil
+	general := &generalReader{column: readers[0], json: g.scan.schema[column].Type.Kind == ir.JSON}
+	for _, leaf := range leaves {
+		_, isJSON := g.scan.meta.Schema.Column(leaf).LogicalType().(schema.JSONLogicalType)
+		general.leaves = append(general.leaves, isJSON)
+	}
+	return general, nil
 }
 
 func appendLeaves(leaves []int, field pqarrow.SchemaField) []int {
@@ -207,6 +220,13 @@ func appendLeaves(leaves []int, field pqarrow.SchemaField) []int {
 
 func (r *generalReader) Close() { r.column.Release() }
 
+func (r *generalReader) convert(a arrow.Array) (*vector.Vector, error) {
+	if r.json {
+		return asJSON(a, r.leaves)
+	}
+	return fromArrow(a)
+}
+
 func (r *generalReader) Read(from, n int, rows []int32) (*vector.Vector, error) {
 	for ; r.at < from; r.at += vector.BatchRows {
 		if _, err := r.column.NextBatch(vector.BatchRows); err != nil {
@@ -219,10 +239,7 @@ func (r *generalReader) Read(from, n int, rows []int32) (*vector.Vector, error) 
 	}
 	all := &vector.Vector{}
 	for _, a := range chunks.Chunks() {
-		part, err := fromArrow(a)
-		if r.json && typeOf(a.DataType()).Kind != ir.JSON {
-			part, err = each(a, func(i int) (string, error) { return pgtext.NormalJSON(plainText(a, i)) })
-		}
+		part, err := r.convert(a)
 		if err != nil {
 			return nil, err
 		}

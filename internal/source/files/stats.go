@@ -134,7 +134,7 @@ func (t *Table) addMetadata(column int, s *ir.ColumnStats) (nulls float64, known
 	for _, m := range t.members {
 		f, isParquet := m.reader.(*parquetFile)
 		at := m.positions[column]
-		if !isParquet || at < 0 || m.schema[at].Type != t.schema[column].Type {
+		if !isParquet || at < 0 || at >= len(f.schema) || m.schema[at].Type != t.schema[column].Type {
 			known = false
 			continue
 		}

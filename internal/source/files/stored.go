@@ -17,7 +17,7 @@ func (t *Table) Stored() ([]arrow.DataType, error) {
 			return nil, inFile(m.path, err)
 		}
 		for c, at := range m.positions {
-			if schema != nil && at >= 0 && types[c] == nil {
+			if schema != nil && at >= 0 && at < schema.NumFields() && types[c] == nil {
 				types[c] = schema.Field(at).Type
 			}
 			if _, parquet := m.reader.(*parquetFile); parquet && types[c] != nil && types[c].ID() == arrow.STRING {

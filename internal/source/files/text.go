@@ -1,184 +1,135 @@
 package files
 
 import (
+	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/ir"
 )
 
-// inferBytes is how much of a table's text its types are taken from, beside the start of each file.
-// Tests lower it.
-var inferBytes int64 = 64 << 20
-
 // layout is how a text file is cut into rows and cells.
 type layout interface {
 	whole(text string) int
-	rows(c *chunk) rowReader
-	columnNames() []string
+	// rows reads a chunk. Where each row names its own columns, the known ones come first.
+	rows(c *chunk, known []string) rowReader
 }
 
 type rowReader interface {
 	// next returns a row, valid until the next call, and its line; line 0 after the last.
 	next() (cells []cell, line int, err error)
+	// columnNames returns the names of the cells of the rows so far.
+	columnNames() []string
 }
 
-// textFile is a CSV or JSON file.
+// ending says what to make of a last line without a line end.
+type ending uint8
+
+const (
+	finished ending = iota // it is a row, and an error if it is cut short
+	resting                // it is a row, unless it is cut short: the writer may go on
+	writing                // it is not a row yet, unless nothing could be added to it
+)
+
+// textFile is a CSV or JSON file, or its later rows.
 type textFile struct {
 	*input
-	layout   layout
-	readings []reading // for each of the file's columns
-	rows     int64     // estimated from the size, if not all were seen
+	layout      layout
+	returnsOnly bool  // lines end with a carriage return alone
+	resumable   bool  // its text is its bytes, so reading can start anywhere
+	markBytes   int64 // of the byte-order mark
+	layoutNotes notes
+
+	from, to place
+	survey   survey
+	checksum uint32 // of the text up to to
+	heldBack bool   // an unfinished row follows to
+	openLine bool   // the last row could still be continued
+
+	readings []reading // for each of the survey's columns, once a table has settled them
 }
 
-// inference gathers the evidence of all the text files of a table, by column name.
-type inference struct {
-	columns map[string]*evidence
-	budget  int64
-	notes   *notes
+func openText(ctx context.Context, in *input, end ending) (*textFile, error) {
+	f, err := sniffText(in, end)
+	if err != nil {
+		return nil, err
+	}
+	return f, f.surveyRest(ctx, end)
 }
 
-func (inf *inference) open(ctx context.Context, in *input) (*textFile, error) {
-	f := &textFile{input: in}
-	chunks, err := newChunker(in, wholeLines)
+// sniffText works out a file's layout from its first lines.
+func sniffText(in *input, end ending) (*textFile, error) {
+	f := &textFile{input: in, from: startOfText, to: startOfText}
+	if err := f.sniffBytes(); err != nil {
+		return nil, err
+	}
+	firstLines := wholeLines
+	if in.format == JSON { // which may be all on one line
+		firstLines = func(text string) int { return len(text) }
+	}
+	chunks, err := f.chunks(startOfText, toTheEnd, firstLines)
 	if err != nil {
 		return nil, err
 	}
 	defer chunks.stream.close()
-	// Where a record ends depends on the layout, which is told from the first chunk's lines.
-	var sniffErr error
-	chunks.whole = func(text string) int {
-		if f.layout == nil {
-			head := chunk{text: text[:wholeLines(text)], line: 1}
-			if head.text == "" && in.format == formatCSV {
-				return 0
-			}
-			if sniffErr = chunks.repair(&head); sniffErr == nil {
-				sniffErr = f.sniff(head.text, text, inf.notes)
-			}
-			if sniffErr != nil {
-				return len(text)
-			}
-		}
-		return f.layout.whole(text)
+	head, err := chunks.next()
+	if err != nil {
+		return nil, err
 	}
-	empty := 0
-	for ctx.Err() == nil {
-		c, err := chunks.next()
-		if err == nil && sniffErr == nil && f.layout == nil {
-			err = f.sniff(c.text, c.text, inf.notes)
-		}
-		if err = errors.Join(sniffErr, err); err != nil {
-			return nil, err
-		}
-		if c.legacy {
-			inf.notes.add(in.path, 0, "", "the file is not UTF-8, and is read as Windows-1252")
-		}
-		rows := f.layout.rows(c)
-		if err := inf.observe(f, rows); err != nil {
-			return nil, err
-		}
-		if csv, ok := rows.(*csvRows); ok {
-			empty += csv.empty
-		}
-		if inf.budget -= int64(len(c.text)); c.last || inf.budget <= 0 {
-			f.finish(chunks, empty, inf.notes)
-			return f, nil
-		}
+	if in.format == JSON {
+		f.layout = sniffJSON(in.path, head.text)
+		return f, nil
 	}
-	return nil, ctx.Err()
+	if err := in.checkText(&chunk{place: startOfText, text: head.text[:wholeLines(head.text)]}); err != nil {
+		return nil, err
+	}
+	if end == writing {
+		head.text = head.text[:wholeLines(head.text)]
+	}
+	f.layout, err = sniffCSV(in.path, head.text, &f.layoutNotes)
+	return f, err
 }
 
-func (f *textFile) sniff(lines, head string, notes *notes) error {
-	if f.format == formatJSON {
-		f.layout = sniffJSON(f.path, head)
-		return nil
+// sniffBytes finds how lines end, and how offsets in the text relate to those in the file.
+func (f *textFile) sniffBytes() error {
+	const mark = "\uFEFF"
+	s, err := f.stream(0)
+	if err != nil {
+		return err
 	}
-	d, err := sniffCSV(f.path, lines, notes)
-	if err == nil {
-		f.layout = d
+	defer s.close()
+	raw, _ := s.Peek(sniffBytes) // A read error comes again when the file is read in earnest.
+	decoded, err := decodeText(bytes.NewReader(raw), f.encoding)
+	if err != nil {
+		return err
 	}
-	return err
+	text, _ := io.ReadAll(decoded) // likewise
+	returns, newlines := bytes.Count(text, []byte("\r")), bytes.Count(text, []byte("\n"))
+	f.returnsOnly = returns > 1+2*newlines || returns == 1 && newlines == 0 && !bytes.HasSuffix(text, []byte("\r"))
+	unmarked := bytes.TrimPrefix(raw, []byte(mark))
+	f.markBytes = int64(len(raw) - len(unmarked))
+	f.resumable = !f.compressed && f.encoding == "" && bytes.Equal(unmarked, text)
+	return nil
 }
 
-func (f *textFile) finish(chunks *chunker, empty int, notes *notes) {
-	if empty > 0 {
-		notes.add(f.path, 0, "", fmt.Sprintf("empty rows are skipped (%d)", empty))
-	}
-	if l, ok := f.layout.(*jsonLayout); ok {
-		l.settled = true
-	}
-	if at, err := chunks.stream.file.Seek(0, io.SeekCurrent); err == nil && at > 0 && !chunks.done {
-		f.rows = int64(float64(f.rows) * float64(f.info.Size()) / float64(at))
-	}
-}
-
-func (inf *inference) observe(f *textFile, rows rowReader) error {
-	var columns []*evidence
-	for {
-		cells, line, err := rows.next()
-		if err != nil {
-			return err
-		}
-		for _, name := range f.layout.columnNames()[len(columns):] {
-			columns = append(columns, inf.column(name, f.layout))
-		}
-		if line == 0 {
-			return nil
-		}
-		f.rows++
-		for i, c := range cells {
-			columns[i].add(c, f.path, line)
-		}
-	}
-}
-
-func (inf *inference) column(name string, l layout) *evidence {
-	e := inf.columns[name]
-	if e == nil {
-		e = &evidence{}
-		inf.columns[name] = e
-	}
-	if d, ok := l.(*dialect); ok {
-		e.commaSeparated, e.semicolons = e.commaSeparated || d.separator == ',', e.semicolons || d.separator == ';'
-	}
-	return e
-}
-
-// settle decides each column once, for all the files.
-func (inf *inference) settle(files []*textFile) {
-	var h habits
-	for _, e := range inf.columns {
-		h.learn(e)
-	}
-	decided := map[string]reading{}
-	for _, f := range files {
-		for _, name := range f.layout.columnNames() {
-			if _, ok := decided[name]; !ok {
-				decided[name] = inf.columns[name].decide(name, h, inf.notes)
-			}
-			f.readings = append(f.readings, decided[name])
-		}
-	}
-}
-
-func (f *textFile) rowCount() int64 { return f.rows }
+func (f *textFile) rowCount() int64 { return f.survey.rows }
 
 func (f *textFile) columns() ir.Schema {
 	var columns ir.Schema
-	for i, name := range f.layout.columnNames() {
+	for i, name := range f.survey.names {
 		columns = append(columns, ir.Column{Name: name, Type: f.readings[i].typ})
 	}
 	return columns
 }
 
 func (f *textFile) scan() (table.Scan, error) {
-	chunks, err := newChunker(f.input, f.layout.whole)
+	chunks, err := f.chunks(f.from, f.to.offset, f.layout.whole)
 	return &textScan{f, chunks}, err
 }
 
@@ -194,8 +145,12 @@ func (s *textScan) Next() (table.Morsel, error) {
 	if c == nil || err != nil {
 		return nil, err
 	}
+	if c.last && s.chunks.at != s.file.to { // it was cut or rewritten while it was read
+		return nil, errChanged
+	}
 	width := len(s.file.readings)
-	return &textMorsel{file: s.file, rows: s.file.layout.rows(c), cells: make([][]cell, width), out: vector.NewBatch(width)}, nil
+	rows := s.file.layout.rows(c, slices.Clip(s.file.survey.names))
+	return &textMorsel{file: s.file, rows: rows, cells: make([][]cell, width), out: vector.NewBatch(width)}, nil
 }
 
 type textMorsel struct {
@@ -220,6 +175,9 @@ func (m *textMorsel) Next() (int, error) {
 		if line == 0 || err != nil {
 			return len(m.lines), err
 		}
+		if len(cells) != len(m.cells) {
+			return 0, &Error{Path: m.file.path, Line: line, Err: errChanged}
+		}
 		m.lines = append(m.lines, line)
 		for i, c := range cells {
 			m.cells[i] = append(m.cells[i], c)
@@ -235,8 +193,7 @@ func (m *textMorsel) Read(column int, rows []int32) (*vector.Vector, error) {
 		return out, nil
 	}
 	return nil, &Error{
-		Path: m.file.path, Line: m.lines[bad], Column: strconv.Quote(m.file.layout.columnNames()[column]),
-		Err: fmt.Errorf("%s is not a %s, as the column is in the table's first %d MiB: correct it, or move the row to the top",
-			excerpt(m.cells[column][bad].content()), r.typ, inferBytes>>20),
+		Path: m.file.path, Line: m.lines[bad], Column: strconv.Quote(m.file.survey.names[column]),
+		Err: fmt.Errorf("%s cannot be read as %s", excerpt(strings.TrimSpace(m.cells[column][bad].content())), r.typ),
 	}
 }

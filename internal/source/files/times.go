@@ -167,7 +167,7 @@ func readMoment(text string, order convention) (m moment, ok bool) {
 	if m.micros = midnight.UnixMicro(); c.rest == "" {
 		return m, true
 	}
-	c.skip("Tt ,")
+	c.skip("Tt ,:") // a web server's log has 14/Mar/2026:13:05:09
 	clock, ok := c.clock()
 	offset, hasZone := c.zone()
 	return moment{micros: m.micros + clock - offset, hasTime: true, hasZone: hasZone}, ok && c.rest == ""

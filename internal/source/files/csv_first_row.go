@@ -1,0 +1,102 @@
+package files
+
+import (
+	"net/netip"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/asapd/asapd/ir"
+)
+
+// kindAt returns the kind of a row's cell, which is unknown for one without a value.
+func (row sampleRow) kindAt(column int) ir.Kind {
+	if column >= len(row.cells) {
+		return ir.Unknown
+	}
+	text := trim(row.cells[column].text)
+	if row.cells[column].standsForNull(text) {
+		return ir.Unknown
+	}
+	return kindOf(text)
+}
+
+// usualKind returns the kind of most of a column's values, or Text if there is none such.
+func usualKind(rows []sampleRow, column int) ir.Kind {
+	counts := map[ir.Kind]int{}
+	for _, row := range rows {
+		counts[row.kindAt(column)]++
+	}
+	values := len(rows) - counts[ir.Unknown]
+	for _, kind := range []ir.Kind{ir.Float64, ir.Timestamp, ir.Bool} {
+		if 2*counts[kind] > values {
+			return kind
+		}
+	}
+	return ir.Text
+}
+
+func isValueKind(kind ir.Kind) bool { return kind == ir.Float64 || kind == ir.Timestamp }
+
+// isData reports whether the first row is like the others, and so holds no names.
+func isData(rows []sampleRow) bool {
+	first, below := rows[0], rows[1:]
+	if names, values := filled(first.cells); names == values {
+		return true
+	}
+	if len(below) == 0 {
+		below = rows
+	}
+	alike := 0
+	for column := range first.cells {
+		kind, usual := first.kindAt(column), usualKind(below, column)
+		switch {
+		case usual == ir.Text || kind == ir.Unknown:
+		case kind != usual:
+			return false
+		case kind != ir.Bool || len(rows) > 1 && len(first.cells[column].text) > 1: // t and f are also names
+			alike++
+		}
+	}
+	if alike > 0 {
+		return !countsYears(first)
+	}
+	return slices.ContainsFunc(first.cells, isNoName) || repeatsBelow(first, rows[1:])
+}
+
+// countsYears tells the header of a table with a column for each year: region,2024,2025.
+func countsYears(row sampleRow) bool {
+	var years []int
+	for _, c := range row.cells {
+		if !looksLikeValue(trim(c.text)) {
+			continue
+		}
+		year, err := strconv.Atoi(trim(c.text))
+		if err != nil || year < 1900 || year > 2100 || slices.Contains(years, year) {
+			return false
+		}
+		years = append(years, year)
+	}
+	return len(years) > 1
+}
+
+// isNoName tells an IP address, a URL or a path.
+func isNoName(c cell) bool {
+	text := trim(c.text)
+	_, err := netip.ParseAddr(text)
+	return err == nil || strings.Contains(text, "://") || strings.HasPrefix(text, "/")
+}
+
+// repeatsBelow reports whether most of a row's cells come again in their columns, other than in a copy of the whole row.
+func repeatsBelow(first sampleRow, below []sampleRow) bool {
+	repeats := 0
+	for column, c := range first.cells {
+		repeated := slices.ContainsFunc(below, func(row sampleRow) bool {
+			return column < len(row.cells) && row.cells[column] == c && !slices.Equal(row.cells, first.cells)
+		})
+		if repeated && trim(c.text) != "" {
+			repeats++
+		}
+	}
+	return 2*repeats > len(first.cells)
+}
