@@ -193,3 +193,30 @@ func TestStatesThatCannotFollowDoNotAnswer(t *testing.T) {
 	server.Run("SYSTEM START MERGES e", "OPTIMIZE TABLE e FINAL")
 	s.agree(t, server, "after replacing", "state", hourly)
 }
+
+func TestStatesHeedPoliciesAndGrants(t *testing.T) {
+	t.Parallel()
+	server := realclickhouse.Start(t)
+	server.Run("CREATE TABLE e "+events+" ENGINE = MergeTree ORDER BY route", insert("e", 30_000, 0, 48*3600))
+	s := serve(t, workloadOf([]workload.Table{{Name: "e", ClickHouse: server.DSN, Time: "ts"}}, hourly))
+	s.Step(t.Context())
+	s.agree(t, server, "at first", "state", hourly)
+
+	server.Restrict("<databases><test><e><filter>route = '/a'</filter></e></test></databases>")
+	s.agree(t, server, "under a row policy", "scan", hourly)
+	s.Step(t.Context())
+	if got := s.ask(hourly).Body.String(); strings.Contains(got, "/b") || !strings.Contains(got, "/a") {
+		t.Errorf("under a row policy: got %.300s", got)
+	}
+
+	server.Restrict("")
+	for s.ask(hourly).Header().Get("X-Asap-Source") != "state" { // at the next look
+		s.Step(t.Context())
+	}
+	s.agree(t, server, "without the policy", "state", hourly)
+
+	server.Restrict("<grants><query>GRANT INSERT ON test.e</query><query>GRANT SELECT ON system.*</query></grants>")
+	if got := s.ask(hourly); got.Code == http.StatusOK || !strings.Contains(got.Body.String(), "privileges") {
+		t.Errorf("without SELECT: got %d %.300s", got.Code, got.Body)
+	}
+}

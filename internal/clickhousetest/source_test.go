@@ -326,3 +326,35 @@ func TestOtherTypesAreText(t *testing.T) {
 		}
 	}
 }
+
+func TestNestedValuesAreJSON(t *testing.T) {
+	t.Parallel()
+	server := realclickhouse.Start(t)
+	columns := []struct{ typeName, value, want string }{
+		{"Map(LowCardinality(String), String)", `{'a/b': '/api/v1', 'c': 'x\\\\/"'}`, `{"a/b":"/api/v1","c":"x\\\\/\""}`},
+		{"Array(Nullable(Float64))", "[1.5, inf, -inf, nan, NULL]", `[1.5,"Infinity","-Infinity","NaN",null]`},
+		{"Map(Int64, Array(DateTime64(3)))", "map(9007199254740993, [toDateTime64(1.5, 3)])", `{"9007199254740993":["1970-01-01T00:00:01.500+00:00"]}`},
+		{"Tuple(`a b` DateTime, e Enum8('x,)' = 1), l Array(Array(UInt64)))", "(0, 'x,)', [[1], []])", `{"a b":"1970-01-01T00:00:00+00:00","e":"x,)","l":[[1],[]]}`},
+		{"Tuple(Bool, Nullable(String), Decimal(9, 2), BFloat16)", "(true, NULL, 1.25, 0.5)", `[true,null,1.25,0.5]`},
+		{"JSON", `'{"p": "/a"}'`, `{"p":"/a"}`},
+		{"Nullable(BFloat16)", "1.5", "1.5"},
+	}
+	var declared, values []string
+	for i, c := range columns {
+		declared = append(declared, fmt.Sprint("c", i, " ", c.typeName))
+		values = append(values, c.value)
+	}
+	server.Run("CREATE TABLE t ("+strings.Join(declared, ", ")+") ENGINE = Memory", "INSERT INTO t VALUES ("+strings.Join(values, ", ")+")")
+	db := connect(t.Context(), server, "t")
+	run := func(text string) []string {
+		return must(answer(t.Context(), db, must(sql.Lower(text, sql.Options{Catalog: db})).Root))[0]
+	}
+	for i, got := range run("SELECT * FROM t") {
+		if got != columns[i].want {
+			t.Errorf("%s: got %s, want %s", columns[i].typeName, got, columns[i].want)
+		}
+	}
+	if got := run("SELECT sum(c6), max(c0 ->> 'a/b') FROM t WHERE c0 LIKE '%/api/v1%'"); !slices.Equal(got, []string{"1.5", "/api/v1"}) {
+		t.Errorf("got %q", got)
+	}
+}

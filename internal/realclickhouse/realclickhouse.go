@@ -39,10 +39,12 @@ type Server struct {
 	// Cut makes it hang up after a long answer, without saying that the answer is whole.
 	Cut atomic.Bool
 
-	t     testing.TB
-	front string
+	t    testing.TB
+	dir  string
+	stop func()
 
 	mu      sync.Mutex
+	front   string
 	queries []string
 	bytes   int
 }
@@ -50,23 +52,8 @@ type Server struct {
 // Start starts a server that ends with the test. Its time zone is not UTC, so that depending on one shows.
 func Start(t testing.TB) *Server {
 	t.Helper()
-	chdb, dir := os.Getenv("ASAPD_CHDB"), t.TempDir()
-	if chdb == "" {
-		t.Fatal("set ASAPD_CHDB; `. .ci/tools` installs the programs and sets it")
-	}
-	cmd := exec.CommandContext(t.Context(), "node", filepath.Join(dir, "front.js"), chdb, filepath.Join(dir, "data"))
-	cmd.Dir, cmd.Env, cmd.Stderr = t.TempDir(), append(os.Environ(), "TZ=Asia/Kathmandu"), os.Stderr
-	_, errIn := cmd.StdinPipe() // which closes if the test's process dies
-	out, errOut := cmd.StdoutPipe()
-	if err := errors.Join(errIn, errOut, os.WriteFile(cmd.Args[1], front, 0o600), cmd.Start()); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = cmd.Wait() }) // it is killed
-	port, err := bufio.NewReader(out).ReadString('\n')
-	if err != nil {
-		t.Fatal("the front does not start: ", err)
-	}
-	s := &Server{Files: cmd.Dir, t: t, front: "http://127.0.0.1:" + strings.TrimSpace(port)}
+	s := &Server{Files: t.TempDir(), t: t, dir: t.TempDir()}
+	s.start()
 	recorder := httptest.NewServer(http.HandlerFunc(s.record))
 	t.Cleanup(recorder.Close)
 	s.DSN = workload.DSN("http://reader:" + strings.ReplaceAll(Password, "/", "%2F") + "@" + recorder.Listener.Addr().String() + "/test")
@@ -77,8 +64,53 @@ func Start(t testing.TB) *Server {
 	return s
 }
 
+func (s *Server) start() {
+	s.t.Helper()
+	chdb := os.Getenv("ASAPD_CHDB")
+	if chdb == "" {
+		s.t.Fatal("set ASAPD_CHDB; `. .ci/tools` installs the programs and sets it")
+	}
+	cmd := exec.CommandContext(s.t.Context(), "node", filepath.Join(s.dir, "front.js"), chdb, filepath.Join(s.dir, "data"))
+	cmd.Dir = s.Files
+	cmd.Env = append(os.Environ(), "TZ=Asia/Kathmandu")
+	cmd.Stderr = os.Stderr
+	in, errIn := cmd.StdinPipe() // which closes if the test's process dies
+	out, errOut := cmd.StdoutPipe()
+	if err := errors.Join(errIn, errOut, os.WriteFile(cmd.Args[1], front, 0o600), cmd.Start()); err != nil {
+		s.t.Fatal(err)
+	}
+	s.stop = sync.OnceFunc(func() {
+		_ = in.Close()
+		_ = cmd.Wait() // it is killed
+	})
+	s.t.Cleanup(s.stop)
+	port, err := bufio.NewReader(out).ReadString('\n')
+	if err != nil {
+		s.t.Fatal("the front does not start: ", err)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.front = "http://127.0.0.1:" + strings.TrimSpace(port)
+}
+
+// Restrict gives the user row policies or grants, which are written as in users.xml. An embedded
+// ClickHouse takes them only from there, so it is started again over the same data.
+func (s *Server) Restrict(user string) {
+	s.t.Helper()
+	s.stop()
+	config := "<clickhouse><users_config>config.xml</users_config><profiles><default/></profiles><users><default><password/>" +
+		"<profile>default</profile>" + user + "</default></users></clickhouse>"
+	if err := os.WriteFile(filepath.Join(s.Files, "config.xml"), []byte(config), 0o600); err != nil {
+		s.t.Fatal(err)
+	}
+	s.start()
+}
+
 func (s *Server) post(ctx context.Context, parameters string, query []byte) (status int, answer []byte, err error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.front+"/?"+parameters, bytes.NewReader(query))
+	s.mu.Lock()
+	address := s.front
+	s.mu.Unlock()
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, address+"/?"+parameters, bytes.NewReader(query))
 	if err != nil {
 		return 0, nil, err
 	}

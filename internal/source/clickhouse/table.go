@@ -26,7 +26,7 @@ type Table struct {
 	Deduplicates bool
 
 	source   *Source
-	identity string // its definition
+	identity string // its definition, and the columns that the user is shown
 	server   string
 	aliases  ir.Columns // which are computed as they are read
 	counted  float64    // the rows that its statistics were taken at
@@ -56,10 +56,11 @@ func (s *Source) Look(ctx context.Context, last *Table) (*Table, error) {
 	t := &Table{source: s}
 	var definition, overlays string
 	var rows int64
+	granted := "assumeNotNull((SELECT toString(arraySort(groupArray(name))) FROM system.columns WHERE " + s.named("table") + "))"
 	soon, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	err := s.each(soon, "SELECT engine, concat(toString(uuid), create_table_query), toInt64(ifNull(total_rows, 0)), "+thisServer+", "+
-		"assumeNotNull((SELECT arrayStringConcat(groupArray(name), ' and ') FROM system.settings WHERE name IN ('final', 'apply_mutations_on_fly') AND value != '0'))"+
+	err := s.each(soon, "SELECT engine, concat(toString(uuid), create_table_query, "+granted+"), toInt64(ifNull(total_rows, 0)), "+thisServer+", "+
+		"assumeNotNull((SELECT arrayStringConcat(groupArray(name), ' and ') FROM system.settings WHERE name IN ('final', 'apply_mutations_on_fly', 'additional_table_filters') AND value NOT IN ('0', '{}')))"+
 		" FROM system.tables WHERE "+s.named("name"), func() {}, &t.Engine, &definition, &rows, &t.server, &overlays)
 	if err != nil && soon.Err() != nil {
 		return nil, s.explain(ctx, fmt.Errorf("it has not answered in %s", patience))
@@ -83,6 +84,11 @@ func (s *Source) Look(ctx context.Context, last *Table) (*Table, error) {
 	} else if err := t.describe(ctx); err != nil {
 		return nil, err
 	}
+	if t.hidden == "" {
+		if t.hidden, err = t.restriction(ctx); err != nil {
+			return nil, err
+		}
+	}
 	if t.counted == 0 || float64(rows) > 2*t.counted {
 		t.Schema.Stats = t.statistics(ctx, float64(rows))
 		t.counted = max(t.Schema.Stats.Rows, float64(rows), 1)
@@ -95,11 +101,11 @@ func (s *Source) Look(ctx context.Context, last *Table) (*Table, error) {
 func (t *Table) describe(ctx context.Context) error {
 	s := t.source
 	t.Schema, t.From = &ir.Table{Name: s.Declared.Name, Time: s.Declared.Time}, chsql.Table{Name: chsql.Name(s.remoteName())}
-	var name, columnType, kind string
+	var name, typeName, kind string
 	var all ir.Schema
 	err := s.each(ctx, "SELECT name, type, default_kind FROM system.columns WHERE "+s.named("table")+" ORDER BY position", func() {
 		all = append(all, ir.Column{Name: name})
-		term, ok := chsql.Column(name, columnType)
+		term, ok := columnTerm(name, typeName)
 		if !ok || kind == "EPHEMERAL" || kind == "MATERIALIZED" && strings.HasPrefix(name, Marker) {
 			return
 		}
@@ -107,7 +113,7 @@ func (t *Table) describe(ctx context.Context) error {
 			t.aliases = append(t.aliases, len(t.From.Columns))
 		}
 		t.Schema.Columns, t.From.Columns = append(t.Schema.Columns, ir.Column{Name: name, Type: term.Type}), append(t.From.Columns, term)
-	}, &name, &columnType, &kind)
+	}, &name, &typeName, &kind)
 	t.From.Prefix = chsql.FreePrefix(all)
 	if declared := t.Schema.Time; err == nil && declared != "" && !slices.ContainsFunc(t.Schema.Columns, func(c ir.Column) bool { return c.Name == declared && c.Type.Kind.IsTimestamp() }) {
 		return fmt.Errorf("table %s: its time, %q, is not one of its timestamp columns", t.Schema.Name, declared)
