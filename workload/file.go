@@ -32,7 +32,7 @@ func topLevelKeys() []string {
 	return slices.Sorted(maps.Keys(workloadFile{loader: &loader{out: &Workload{}}}.fields(nil)))
 }
 
-var unindentedKey = regexp.MustCompile(`(?m)^"?(\w+)"?[ \t]*:(?:\s|$)`)
+var unindentedKey = regexp.MustCompile(`(?m)^"?(\w+)"?[ \t]*:(?:[\s` + oddSpaces + `]|$)`)
 
 // isWorkloadFile looks at lines before it parses, so that a file with broken YAML is still known.
 func isWorkloadFile(src *source) bool {

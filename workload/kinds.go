@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -44,7 +45,8 @@ func kindOf(src *source) (kind, error) {
 	if strings.TrimSpace(src.text) == "" {
 		return kind{}, errorAt(src.name, 0, "the file is empty")
 	}
-	if err := explainNearWorkloadFile(src); err != nil {
+	_, notJSON := src.jsonFault()
+	if err := cmp.Or(src.fenced(), notJSON, explainNearWorkloadFile(src)); err != nil {
 		return kind{}, err
 	}
 	return kind{}, errorAt(src.name, 0, "not a kind of file that holds queries (%s)", strings.Join(names, "; "))

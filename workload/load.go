@@ -7,6 +7,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/bmatcuk/doublestar/v4"
 )
 
 // Load reads the files, folders and globs at paths.
@@ -55,20 +57,33 @@ func (l *loader) path(name string) error {
 }
 
 func (l *loader) glob(pattern string) error {
-	matches, err := fs.Glob(l.fsys, pattern)
+	base, wild := doublestar.SplitPattern(pattern)
+	matches, err := doublestar.Glob(below{l.fsys, base}, wild)
 	if err != nil {
 		return errorAt(pattern, 0, "%v", err)
 	}
 	if len(matches) == 0 {
 		return errorAt(pattern, 0, "matches no file")
 	}
+	slices.Sort(matches)
 	for _, name := range matches {
-		if err := l.found(name); err != nil {
+		if strings.Contains(wild, "**") && strings.Contains("/"+name, "/.") { // as in a folder
+			continue
+		}
+		if err := l.found(path.Join(base, name)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
+
+// below is a folder of a file system. Unlike [fs.Sub], it takes one that is absolute or starts with "..".
+type below struct {
+	fsys   fs.FS
+	folder string
+}
+
+func (b below) Open(name string) (fs.File, error) { return b.fsys.Open(path.Join(b.folder, name)) }
 
 func (l *loader) folder(name string) error {
 	entries, err := fs.ReadDir(l.fsys, name)
@@ -112,17 +127,9 @@ func (l *loader) file(name string, named bool) error {
 		return nil
 	}
 	l.read[name] = true
-	src, err := readSource(l.fsys, name)
-	if err == nil {
-		var k kind
-		if k, err = kindOf(src); err == nil {
-			if err = k.read(l, src); k.strict {
-				return err
-			}
-		}
-	}
+	strict, err := l.readAsItsKind(name)
 	var fault *Error
-	if !named && errors.As(err, &fault) {
+	if !named && !strict && errors.As(err, &fault) {
 		reason := fault.Message
 		if fault.Line > 0 {
 			reason = fmt.Sprintf("line %d: %s", fault.Line, reason)
@@ -131,6 +138,22 @@ func (l *loader) file(name string, named bool) error {
 		return nil
 	}
 	return err
+}
+
+// readAsItsKind also reports whether the file is of a kind whose faults always fail the load.
+func (l *loader) readAsItsKind(name string) (strict bool, err error) {
+	src, err := readSource(l.fsys, name)
+	if err != nil {
+		return false, err
+	}
+	k, err := kindOf(src)
+	if err != nil {
+		return false, err
+	}
+	if err := src.fenced(); err != nil {
+		return k.strict, err
+	}
+	return k.strict, k.read(l, src)
 }
 
 func (l *loader) skip(file, reason string) {

@@ -58,11 +58,11 @@ func TestWorkloadFileInEveryEncoding(t *testing.T) {
 			plain("q_2", "d/more/q.txt", 3, SQL, "select 2"),
 			plain("q_1_2", "d/q.promql", 3, PromQL, "up"),
 		},
-		Skipped: []Skipped{{File: "d/more/image", Reason: "not a text file"}},
+		Skipped: []Skipped{{File: "d/more/image", Reason: "not a text file, or UTF-16 without its byte-order mark: save text as UTF-8"}},
 	}
 	for name, text := range map[string]string{
 		"plain": fullFile, "BOM and CRLF": "\ufeff" + strings.ReplaceAll(fullFile, "\n", "\r\n"),
-		"UTF-16LE": utf16(unicode.LittleEndian, unicode.UseBOM), "unmarked UTF-16BE": utf16(unicode.BigEndian, unicode.IgnoreBOM),
+		"UTF-16LE": utf16(unicode.LittleEndian, unicode.UseBOM), "UTF-16BE": utf16(unicode.BigEndian, unicode.UseBOM),
 	} {
 		got, err := Load(files("d/w", text, "d/q.promql", "# comment\n\nup\n", "d/more/image", "PNG\x00\x00", "d/more/base", "memory: 1MiB",
 			"d/more/q.txt", "-- it's;\n"+want.Queries[2].Text+";;\nselect 2 -- end"), "d/w", "d/q.promql")
@@ -109,6 +109,54 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		if err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", text, err, want)
 		}
+	}
+}
+
+func TestSyntaxErrorsNameTheirCause(t *testing.T) {
+	const rules = "groups:\n- name: g\n  rules:\n  - alert: a\n"
+	for text, want := range map[string]string{
+		"queries:\n- promql: up\n\tstep: 1m":           "w:3: not valid YAML: the line is indented with a tab",
+		rules + "\texpr: up":                           "w:5: not valid YAML: the line is indented with a tab",
+		"queries:\n- promql: up\n\u00a0\u00a0step: 1m": "w:3: a no-break",
+		"memory:\u00a01GiB":                            "w:1: a no-break",
+		rules + "\u00a0 \u00a0 expr: up":               "w:5: a no-break",
+		"```yaml\nmemory: 1GiB\n```":                   "w:1: a Markdown code fence",
+		"memory: 1GiB\n```":                            "w:2: a Markdown code fence",
+		"\n```sql\nSELECT 1\n```":                      "w:2: a Markdown code fence",
+		"memory: 1\n<<<<<<< HEAD\nretention: 1h":       "w:2: a merge conflict",
+		"memory: 1\n// old\nretention: 1h":             "w:2: not valid YAML: a comment starts with #",
+		"queries:\n- promql: up{a=\"b: c\"}":           "w:2: not valid YAML: mapping values are not allowed in this context (quote a value",
+		"queries:\n- promql: 'up":                      "w:2: not valid YAML: found unexpected end of stream (a quote is not closed",
+		"m\x00e\x00":                                   "w: not a text file, or UTF-16 without",
+
+		"// exported\n{\"panels\": []}":               "w:1: not valid JSON: JSON has no comments",
+		"{\"title\": \"a\",\n// old\n\"panels\": []}": "w:2: not valid JSON: JSON has no comments",
+		"{\n\"annotations\": {\"list\": [":            "w:2: not valid JSON: the file ends too early",
+		"{\"panels\": [\n{\"title\": \"a":             "w:2: not valid JSON: the file ends too early",
+		"{\"id\": 1,\n“title”: \"a\"":                 "w:2: not valid JSON: its quotes must be plain",
+		"{\"a\": 1}\n{\"a\": 2}":                      "w: not a kind of file",
+	} {
+		_, err := Load(files("w", text), "w")
+		if err == nil || !strings.HasPrefix(err.Error(), want) {
+			t.Errorf("%q: got %v, want %s", text, err, want)
+		}
+	}
+}
+
+func TestTwoStarsMatchAnyDepth(t *testing.T) {
+	w, err := Load(files("d/a.promql", "up", "d/x/y/b.promql", "up", "d/.git/c.promql", "up", "d/d.sql", "SELECT 1"), "d/**/*.promql")
+	if err != nil || len(w.Queries) != 2 || w.Queries[0].File != "d/a.promql" || w.Queries[1].File != "d/x/y/b.promql" {
+		t.Errorf("got %+v, %v", w, err)
+	}
+}
+
+func TestATablesEncodingIsChecked(t *testing.T) {
+	w, err := Load(files("w", "tables: {a: {path: a, encoding: latin1}, b: {path: b, encoding: UTF-8}}"), "w")
+	if err != nil || w.Tables[0].Encoding != "latin1" || w.Tables[1].Encoding != "" {
+		t.Errorf("got %+v, %v", w, err)
+	}
+	if _, err := Load(files("w", "tables: {a: {path: a, encoding: ansi}}"), "w"); err == nil || !strings.Contains(err.Error(), `w:1: encoding: "ansi" is not`) {
+		t.Errorf("got %v", err)
 	}
 }
 

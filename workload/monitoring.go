@@ -2,6 +2,7 @@ package workload
 
 import (
 	"cmp"
+	"fmt"
 	"path"
 	"regexp"
 	"strconv"
@@ -142,7 +143,11 @@ func (f *finder) rule(t tree, group string, interval time.Duration) {
 			f.out.Queries = append(f.out.Queries, q)
 		}
 	}
-	add(q, cmp.Or(t.get("expr"), t.get("query")))
+	expr := cmp.Or(t.get("expr"), t.get("query"))
+	if isNamed := cmp.Or(t.get("record"), t.get("alert")).node != nil; isNamed && strings.TrimSpace(expr.text()) == "" {
+		f.out.Skipped = append(f.out.Skipped, Skipped{File: f.file, Name: q.Name, Reason: fmt.Sprintf("line %d: the rule has no expr", f.lineOf(t))})
+	}
+	add(q, expr)
 	for _, step := range t.get("data").list() {
 		q, m := q, step.get("model")
 		if !m.get("instant").isTrue() {

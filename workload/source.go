@@ -46,23 +46,15 @@ func readSource(fsys fs.FS, name string) (*source, error) {
 	if err != nil {
 		return nil, err
 	}
-	// Without a byte order mark, UTF-16 shows in the zero half of its first character.
-	var unmarked transform.Transformer = transform.Nop
-	switch {
-	case len(data) < 2:
-	case data[0] != 0 && data[1] == 0:
-		unmarked = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
-	case data[0] == 0 && data[1] != 0:
-		unmarked = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
-	}
-	data, _, err = transform.Bytes(unicode.BOMOverride(unmarked), data)
+	data, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil || bytes.IndexByte(data, 0) >= 0 {
-		return nil, errorAt(name, 0, "not a text file")
+		return nil, errorAt(name, 0, "not a text file, or UTF-16 without its byte-order mark: save text as UTF-8")
 	}
 	text := strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(data))
 	number := 0
 	for line := range strings.Lines(text) {
-		if number++; !utf8.ValidString(line) {
+		number++
+		if !utf8.ValidString(line) {
 			return nil, errorAt(name, number, "not UTF-8 or UTF-16: save the file as UTF-8")
 		}
 	}

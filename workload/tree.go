@@ -1,8 +1,6 @@
 package workload
 
 import (
-	"encoding/json"
-	"errors"
 	"iter"
 	"strings"
 
@@ -71,17 +69,12 @@ func (t tree) isTrue() bool { return t.text() == "true" }
 // trees parses a file. JSON gets a parser of its own, which is quicker and takes what YAML does
 // not: tabs, and escapes such as \/.
 func (s *source) trees() (all []tree, err error) {
-	if start := strings.TrimSpace(s.text); start != "" && (start[0] == '{' || start[0] == '[') && !strings.HasPrefix(start, "{{") {
-		var syntax *json.SyntaxError
-		if gjson.Valid(s.text) {
-			c := jsonConverter{text: s.text, line: 1}
-			return []tree{{c.convert(gjson.Parse(s.text), 0)}}, nil
-		} else if _, err := s.documents(); err != nil && errors.As(json.Unmarshal([]byte(s.text), new(json.RawMessage)), &syntax) {
-			return nil, errorAt(s.name, 1+strings.Count(s.text[:syntax.Offset], "\n"), "not valid JSON: %v", syntax)
-		}
+	if start := strings.TrimSpace(s.text); start != "" && (start[0] == '{' || start[0] == '[') && gjson.Valid(s.text) {
+		c := jsonConverter{text: s.text, line: 1}
+		return []tree{{c.convert(gjson.Parse(s.text), 0)}}, nil
 	}
 	roots, err := s.documents()
-	if err != nil && strings.Contains(s.text, "{{-") || err != nil && strings.Contains(s.text, ".Values.") {
+	if err != nil && (strings.Contains(s.text, "{{-") || strings.Contains(s.text, ".Values.")) {
 		return nil, errorAt(s.name, 0, "a Helm template is not YAML; render it first, with helm template")
 	}
 	for _, root := range roots {

@@ -1,23 +1,24 @@
 package workload
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
 	"maps"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
 )
 
-var yamlFault = regexp.MustCompile(`(?s)^yaml: (?:line (\d+): )?(.*)`)
-
 // documents parses YAML (or JSON) to nodes, which keep their lines. Empty documents are left out.
 func (s *source) documents() ([]*yaml.Node, error) {
+	isComment, notJSON := s.jsonFault()
+	if isComment {
+		return nil, notJSON
+	}
 	var roots []*yaml.Node
 	for decoder := yaml.NewDecoder(strings.NewReader(s.text)); ; {
 		var doc yaml.Node
@@ -26,12 +27,12 @@ func (s *source) documents() ([]*yaml.Node, error) {
 			return roots, nil
 		}
 		if err != nil {
-			line, message := 1, err.Error()
-			if m := yamlFault.FindStringSubmatch(message); m != nil {
-				given, _ := strconv.Atoi(m[1])
-				line, message = max(given, 1), m[2]
+			return nil, cmp.Or(notJSON, s.explainYAML(err))
+		}
+		if strings.ContainsAny(s.text, oddSpaces) {
+			if err := s.oddSpace(&doc); err != nil {
+				return nil, err
 			}
-			return nil, errorAt(s.name, line, "not valid YAML: %s (quote a value that holds \": \" or starts with a bracket)", message)
 		}
 		if len(doc.Content) > 0 && !isNull(doc.Content[0]) {
 			roots = append(roots, doc.Content[0])

@@ -2,9 +2,11 @@ package main
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"path"
 	"slices"
 	"strings"
 
@@ -12,6 +14,7 @@ import (
 	"github.com/asapd/asapd/internal/report"
 	"github.com/asapd/asapd/internal/ui"
 	"github.com/asapd/asapd/internal/wholefile"
+	"github.com/asapd/asapd/workload"
 )
 
 type planCommand struct {
@@ -19,7 +22,7 @@ type planCommand struct {
 	Format   string   `enum:"text,json" default:"text" help:"text or json."`
 	Output   string   `short:"o" placeholder:"FILE" help:"Also write the plan as JSON, for serve --plan."`
 	HTML     string   `placeholder:"FILE" help:"Also write the plan as a web page that works offline."`
-	Diff     string   `placeholder:"OLD.json" help:"Print what changes from an earlier plan, instead of the plan."`
+	Diff     string   `placeholder:"OLD.json" help:"Print what changes from an earlier plan, instead of the plan. Fails if a file no longer parses."`
 	feedChoice
 	inputs
 }
@@ -49,6 +52,9 @@ func (c *planCommand) Run(p *process) error {
 	plan, err := untilInterrupted(p.ctx, func() (*planner.Plan, error) { return setting.Plan(p.ctx, w) })
 	if err != nil {
 		return err
+	}
+	if lost := noLongerRead(before, plan); lost != nil { // and -o, which may name the earlier plan, is left as it is
+		return errors.Join(report.Diff(report.Terminal(p.stdout), before, plan), lost)
 	}
 	if err := wholefile.Write(
 		wholefile.File{Path: c.Output, Write: func(out io.Writer) error { return writeJSON(out, plan) }},
@@ -81,6 +87,24 @@ func (c *planCommand) earlier() (before *planner.Plan, err error) {
 		return nil, fmt.Errorf("%s is not a plan that this asapd reads; write one with asapd plan -o", c.Diff)
 	}
 	return before, nil
+}
+
+// noLongerRead fails for each file that does not parse now, unless it did not before either.
+func noLongerRead(before, now *planner.Plan) error {
+	if before == nil {
+		return nil
+	}
+	var lost []error
+	for _, skip := range now.Skipped {
+		// The earlier plan may have been made in another checkout.
+		isIt := func(file string) bool { return path.Base(file) == path.Base(skip.File) }
+		known := slices.ContainsFunc(before.Skipped, func(old planner.Skip) bool { return isIt(old.File) && old.Name == skip.Name && old.Text == "" })
+		hadQueries := slices.ContainsFunc(before.Queries, func(q planner.Query) bool { return isIt(q.File) })
+		if skip.Text == "" && !known && (skip.Name == "" && hadQueries || workload.IsSyntaxError(skip.Reason)) {
+			lost = append(lost, fmt.Errorf("%s cannot be read: %s", skip.File, report.Plain(skip.Reason)))
+		}
+	}
+	return errors.Join(lost...)
 }
 
 func writeJSON[T *planner.Plan | *planner.Explanation](out io.Writer, record T) error {

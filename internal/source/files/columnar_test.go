@@ -182,3 +182,14 @@ func TestNestedValuesAreJSON(t *testing.T) {
 		}
 	}
 }
+
+func TestFilesThatAnotherProgramWrote(t *testing.T) {
+	for path, want := range map[string]string{
+		"testdata/attributes.parquet": `attrs:jsonb | {"http.method": "GET"} | {"http.method": "PUT"}`,
+		"testdata/partitioned":        "n:bigint region:text | 1 eu | 2 us",
+	} {
+		if got, remarks := show(t.Context(), path); got != want {
+			t.Errorf("%s: got %q, %q", path, got, remarks)
+		}
+	}
+}
