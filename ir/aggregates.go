@@ -25,15 +25,16 @@ type AggregateFunction struct {
 var (
 	Count = &AggregateFunction{Name: "count", Counts: true} // of rows if it has no argument; a bigint
 	// Sum of smallints or integers is a bigint; of bigints, a bigint or a numeric(38,0), as the
-	// measure says; of decimals, a numeric(38) of their scale; of floats or intervals, their type.
+	// measure says; of decimals, a numeric(38) of their scale; of any other, their type.
 	Sum     = &AggregateFunction{Name: "sum", Traits: Overflows}
-	Avg     = &AggregateFunction{Name: "avg", Traits: Overflows} // of any number, a double; of intervals, one
+	Avg     = &AggregateFunction{Name: "avg", Traits: Overflows} // of floats, a double; of other numbers, a numeric; of intervals, one
 	Min     = &AggregateFunction{Name: "min"}
 	Max     = &AggregateFunction{Name: "max"}
 	BoolAnd = &AggregateFunction{Name: "bool_and"}
 	BoolOr  = &AggregateFunction{Name: "bool_or"}
 
-	// The statistics take doubles, (y, x) where they take two, and give a double.
+	// The statistics take doubles, (y, x) where they take two, and give a double. The first
+	// four also take other numbers, and then give a numeric.
 	VarSamp       = &AggregateFunction{Name: "var_samp", Traits: Overflows}
 	VarPop        = &AggregateFunction{Name: "var_pop", Traits: Overflows}
 	StddevSamp    = &AggregateFunction{Name: "stddev_samp", Traits: Overflows}

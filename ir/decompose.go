@@ -1,5 +1,7 @@
 package ir
 
+import "github.com/asapd/asapd/internal/pgnumeric"
+
 // Parts is a measure taken apart into measures that roll up.
 type Parts struct {
 	Measures []Measure
@@ -15,7 +17,7 @@ func (m Measure) SumAndCount() (Parts, bool) {
 	case m.Fn == PromAvg:
 		sum.Fn, count.Fn = PromSum, PromCount
 		return Parts{[]Measure{sum, count}, func(r []Expr) Expr { return NewCall(PromMean, m.Type, r...) }}, true
-	case m.Fn != Avg || m.Distinct || m.Type.Kind != Float64:
+	case m.Fn != Avg || m.Distinct || !m.Type.Kind.IsNumeric():
 		return Parts{}, false
 	}
 	sum.Fn, count.Fn, count.Type = Sum, Count, Int64.Type()
@@ -27,8 +29,12 @@ func (m Measure) SumAndCount() (Parts, bool) {
 	default:
 		sum.Args = []Expr{NewCast(m.Args[0], m.Type)}
 	}
+	zero := FloatValue(0)
+	if m.Type.Kind == Numeric {
+		zero = NumericValue(pgnumeric.Number{})
+	}
 	return Parts{[]Measure{sum, count}, func(r []Expr) Expr {
-		return NewCall(Div, m.Type, NewCast(r[0], m.Type), NewCall(NullIf, m.Type, NewCast(r[1], m.Type), NewConst(FloatValue(0))))
+		return NewCall(Div, m.Type, NewCast(r[0], m.Type), NewCall(NullIf, m.Type, NewCast(r[1], m.Type), NewConst(zero)))
 	}}, true
 }
 

@@ -62,7 +62,7 @@ func NewRef(index int, t Type) *Ref {
 }
 
 // commonRefs are made once, since planning makes little else as often.
-var commonRefs = func() (all [32][Summary + 1]*Ref) {
+var commonRefs = func() (all [32][len(kindNames)]*Ref) {
 	for i := range all {
 		for k := range all[i] {
 			all[i][k] = newRef(i, Kind(k).Type())

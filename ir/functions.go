@@ -97,10 +97,10 @@ var (
 	Cast = define(Function{Name: "cast", Nulls: NullIfAnyIs, TraitsFor: castTraits})
 )
 
-// Arithmetic on numbers; dates and intervals have functions of their own. Integer and float
+// Arithmetic on numbers; dates and intervals have functions of their own. Integer, float and numeric
 // arguments have the result's type. Decimal arguments keep their own precision and scale, except
 // that Add, Sub and Mod need the result's scale on both sides, and Mul's result has the sum of
-// the scales. Div takes no decimals: they are cast to doubles first. Integer Div truncates.
+// the scales. Div takes no decimals: they are cast to numerics first. Integer Div truncates.
 var (
 	Add = define(Function{Name: "add", Infix: "+", Traits: Overflows, KeepsZeros: true, Accepts: acceptsArithmetic})
 	Sub = define(Function{Name: "sub", Infix: "-", Traits: Overflows, KeepsZeros: true, Accepts: acceptsArithmetic})
@@ -123,7 +123,8 @@ func init() {
 	}
 }
 
-// TellsZeros reports whether e may give results that are not equal for -0 and +0 in a column.
+// TellsZeros reports whether e may give results that are not equal for -0 and +0 in a column,
+// or for numerics that differ only in their trailing zeros.
 func TellsZeros(e Expr, column int) bool {
 	carries := map[ID]bool{} // whether a subexpression's result may carry the sign of that zero
 	tells := false
@@ -131,7 +132,7 @@ func TellsZeros(e Expr, column int) bool {
 	visit = func(e Expr) bool {
 		c, ok := e.(*Call)
 		if !e.Columns().Has(column) || !ok {
-			return e.Columns().Has(column) && e.Type().Kind.IsFloat()
+			return e.Columns().Has(column) && hasTwins(e.Type())
 		}
 		if result, seen := carries[c.id]; seen {
 			return result
@@ -142,9 +143,12 @@ func TellsZeros(e Expr, column int) bool {
 		}
 		keeps := c.Fn.KeepsZeros || c.Fn == Cast && c.typ.Kind.IsNumeric()
 		tells = tells || signed && !keeps && !c.Fn.ZeroBlind
-		carries[c.id] = signed && keeps && c.typ.Kind.IsFloat()
+		carries[c.id] = signed && keeps && hasTwins(c.typ)
 		return carries[c.id]
 	}
 	visit(e)
 	return tells
 }
+
+// hasTwins reports whether two equal numbers of a type may be written differently.
+func hasTwins(t Type) bool { return t.Kind.IsFloat() || t.Kind == Numeric }

@@ -92,7 +92,7 @@ func withoutSafeCasts(e Expr) Expr {
 
 // keepsNonZero reports whether a cast that cannot fail also cannot round a number to zero.
 func keepsNonZero(from, to Type) bool {
-	return from.Kind.IsInteger() || from.Kind.IsNumeric() && to.Kind == Float64 ||
+	return from.Kind.IsInteger() || from.Kind.IsNumeric() && (to.Kind == Float64 || to.Kind == Numeric) ||
 		from.Kind == Decimal && to.Kind == Decimal && to.Scale >= from.Scale
 }
 
@@ -113,7 +113,9 @@ func castTraits(c *Call) Traits {
 		return 0
 	}
 	switch {
-	case to.Kind == Text,
+	case from.Kind == Numeric && to.Kind.IsFloat():
+		return Overflows
+	case to.Kind == Text, from.Kind.IsNumeric() && to.Kind == Numeric,
 		from.Kind.IsInteger() && (to.Kind.IsInteger() && to.Kind >= from.Kind || to.Kind == Bool),
 		from.Kind == Bool && to.Kind.IsInteger(),
 		from.Kind.IsNumeric() && to.Kind.IsFloat() && (from.Kind != Float64 || to.Kind == Float64),

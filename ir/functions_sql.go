@@ -146,7 +146,7 @@ var (
 		gives(TimestampTZ, Float64), gives(TimestampTZ, Text, Text), gives(TimestampTZ, Text, Text, Text))
 	ToChar = overloaded(Function{Name: "to_char", Nulls: NullIfAnyIsOrNot, TraitsFor: toCharTraits},
 		gives(Text, TimestampTZ, Text), gives(Text, TimestampTZ, Text, Text), gives(Text, Timestamp, Text), gives(Text, Interval, Text),
-		gives(Text, Decimal, Text), gives(Text, Float64, Text))
+		gives(Text, Numeric, Text), gives(Text, Float64, Text))
 	// Extract takes (unit, time). The unit is a constant, in its one spelling, that suits the time's
 	// type. The result has 18 digits: 6 after the point for epoch and second, 3 for millisecond.
 	Extract = overloaded(Function{Name: "extract", Traits: Overflows},
@@ -156,12 +156,12 @@ var (
 // Rounding. A decimal's result has any precision and scale that hold it.
 var (
 	Abs   = define(Function{Name: "abs", Traits: Overflows, ZeroBlind: true, Accepts: allOfResultType})
-	Floor = overloaded(Function{Name: "floor", KeepsZeros: true}, gives(Float64, Float64), gives(Decimal, Decimal))
+	Floor = overloaded(Function{Name: "floor", KeepsZeros: true}, gives(Float64, Float64), gives(Decimal, Decimal), gives(Numeric, Numeric))
 	Ceil  = overloaded(Function{Name: "ceil", KeepsZeros: true}, Floor.Signatures()...)
 	// Round of a lone double takes a half to the even side. With a number of places, a double counts
 	// as its first 15 digits, and a half goes away from zero, as a decimal's does.
 	Round = overloaded(Function{Name: "round", Traits: Overflows, KeepsZeros: true},
-		gives(Float64, Float64), gives(Decimal, Decimal, Int64), gives(Float64, Float64, Int64))
+		gives(Float64, Float64), gives(Decimal, Decimal, Int64), gives(Numeric, Numeric, Int64), gives(Float64, Float64, Int64))
 	Trunc = overloaded(Function{Name: "trunc", KeepsZeros: true}, Round.Signatures()...)
 )
 
@@ -244,14 +244,18 @@ func init() {
 	family(matching, names{"regexp_group"}, gives(Text, Text, Text))
 
 	double := gives(Float64, Float64)
-	family(Function{ZeroBlind: true}, names{"sign"}, double)
+	numeric := gives(Numeric, Numeric)
+	family(Function{ZeroBlind: true}, names{"sign"}, double, numeric)
 	family(Function{KeepsZeros: true}, names{"cbrt", "atan", "tanh", "sinh", "cosh", "asinh"}, double)
-	family(Function{KeepsZeros: true, Traits: Overflows}, names{"exp", "degrees", "radians"}, double)
-	family(Function{KeepsZeros: true, Traits: Raises}, names{"sqrt", "ln", "log10", "sin", "cos", "tan", "asin", "acos", "acosh", "atanh"}, double)
+	family(Function{KeepsZeros: true, Traits: Overflows}, names{"degrees", "radians"}, double)
+	family(Function{KeepsZeros: true, Traits: Overflows}, names{"exp"}, double, numeric)
+	family(Function{KeepsZeros: true, Traits: Raises}, names{"sqrt", "ln", "log10"}, double, numeric)
+	family(Function{KeepsZeros: true, Traits: Raises}, names{"sin", "cos", "tan", "asin", "acos", "acosh", "atanh"}, double)
 	family(raises, names{"cot"}, double)
 	family(total, names{"atan2"}, gives(Float64, Float64, Float64))
-	family(raises, names{"power", "log"}, gives(Float64, Float64, Float64))
-	family(Function{ZeroBlind: true, Traits: Raises}, names{"width_bucket"}, gives(Int32, Float64, Float64, Float64, Int64))
+	family(raises, names{"power", "log"}, gives(Float64, Float64, Float64), gives(Numeric, Numeric, Numeric))
+	family(Function{ZeroBlind: true, Traits: Raises}, names{"width_bucket"},
+		gives(Int32, Float64, Float64, Float64, Int64), gives(Int32, Numeric, Numeric, Numeric, Int64))
 	integers := []Signature{gives(Int32, Int32, Int32), gives(Int64, Int64, Int64)}
 	family(overflows, names{"gcd", "lcm"}, integers...)
 	family(Function{Visibility: Unlisted}, names{"bitand", "bitor", "bitxor"}, integers...)

@@ -196,7 +196,7 @@ func boundOf(e Expr, input []bound) bound {
 	switch fn := c.Fn; {
 	case fn == EstimateCont || fn == EstimateDisc || fn == EstimateQuantile || fn == EstimateDistinct:
 		return bound{a.Guarantee, fn == EstimateDistinct}
-	case fn == Cast && (c.typ.Kind == Float64 || c.typ.Kind.IsNumeric() && c.Args[0].Type().Kind.IsInteger()):
+	case fn == Cast && (c.typ.Kind == Float64 || c.typ.Kind == Numeric || c.typ.Kind.IsNumeric() && c.Args[0].Type().Kind.IsInteger()):
 		return a
 	case fn == Coalesce && len(c.Args) == 2:
 		return bound{a.Weaker(b.Guarantee), sameSign}
@@ -210,7 +210,7 @@ func boundOf(e Expr, input []bound) bound {
 		return bound{Guarantee{RelativeError, max(a.Epsilon, b.Epsilon), a.Delta + b.Delta}, true}
 	case fn == Mul || fn == PromFunction("*"):
 		return bound{Guarantee{RelativeError, (1+a.Epsilon)*(1+b.Epsilon) - 1, a.Delta + b.Delta}, sameSign}
-	case (fn == Div && c.typ.Kind.IsFloat() || fn == PromFunction("/")) && b.Epsilon < 1:
+	case (fn == Div && !c.typ.Kind.IsInteger() || fn == PromFunction("/")) && b.Epsilon < 1:
 		return bound{Guarantee{RelativeError, (1+a.Epsilon)/(1-b.Epsilon) - 1, a.Delta + b.Delta}, sameSign}
 	}
 	return unbounded

@@ -23,11 +23,12 @@ const (
 	Interval                // month_day_nano_interval
 	Labels                  // utf8: a label set's canonical text, so equal sets are equal strings
 	Summary                 // binary: an encoded summary
+	Numeric                 // utf8: a numeric whose values each have their own scale; no table holds one
 )
 
 var kindNames = [...]string{
 	"unknown", "boolean", "smallint", "integer", "bigint", "real", "double precision", "numeric", "text",
-	"jsonb", "date", "timestamp", "timestamptz", "interval", "labels", "summary",
+	"jsonb", "date", "timestamp", "timestamptz", "interval", "labels", "summary", "numeric",
 }
 
 func (k Kind) String() string { return kindNames[k] }
@@ -41,8 +42,8 @@ func (k Kind) IsInteger() bool { return k >= Int16 && k <= Int64 }
 // IsFloat reports whether k is one of the float kinds.
 func (k Kind) IsFloat() bool { return k == Float32 || k == Float64 }
 
-// IsNumeric reports whether k is an integer, float or decimal.
-func (k Kind) IsNumeric() bool { return k >= Int16 && k <= Decimal }
+// IsNumeric reports whether k is an integer, float, decimal or numeric.
+func (k Kind) IsNumeric() bool { return k >= Int16 && k <= Decimal || k == Numeric }
 
 // IsTimestamp reports whether k is a timestamp, with or without a zone.
 func (k Kind) IsTimestamp() bool { return k == Timestamp || k == TimestampTZ }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/asapd/asapd/internal/pgnumeric"
 	"github.com/asapd/asapd/internal/pgtime"
 )
 
@@ -19,10 +20,10 @@ type Value struct {
 	// Int holds an integer, a boolean (0 or 1), a date (days since 1970), a timestamp or an
 	// interval's time part (microseconds), or the low 64 bits of a decimal's unscaled digits.
 	Int          int64
-	High         int64 // the high 64 bits of a decimal's unscaled digits, in two's complement
-	Float        float64
-	Text         string // text, JSON, labels, or a summary's bytes
-	Months, Days int32  // an interval's calendar parts
+	High         int64   // the high 64 bits of a decimal's unscaled digits, in two's complement
+	Float        float64 // a float, or the double nearest to a numeric
+	Text         string  // text, JSON, labels, a numeric's digits, or a summary's bytes
+	Months, Days int32   // an interval's calendar parts
 }
 
 // NullValue returns the NULL of a type.
@@ -62,6 +63,23 @@ func DecimalValue(t Type, unscaled *big.Int) Value {
 	return Value{Type: t, Int: int64(low.Uint64()), High: new(big.Int).Rsh(unscaled, 64).Int64()}
 }
 
+// NumericValue returns a numeric.
+func NumericValue(x pgnumeric.Number) Value {
+	return Value{Type: Numeric.Type(), Text: x.String(), Float: x.Float()}
+}
+
+// Number returns an integer, a decimal or a numeric as a number.
+func (v Value) Number() pgnumeric.Number {
+	switch v.Type.Kind {
+	case Numeric:
+		x, _ := pgnumeric.Parse(v.Text) // it was written by NumericValue, or is the zero Value
+		return x
+	case Decimal:
+		return pgnumeric.FromBig(v.Unscaled(), int(v.Type.Scale))
+	}
+	return pgnumeric.FromScaled(v.Int, 0)
+}
+
 // Unscaled returns a decimal's digits without the point.
 func (v Value) Unscaled() *big.Int {
 	n := big.NewInt(v.High)
@@ -76,6 +94,8 @@ func (v Value) Compare(w Value) int {
 		return cmp.Compare(-w.Float, -v.Float) // cmp puts NaN first; mirrored, it comes last
 	case Decimal:
 		return cmp.Or(cmp.Compare(v.High, w.High), cmp.Compare(uint64(v.Int), uint64(w.Int)))
+	case Numeric:
+		return v.Number().Compare(w.Number())
 	case Text, JSON, Labels, Summary:
 		return strings.Compare(v.Text, w.Text)
 	case Interval:
@@ -100,9 +120,8 @@ func (v Value) String() string {
 		return strconv.FormatBool(v.Int != 0)
 	case Float32, Float64:
 		return strconv.FormatFloat(v.Float, 'g', -1, 64)
-	case Decimal:
-		unit := new(big.Int).Exp(big.NewInt(10), big.NewInt(int64(v.Type.Scale)), nil)
-		return new(big.Rat).SetFrac(v.Unscaled(), unit).FloatString(int(v.Type.Scale))
+	case Decimal, Numeric:
+		return v.Number().String()
 	case Text, JSON, Labels:
 		return "'" + strings.ReplaceAll(v.Text, "'", "''") + "'"
 	case Summary:

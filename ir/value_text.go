@@ -1,10 +1,12 @@
 package ir
 
 import (
+	"cmp"
 	"encoding/hex"
 	"strconv"
 	"time"
 
+	"github.com/asapd/asapd/internal/pgnumeric"
 	"github.com/asapd/asapd/internal/pgtext"
 	"github.com/asapd/asapd/internal/pgtime"
 )
@@ -26,6 +28,9 @@ func ParseValue(s string, t Type, zone *time.Location) (v Value, err error) {
 			return v, err
 		}
 		return DecimalValue(t, unscaled), nil
+	case Numeric:
+		x, err := pgnumeric.Parse(s)
+		return NumericValue(x), err
 	case JSON:
 		v.Text, err = pgtext.NormalJSON(s)
 	case Date:
@@ -57,6 +62,8 @@ func (v Value) Format(zone *time.Location) string {
 		return pgtext.FormatFloat(v.Float, 64)
 	case Decimal:
 		return pgtext.FormatDecimal(v.Unscaled(), int(v.Type.Scale))
+	case Numeric:
+		return cmp.Or(v.Text, "0")
 	case Text, JSON, Labels:
 		return v.Text
 	case Summary:

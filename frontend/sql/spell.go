@@ -281,7 +281,7 @@ func literal(v ir.Value) string {
 		return v.String()
 	case kind == ir.Text:
 		return quoteText(v.Text)
-	case kind == ir.JSON:
+	case kind == ir.JSON, kind == ir.Numeric:
 		text = v.Text
 	case kind == ir.Date:
 		text = pgtext.FormatDate(v.Int)

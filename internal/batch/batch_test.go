@@ -68,7 +68,7 @@ func TestRun(t *testing.T) {
 		text  string
 		times int
 	}{
-		"means.csv": {"k,avg\na,1\nb,3\n", 1}, "total.csv": {"sum\n120000\n", 1}, "range.csv": {",100\n", 11}, "instant.csv": {",50\n", 1},
+		"means.csv": {"k,avg\na,1.00000000000000000000\nb,3.0000000000000000\n", 1}, "total.csv": {"sum\n120000\n", 1}, "range.csv": {",100\n", 11}, "instant.csv": {",50\n", 1},
 		"plan.json": {`"output": "`, 5},
 	} {
 		if got, err := os.ReadFile(filepath.Join(dir, file)); strings.Count(string(got), want.text) != want.times {

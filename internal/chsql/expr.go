@@ -31,6 +31,13 @@ func texts(terms []Term) (list []string) {
 }
 
 func (d Dialect) expr(e ir.Expr, row []Term) (t Term) {
+	if d.Near && touchesNumeric(e) {
+		converted, near := ir.InDoubles(e)
+		if !near {
+			refuse(noNumeric)
+		}
+		e = converted
+	}
 	switch e := e.(type) {
 	case *ir.Ref:
 		if t = row[e.Index]; t.SQL == "" {
@@ -57,6 +64,13 @@ func (d Dialect) expr(e ir.Expr, row []Term) (t Term) {
 	}
 	return t
 }
+
+func touchesNumeric(e ir.Expr) bool {
+	c, isCall := e.(*ir.Call)
+	return e.Type().Kind == ir.Numeric || isCall && slices.ContainsFunc(c.Args, func(a ir.Expr) bool { return a.Type().Kind == ir.Numeric })
+}
+
+const noNumeric = "ClickHouse has only a double for a quotient or an average, whose last digit could decide this result"
 
 func unlike(c *ir.Call) {
 	var types []string

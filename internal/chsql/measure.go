@@ -40,9 +40,19 @@ var spreads = map[*ir.AggregateFunction]string{ir.VarPop: "varPop", ir.VarSamp: 
 
 // measure writes the arguments in d, and the rest in finish.
 func (d Dialect) measure(m ir.Measure, row []Term, finish Dialect, of Aggregator) (t Term) {
+	if finish.Near {
+		converted, near := m.InDoubles()
+		if !near {
+			refuse(noNumeric)
+		}
+		m = converted
+	}
 	if parts, ok := m.SumAndCount(); ok {
 		sum, count := d.measure(parts.Measures[0], row, finish, of), d.measure(parts.Measures[1], row, finish, of)
 		return finish.expr(parts.Finish([]ir.Expr{ir.NewRef(0, sum.Type), ir.NewRef(1, count.Type)}), []Term{sum, count})
+	}
+	if m.Type.Kind == ir.Numeric {
+		held(m.Type)
 	}
 	defer func() { t.Type = m.Type }()
 	x := d.argument(m, row)

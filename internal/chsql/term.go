@@ -29,7 +29,7 @@ type Dialect struct {
 	// Throws lets a term fail, with [Thrown] in the message, on a row for which it has no right value.
 	// ClickHouse may evaluate it on more rows than the plan would.
 	Throws bool
-	// Near lets a float differ in its last bit, and overflow to an infinity.
+	// Near lets a float differ in its last bit, overflow to an infinity, and stand for a numeric.
 	Near bool
 }
 
@@ -122,7 +122,7 @@ func Held(t ir.Type) string {
 		return "String"
 	case kind == ir.Decimal && t.Precision > 18:
 		return "Int128"
-	case kind.IsNumeric(), kind == ir.Date, kind.IsTimestamp():
+	case kind.IsNumeric() && kind != ir.Numeric, kind == ir.Date, kind.IsTimestamp():
 		return "Int64"
 	}
 	return ""

@@ -229,9 +229,10 @@ func TestAwkwardValuesKeepTheirMeaning(t *testing.T) {
 		time_bucket('3 days', ts) | extract(dow FROM ts) | extract(hour FROM ts) | extract(day FROM ts) | extract(month FROM @sec) | floor(extract(epoch FROM ts) / 300) * 300`)...)
 	measures := `count(f), count(DISTINCT f), count(DISTINCT @s) FILTER (WHERE p) | sum(i), sum(big), sum(u), sum(d), sum(r) | avg(i), avg(d), avg(r) | sum(f), avg(f) | 
 		min(f), max(f), min(@s), max(e), min(ts), max(day), max(w), bool_and(p), bool_or(p) | max(f) FILTER (WHERE f < 2), min(f) FILTER (WHERE f = 'NaN') | 
-		var_samp(i), stddev_pop(d), var_pop(f) | percentile_cont(0.3) WITHIN GROUP (ORDER BY i), percentile_disc(0.9) WITHIN GROUP (ORDER BY f), percentile_disc(0) WITHIN GROUP (ORDER BY @s)`
+		var_samp(i::float8), stddev_pop(d::float8), var_pop(f) | percentile_cont(0.3) WITHIN GROUP (ORDER BY i), percentile_disc(0.9) WITHIN GROUP (ORDER BY f), percentile_disc(0) WITHIN GROUP (ORDER BY @s)`
 	check("GROUP BY", each("SELECT i, p, # FROM @t GROUP BY 1, 2", measures)...)
 	check("WHERE", each("SELECT # FROM @t WHERE i = 99", measures)...)
+	check("WHERE", "SELECT p, var_samp(i), stddev_pop(d), var_pop(big) FROM @t WHERE i <> 99 GROUP BY 1") // exact, so computed here
 	check("GROUP BY", "SELECT 1, count(*) FROM @t WHERE i = 99 GROUP BY 1", "SELECT DISTINCT 0 FROM @t", "SELECT DISTINCT NULL::int, 'a' FROM @t WHERE i = 99")
 	if !compareWritten(t, server, db, local, `SELECT DISTINCT 0 FROM (SELECT i FROM "awk ward" GROUP BY 1) groups`, false) {
 		t.Error("a constant key is not written")

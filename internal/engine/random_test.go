@@ -95,7 +95,7 @@ func (g *generator) measure() ir.Measure {
 	m := oneOf(g,
 		ir.Measure{Fn: ir.Count, Type: bigint, Args: []ir.Expr{c}},
 		ir.Measure{Fn: ir.Sum, Type: bigint, Args: number},
-		ir.Measure{Fn: ir.Avg, Type: ir.Float64.Type(), Args: number},
+		ir.Measure{Fn: ir.Avg, Type: ir.Numeric.Type(), Args: number},
 		ir.Measure{Fn: oneOf(g, ir.Min, ir.Max), Type: c.Type(), Args: []ir.Expr{c}},
 		ir.Measure{Fn: ir.PercentileDisc, Type: c.Type(), Args: []ir.Expr{c, ir.NewConst(ir.FloatValue(fraction))}},
 		ir.Measure{Fn: ir.StringAgg, Type: text.Type(), Args: []ir.Expr{text, ir.NewConst(ir.TextValue(","))}, Order: []ir.SortKey{{Expr: text}}})

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/asapd/asapd/internal/engine/kernel"
+	"github.com/asapd/asapd/internal/pgnumeric"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -245,7 +246,8 @@ func measure(m ir.Measure, rows []row) ir.Value {
 	case m.Fn == ir.Sum:
 		return ir.IntValue(sum)
 	case m.Fn == ir.Avg:
-		return ir.FloatValue(float64(sum) / float64(n))
+		mean, _ := pgnumeric.FromScaled(sum, 0).Div(pgnumeric.FromScaled(int64(n), 0)) // n is not 0
+		return ir.NumericValue(mean)
 	case m.Fn == ir.Min:
 		return values[0]
 	case m.Fn == ir.Max:

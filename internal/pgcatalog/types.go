@@ -28,7 +28,12 @@ var types = map[ir.Kind]Type{
 }
 
 // TypeOf returns the type that clients see. A kind that PostgreSQL lacks is a text.
-func TypeOf(kind ir.Kind) Type { return cmp.Or(types[kind], types[ir.Text]) }
+func TypeOf(kind ir.Kind) Type {
+	if kind == ir.Numeric {
+		kind = ir.Decimal
+	}
+	return cmp.Or(types[kind], types[ir.Text])
+}
 
 func typesInOrder() []Type {
 	return slices.SortedFunc(maps.Values(types), func(a, b Type) int { return cmp.Compare(a.OID, b.OID) })

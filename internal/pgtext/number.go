@@ -91,14 +91,14 @@ func FormatFloat(f float64, bits int) string {
 var decimalSyntax = regexp.MustCompile(`^([+-]?)(\d+(?:_\d+)*)?(?:\.(\d+(?:_\d+)*)?)?(?:[eE]([+-]?\d+))?$`)
 
 // maxDecimalText bounds digits and exponent, far past what a decimal can hold.
-const maxDecimalText = 2000
+const maxDecimalText = 8192
 
 // ParseDecimal reads a number exactly: its value is unscaled ÷ 10^scale, and scale is not negative.
 func ParseDecimal(s string) (unscaled *big.Int, scale int, err error) {
 	m := decimalSyntax.FindStringSubmatch(trim(s))
 	if m == nil || m[2]+m[3] == "" {
 		if f, err := strconv.ParseFloat(trim(s), 64); err == nil && (math.IsNaN(f) || math.IsInf(f, 0)) {
-			return nil, 0, sqlstate.FeatureNotSupported.Errorf("a decimal cannot be %s: cast to double precision", trim(s))
+			return nil, 0, sqlstate.FeatureNotSupported.Errorf("a numeric with a declared precision cannot be %s", trim(s))
 		}
 		return nil, 0, invalid(sqlstate.InvalidTextRepresentation, "numeric", s)
 	}

@@ -10,16 +10,17 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/asapd/asapd/internal/pgcatalog"
-	"github.com/asapd/asapd/internal/pgtext"
 	"github.com/asapd/asapd/internal/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
 
 // typeOf returns the type of a parameter that a client declared, or Unknown to leave it to its use.
-// A numeric is left so, since its OID does not give its digits.
 func typeOf(oid uint32) ir.Type {
+	if oid == pgtype.NumericOID {
+		return ir.Numeric.Type()
+	}
 	for kind := ir.Bool; kind <= ir.Interval; kind++ {
-		if pgcatalog.TypeOf(kind).OID == oid && kind != ir.Decimal {
+		if pgcatalog.TypeOf(kind).OID == oid {
 			return kind.Type()
 		}
 	}
@@ -52,8 +53,15 @@ func encode(types *pgtype.Map, v ir.Value, asBinary bool, zone *time.Location) (
 		return be.AppendUint32(nil, math.Float32bits(float32(v.Float))), nil
 	case ir.Float64:
 		return be.AppendUint64(nil, math.Float64bits(v.Float)), nil
-	case ir.Decimal:
-		return types.Encode(pgtype.NumericOID, pgtype.BinaryFormatCode, pgtype.Numeric{Int: v.Unscaled(), Exp: -int32(v.Type.Scale), Valid: true}, nil)
+	case ir.Decimal, ir.Numeric:
+		var number pgtype.Numeric
+		if err := number.Scan(v.Format(zone)); err != nil {
+			return nil, err
+		}
+		if x := v.Number(); x.IsFinite() { // Scan may drop trailing zeros
+			number.Int, number.Exp = x.Unscaled(), int32(-x.Scale())
+		}
+		return types.Encode(pgtype.NumericOID, pgtype.BinaryFormatCode, number, nil)
 	case ir.Date:
 		return be.AppendUint32(nil, uint32(v.Int-epochDays)), nil
 	case ir.Timestamp, ir.TimestampTZ:
@@ -80,13 +88,7 @@ func decode(types *pgtype.Map, data []byte, isBinary bool, oid uint32, t ir.Type
 	if !utf8.ValidString(text) || strings.Contains(text, "\x00") {
 		return v, sqlstate.CharacterNotInRepertoire.Errorf("invalid byte sequence for encoding UTF8")
 	}
-	if v, err = ir.ParseValue(text, t, zone); err == nil && t.Kind == ir.Decimal {
-		// Rounding it to the digits of what it is compared with would change the comparison.
-		if unscaled, scale, _ := pgtext.ParseDecimal(text); unscaled != nil && scale > int(v.Type.Scale) && pgtext.Rescale(v.Unscaled(), int(v.Type.Scale), scale).Cmp(unscaled) != 0 {
-			return v, sqlstate.NumericValueOutOfRange.Errorf("%.60s has more decimal places than the %s that it is used as; cast the parameter", text, t)
-		}
-	}
-	return v, err
+	return ir.ParseValue(text, t, zone)
 }
 
 func textOf(types *pgtype.Map, data []byte, oid uint32) (text []byte, err error) {
@@ -101,7 +103,7 @@ func textOf(types *pgtype.Map, data []byte, oid uint32) (text []byte, err error)
 		return data[1:], nil
 	}
 	known, ok := types.TypeForOID(oid)
-	if !ok || oid != pgtype.NumericOID && typeOf(oid).Kind == ir.Unknown {
+	if !ok || typeOf(oid).Kind == ir.Unknown {
 		return nil, sqlstate.FeatureNotSupported.Errorf("a parameter of the type with OID %d must be sent as text", oid)
 	}
 	value, err := known.Codec.DecodeValue(types, oid, pgtype.BinaryFormatCode, data)

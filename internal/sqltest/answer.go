@@ -19,7 +19,8 @@ type Answer [][]string
 const Null = `\N`
 
 // Differ describes the first difference between two answers, or returns nil. The schema tells which
-// columns are numbers: floats agree to 1e-9, and other numbers exactly, however they are spelled.
+// columns are numbers: floats agree to 1e-9, as do quotients and averages, which other engines hold
+// as floats. Other numbers agree exactly, however they are spelled.
 func Differ(want, got Answer, schema ir.Schema, ordered bool) error {
 	if len(want) != len(got) {
 		return fmt.Errorf("want %d rows, got %d\nwant %.600s\ngot  %.600s", len(want), len(got), fmt.Sprint(want), fmt.Sprint(got))
@@ -53,7 +54,7 @@ func sameCell(a, b string, kind ir.Kind) bool {
 	if a == b || !kind.IsNumeric() {
 		return a == b
 	}
-	if kind.IsFloat() {
+	if kind.IsFloat() || kind == ir.Numeric {
 		x, errX := strconv.ParseFloat(a, 64)
 		y, errY := strconv.ParseFloat(b, 64)
 		return cmp.Or(errX, errY) == nil && (x == y || !math.IsInf(x-y, 0) && math.Abs(x-y) <= 1e-9*max(1e-3, math.Abs(x)))

@@ -90,6 +90,7 @@ func TestSharedCases(t *testing.T) {
 		t.Run(c.name, func(t *testing.T) {
 			want := c.expectation(t)
 			want.blankNulls = true
+			want.nearNumerics = true
 			check(t, db, c.text, want)
 		})
 	}

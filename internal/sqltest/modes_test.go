@@ -44,6 +44,8 @@ type expectation struct {
 	types   []string // likewise
 	// blankNulls is for a reference that prints NULL and the empty text alike.
 	blankNulls bool
+	// nearNumerics is for a reference whose quotients and averages are doubles.
+	nearNumerics bool
 }
 
 var zoneComment = regexp.MustCompile(`^/\* in (\S+) \*/`)
@@ -103,8 +105,7 @@ func (want expectation) differ(q ir.Query, got Answer, err error) error {
 	}
 	schema := q.Root.Schema()
 	for i, name := range want.types {
-		// A numeric may be held as a double.
-		if kind := schema[i].Type.Kind; kind.String() != name && (name != "numeric" || kind != ir.Float64) {
+		if kind := schema[i].Type.Kind; kind.String() != name {
 			return fmt.Errorf("column %d: want type %s, got %s", i+1, name, kind)
 		}
 	}
@@ -113,6 +114,12 @@ func (want expectation) differ(q ir.Query, got Answer, err error) error {
 			if want.blankNulls && row[i] == Null {
 				row[i] = ""
 			}
+		}
+	}
+	schema = slices.Clone(schema)
+	for i, c := range schema {
+		if c.Type.Kind == ir.Numeric && !want.nearNumerics {
+			schema[i].Type.Kind = ir.Decimal // of which every digit counts
 		}
 	}
 	return Differ(want.rows, got, schema, want.ordered)

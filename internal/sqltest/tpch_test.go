@@ -33,7 +33,7 @@ func forEachTPCH(t *testing.T, test func(t *testing.T, db *Database, name, text 
 			if err != nil {
 				t.Fatal(err)
 			}
-			test(t, db, name, string(text), expectation{rows: readCSV(t, string(out)), ordered: true})
+			test(t, db, name, string(text), expectation{rows: readCSV(t, string(out)), ordered: true, nearNumerics: true})
 		})
 	}
 }

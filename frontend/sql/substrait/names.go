@@ -8,8 +8,6 @@ import (
 const (
 	producer = "asapd"
 	ownURN   = "extension:asapd:functions"
-	// jsonVariation names the variation of string that holds JSON.
-	jsonVariation = "jsonb"
 	// framedPrefix marks a window function whose frame Substrait cannot express. Its last two arguments
 	// are the frame's offsets, and its options give the unit and the exclusion.
 	framedPrefix = "framed_"

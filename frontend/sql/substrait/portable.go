@@ -20,7 +20,7 @@ func Portable(root ir.Node) (_ ir.Node, err error) {
 	if root = ir.Transform(root, withoutMark); root.Traits().Has(ir.Volatile) || treeSize(root) > maxInlined {
 		unlike("a plan that is this large, or calls random()")
 	}
-	root = (&porter{}).node(root)
+	root = (&porter{}).node(ir.Transform(root, inDoubles))
 	columns := root.Schema().Refs()
 	for i, c := range columns {
 		if c.Type().Kind == ir.Decimal || c.Type().Kind.IsTimestamp() {
@@ -32,6 +32,46 @@ func Portable(root ir.Node) (_ ir.Node, err error) {
 
 func unlike(format string, args ...any) {
 	panic(failure{sqlstate.FeatureNotSupported.Errorf("DataFusion is not known to give PostgreSQL's result for "+format, args...)})
+}
+
+// inDoubles gives a node a double for each numeric. DataFusion's decimal quotients have few digits.
+func inDoubles(node ir.Node) ir.Node {
+	check := func(near bool) {
+		if !near {
+			unlike("what the last digit of a quotient or an average could decide")
+		}
+	}
+	switch n := node.(type) {
+	case *ir.Aggregate:
+		a := *n
+		a.Measures = nil
+		for _, m := range n.Measures {
+			m, near := m.InDoubles()
+			check(near)
+			a.Measures = append(a.Measures, m)
+		}
+		node = &a
+	case *ir.Values:
+		if slices.Contains(n.Types, ir.Numeric.Type()) {
+			return valuesInDoubles(n)
+		}
+	}
+	return node.MapExprs(func(e ir.Expr) ir.Expr {
+		e, near := ir.InDoubles(e)
+		check(near)
+		return e
+	})
+}
+
+func valuesInDoubles(n *ir.Values) ir.Node {
+	out := ir.Values{Rows: make([][]ir.Value, len(n.Rows))}
+	for c, t := range n.Types {
+		out.Types = append(out.Types, ir.NullValue(t).InDoubles().Type)
+		for i, row := range n.Rows {
+			out.Rows[i] = append(out.Rows[i], row[c].InDoubles())
+		}
+	}
+	return out.Build()
 }
 
 // withoutMark parts the rows of a mark join by their mark. DataFusion misplaces the columns of its own.

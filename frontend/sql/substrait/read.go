@@ -76,10 +76,10 @@ type function struct {
 
 type reader struct {
 	logical.Builder
-	catalog        ir.Catalog
-	relations      []*pb.PlanRel
-	functions      map[uint32]function
-	jsonVariations map[uint32]bool
+	catalog    ir.Catalog
+	relations  []*pb.PlanRel
+	functions  map[uint32]function
+	variations map[uint32]ir.Type
 	// dataFusion departs from the specification in a few places, each noted where it is handled.
 	dataFusion, ours bool
 
@@ -92,7 +92,7 @@ type reader struct {
 
 func newReader(plan *pb.Plan, catalog ir.Catalog) *reader {
 	r := &reader{
-		catalog: catalog, relations: plan.Relations, functions: map[uint32]function{}, jsonVariations: map[uint32]bool{}, referenced: map[int32]*logical.Plan{},
+		catalog: catalog, relations: plan.Relations, functions: map[uint32]function{}, variations: map[uint32]ir.Type{}, referenced: map[int32]*logical.Plan{},
 		dataFusion: plan.GetVersion().GetProducer() == "datafusion", ours: plan.GetVersion().GetProducer() == producer,
 	}
 	own := map[uint32]bool{}
@@ -104,8 +104,9 @@ func newReader(plan *pb.Plan, catalog ir.Catalog) *reader {
 			name, _, _ := strings.Cut(f.Name, ":")
 			r.functions[f.FunctionAnchor] = function{strings.ToLower(name), own[f.ExtensionUrnReference]}
 		}
-		if v := e.GetExtensionTypeVariation(); v.GetName() == jsonVariation {
-			r.jsonVariations[v.TypeVariationAnchor] = true
+		v := e.GetExtensionTypeVariation()
+		if i := slices.IndexFunc(variations, func(t ir.Type) bool { return t.String() == v.GetName() }); i >= 0 && v.TypeVariationAnchor != 0 {
+			r.variations[v.TypeVariationAnchor] = variations[i]
 		}
 	}
 	refuseEnhancement(plan.AdvancedExtensions)

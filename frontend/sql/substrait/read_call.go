@@ -70,7 +70,7 @@ func (w *row) scalar(c *pb.Expression_ScalarFunction) ir.Expr {
 	f, args := w.function(c.GetFunctionReference()), w.arguments(c)
 	var e ir.Expr
 	for name, common := range commonNames {
-		if f.own && f.name == common {
+		if f.own && f.name == common && w.knownType(c.OutputType).Kind != ir.Numeric { // the sum of numerics is no time_add
 			f.name = name
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math"
 	"math/big"
+	"time"
 
 	pb "github.com/substrait-io/substrait-protobuf/go/substraitpb"
 	"google.golang.org/protobuf/proto"
@@ -13,9 +14,6 @@ import (
 	"github.com/asapd/asapd/internal/pgtime"
 	"github.com/asapd/asapd/ir"
 )
-
-// jsonAnchor is clear of the variations that DataFusion uses without declaring them.
-const jsonAnchor = 100
 
 // chosen returns the name and content of the member of a oneof that is set.
 func chosen(m proto.Message) (name string, content proto.Message) {
@@ -42,8 +40,8 @@ func (r *reader) knownType(t *pb.Type) ir.Type {
 	if d := t.GetDecimal(); d != nil && d.Precision >= 1 && d.Precision <= ir.MaxPrecision && d.Scale >= 0 && d.Scale <= d.Precision {
 		return ir.DecimalType(int(d.Precision), int(d.Scale))
 	}
-	if s := t.GetString_(); s != nil && r.jsonVariations[s.TypeVariationReference] {
-		return ir.JSON.Type()
+	if varied, ok := r.variations[t.GetString_().GetTypeVariationReference()+t.GetFp64().GetTypeVariationReference()]; ok {
+		return varied
 	}
 	name, _ := chosen(t)
 	return kindsByName[name].Type()
@@ -72,14 +70,12 @@ func writeType(t ir.Type) *pb.Type {
 		out.Kind = &pb.Type_I64_{I64: &pb.Type_I64{Nullability: nullable}}
 	case ir.Float32:
 		out.Kind = &pb.Type_Fp32{Fp32: &pb.Type_FP32{Nullability: nullable}}
-	case ir.Float64:
-		out.Kind = &pb.Type_Fp64{Fp64: &pb.Type_FP64{Nullability: nullable}}
+	case ir.Float64, ir.Numeric:
+		out.Kind = &pb.Type_Fp64{Fp64: &pb.Type_FP64{Nullability: nullable, TypeVariationReference: variationAnchor(t)}}
 	case ir.Decimal:
 		out.Kind = &pb.Type_Decimal_{Decimal: &pb.Type_Decimal{Nullability: nullable, Precision: int32(t.Precision), Scale: int32(t.Scale)}}
-	case ir.Text:
-		out.Kind = &pb.Type_String_{String_: &pb.Type_String{Nullability: nullable}}
-	case ir.JSON:
-		out.Kind = &pb.Type_String_{String_: &pb.Type_String{Nullability: nullable, TypeVariationReference: jsonAnchor}}
+	case ir.Text, ir.JSON:
+		out.Kind = &pb.Type_String_{String_: &pb.Type_String{Nullability: nullable, TypeVariationReference: variationAnchor(t)}}
 	case ir.Date:
 		out.Kind = &pb.Type_Date_{Date: &pb.Type_Date{Nullability: nullable}}
 	case ir.Timestamp:
@@ -112,8 +108,9 @@ func (r *reader) literal(l *pb.Expression_Literal) ir.Expr {
 	case *pb.Expression_Literal_Fp64:
 		v.Float = x.Fp64
 	case *pb.Expression_Literal_String_, *pb.Expression_Literal_FixedChar, *pb.Expression_Literal_VarChar_:
-		if v = (ir.Value{Text: l.GetString_() + l.GetFixedChar() + l.GetVarChar().GetValue()}); r.jsonVariations[l.TypeVariationReference] {
-			v = must(typing.Parse(v.Text, ir.JSON.Type()))
+		v = ir.Value{Text: l.GetString_() + l.GetFixedChar() + l.GetVarChar().GetValue()}
+		if varied, ok := r.variations[l.TypeVariationReference]; ok {
+			v = must(typing.Parse(v.Text, varied))
 		}
 	case *pb.Expression_Literal_Decimal_:
 		v = r.decimal(x.Decimal)
@@ -185,8 +182,11 @@ func writeLiteral(v ir.Value) *pb.Expression {
 	case kind == ir.Decimal:
 		digits := binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(nil, uint64(v.Int)), uint64(v.High))
 		l.LiteralType = &pb.Expression_Literal_Decimal_{Decimal: &pb.Expression_Literal_Decimal{Value: digits, Precision: int32(v.Type.Precision), Scale: int32(v.Type.Scale)}}
-	case kind == ir.Text || kind == ir.JSON:
-		l.LiteralType, l.TypeVariationReference = &pb.Expression_Literal_String_{String_: v.Text}, writeType(v.Type).GetString_().TypeVariationReference
+	case kind == ir.Numeric:
+		return writeCast(writeLiteral(ir.TextValue(v.Format(time.UTC))), v.Type)
+	case kind == ir.Text || variationAnchor(v.Type) != 0:
+		l.LiteralType = &pb.Expression_Literal_String_{String_: v.Format(time.UTC)}
+		l.TypeVariationReference = variationAnchor(v.Type)
 	case kind == ir.Date:
 		l.LiteralType = &pb.Expression_Literal_Date{Date: int32(v.Int)}
 	case kind == ir.Timestamp:

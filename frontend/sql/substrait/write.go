@@ -55,25 +55,8 @@ func writePlan(q ir.Query, storage Storage) *pb.Plan {
 	}
 	root := &pb.RelRoot{Input: w.rel(q.Root), Names: q.Names}
 	w.plan.Relations = append(w.plan.Relations, &pb.PlanRel{RelType: &pb.PlanRel_Root{Root: root}})
-	// Some consumers refuse any variation that is declared, used or not.
-	if holdsJSON(q.Root) {
-		w.plan.Extensions = append(w.plan.Extensions, &extensions.SimpleExtensionDeclaration{
-			MappingType: &extensions.SimpleExtensionDeclaration_ExtensionTypeVariation_{ExtensionTypeVariation: &extensions.SimpleExtensionDeclaration_ExtensionTypeVariation{
-				ExtensionUrnReference: w.urn(ownURN), TypeVariationAnchor: jsonAnchor, Name: jsonVariation,
-			}},
-		})
-	}
+	w.declareVariations(q.Root)
 	return w.plan
-}
-
-func holdsJSON(root ir.Node) (found bool) {
-	isJSON := func(e ir.Expr) bool { return e.Type().Kind == ir.JSON }
-	ir.Walk(root, func(n ir.Node) {
-		for _, e := range slices.Concat(n.Schema().Refs(), ir.ExprsOf(n)) {
-			found = found || ir.Contains(e, isJSON)
-		}
-	})
-	return found
 }
 
 func (w *writer) urn(name string) uint32 {

@@ -115,7 +115,7 @@ func (w *writer) functionAnchor(s standard, ownName string, args []ir.Expr) uint
 		}
 	}
 	switch arithmetic := s.extension == "arithmetic" && len(args) > 0; {
-	case s.extension == "", arithmetic && !kind.IsNumeric(), s.name == "modulus" && kind.IsFloat(), s.name == "negate" && kind == ir.Decimal:
+	case s.extension == "", arithmetic && (!kind.IsNumeric() || kind == ir.Numeric), s.name == "modulus" && kind.IsFloat(), s.name == "negate" && kind == ir.Decimal:
 		return w.anchor(ownURN, ownName)
 	case arithmetic && kind == ir.Decimal:
 		s.extension += "_decimal"

@@ -24,6 +24,8 @@ func newExtreme(m ir.Measure) Folder {
 		return numberExtreme(greatest, vector.CompareFloats)
 	case vector.Wides:
 		return extremeFold(greatest, vector.CompareWides, nil)
+	case vector.Numbers:
+		return extremeFold(greatest, vector.Number.Compare, nil)
 	case vector.Intervals:
 		return extremeFold(greatest, vector.CompareIntervals, nil)
 	}

@@ -65,6 +65,9 @@ func (s *moments) statistic(fn *ir.AggregateFunction) (result float64, ok bool) 
 }
 
 func newMoments(m ir.Measure) Folder {
+	if m.Type.Kind == ir.Numeric {
+		return newNumericSpread(m)
+	}
 	return &fold[moments, float64]{
 		update:  addMoments,
 		combine: (*moments).add,

@@ -86,6 +86,10 @@ func addDistinct(states []summaries.Distinct, groups []int32, v *vector.Vector) 
 		for i, x := range vector.Values[vector.Wide](v)[:len(groups)] {
 			states[groups[i]].AddText(pair(x.HighBits(), int64(x.LowBits())))
 		}
+	case vector.Numbers:
+		for i, x := range vector.Values[vector.Number](v)[:len(groups)] {
+			states[groups[i]].AddText(x.Key())
+		}
 	case vector.Intervals:
 		for i, x := range vector.Values[vector.Interval](v)[:len(groups)] {
 			states[groups[i]].AddText(pair(vector.Span(x)))

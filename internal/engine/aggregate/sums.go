@@ -36,10 +36,8 @@ func newSum(m ir.Measure) Folder {
 		return newFloatSum(m)
 	case from.Kind == ir.Interval:
 		return newIntervalSum(m)
-	case m.Fn == ir.Avg:
-		return exactFold(func(s *exactSum, total vector.Wide) (float64, bool) {
-			return kernel.DecimalQuotient(total, from.Scale, s.count), true
-		}, ir.DecimalType(ir.MaxPrecision, 0))
+	case m.Type.Kind == ir.Numeric:
+		return newNumericSum(m)
 	case vector.KindOfType(m.Type) == vector.Wides:
 		return exactFold(func(_ *exactSum, total vector.Wide) (vector.Wide, bool) {
 			return total, kernel.FitsDigits(total, m.Type.Precision)
@@ -64,6 +62,8 @@ func (s *exactSum) add(low, high, top uint64, count int64) {
 	s.count += count
 }
 
+func (s *exactSum) merge(other *exactSum) { s.add(other.low, other.high, other.top, other.count) }
+
 func addExact(sums []exactSum, groups []int32, args []*vector.Vector) {
 	if args[0].Kind() == vector.Wides {
 		for i, w := range vector.Values[vector.Wide](args[0])[:len(groups)] {
@@ -79,7 +79,7 @@ func addExact(sums []exactSum, groups []int32, args []*vector.Vector) {
 func exactFold[R vector.Element](convert func(s *exactSum, total vector.Wide) (result R, fits bool), t ir.Type) Folder {
 	return &fold[exactSum, R]{
 		update:  addExact,
-		combine: func(into, from *exactSum) { into.add(from.low, from.high, from.top, from.count) },
+		combine: (*exactSum).merge,
 		finish: func(s *exactSum) (result R, ok bool, err error) {
 			if s.count == 0 {
 				return result, false, nil

@@ -51,6 +51,9 @@ func buildArithmetic(c *ir.Call) (Func, error) {
 	if c.Type().Kind.IsFloat() {
 		return floatArithmetic(c), nil
 	}
+	if c.Type().Kind == ir.Numeric {
+		return numericArithmetic[c.Fn], nil
+	}
 	narrow := vector.KindOfType(c.Type()) == vector.Ints
 	for _, a := range c.Args {
 		narrow = narrow && vector.KindOfType(a.Type()) == vector.Ints

@@ -2,11 +2,10 @@ package kernel
 
 import (
 	"math"
-	"strconv"
 
 	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/internal/pgnumeric"
 	"github.com/asapd/asapd/internal/pgtext"
-	"github.com/asapd/asapd/internal/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -74,7 +73,7 @@ func exactToFloat(from, to ir.Type) Func {
 	return func(out *vector.Vector, args []*vector.Vector, n int) error {
 		values := strict[float64](out, args, n)
 		for i, w := range asWides(args[0], &scratch) {
-			if values[i] = DecimalQuotient(w, from.Scale, 1); to.Kind == ir.Float32 {
+			if values[i] = nearestDouble(w, from.Scale); to.Kind == ir.Float32 {
 				values[i] = float64(float32(values[i]))
 			}
 		}
@@ -85,10 +84,7 @@ func exactToFloat(from, to ir.Type) Func {
 // floatToExact rounds to an integer half to even, and to a decimal by way of the digits that the
 // float is sure of, both as PostgreSQL does.
 func floatToExact(from, to ir.Type) Func {
-	sure, overflow := 15, OutOfRange(to)
-	if from.Kind == ir.Float32 {
-		sure = 6
-	}
+	overflow := OutOfRange(to)
 	return exactRows(to, func(args []*vector.Vector) func(int) (vector.Wide, error) {
 		values := vector.Values[float64](args[0])
 		return func(i int) (w vector.Wide, err error) {
@@ -99,18 +95,7 @@ func floatToExact(from, to ir.Type) Func {
 				}
 				return widened(int64(x)), nil
 			}
-			if math.IsNaN(x) || math.IsInf(x, 0) {
-				return w, sqlstate.FeatureNotSupported.Errorf("cannot convert %s to numeric", pgtext.FormatFloat(x, 64))
-			}
-			unscaled, scale, err := pgtext.ParseDecimal(strconv.FormatFloat(x, 'g', sure, 64))
-			if err != nil {
-				return w, err
-			}
-			w, ok := fromBig(pgtext.Rescale(unscaled, scale, int(to.Scale)))
-			if !ok {
-				return w, overflow
-			}
-			return w, nil
+			return fixedDigits(pgnumeric.FromFloat(x, floatBits(from)), to)
 		}
 	})
 }

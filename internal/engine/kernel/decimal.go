@@ -8,6 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 
 	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/internal/pgnumeric"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -184,15 +185,11 @@ func asInts(v *vector.Vector, scratch *[]int64) ([]int64, bool) {
 	return out, lost == 0
 }
 
-// DecimalQuotient returns the double nearest to unscaled ÷ 10^scale ÷ count.
-func DecimalQuotient(unscaled vector.Wide, scale uint8, count int64) float64 {
-	const exact = 1 << 53
-	if x, ok := narrowed(unscaled); ok && -exact < x && x < exact {
-		if divisor := math.Pow10(int(scale)) * float64(count); divisor < exact {
-			return float64(x) / divisor
-		}
+// nearestDouble returns the double nearest to unscaled ÷ 10^scale.
+func nearestDouble(unscaled vector.Wide, scale uint8) float64 {
+	const exactDigits, exactPowers = 1 << 53, 22
+	if x, ok := narrowed(unscaled); ok && -exactDigits < x && x < exactDigits && scale <= exactPowers {
+		return float64(x) / math.Pow10(int(scale))
 	}
-	divisor := tens[scale].BigInt()
-	f, _ := new(big.Rat).SetFrac(unscaled.BigInt(), divisor.Mul(divisor, big.NewInt(count))).Float64()
-	return f
+	return pgnumeric.FromBig(unscaled.BigInt(), int(scale)).Float()
 }

@@ -40,11 +40,12 @@ func buildFormatInterval(*ir.Call) (Func, error) {
 
 func buildFormatNumber(c *ir.Call) (Func, error) {
 	return Boxed(c, func(args []ir.Value) (ir.Value, error) {
-		if args[0].Type.Kind == ir.Float64 {
+		x := args[0].Number()
+		if args[0].Type.Kind == ir.Float64 || !x.IsFinite() {
 			text, err := pgtext.FormatFloatPicture(args[0].Float, args[1].Text)
 			return ir.TextValue(text), err
 		}
-		text, err := pgtext.FormatPicture(args[0].Unscaled(), int(args[0].Type.Scale), args[1].Text)
+		text, err := pgtext.FormatPicture(x.Unscaled(), x.Scale(), args[1].Text)
 		return ir.TextValue(text), err
 	}), nil
 }

@@ -10,14 +10,19 @@ import (
 	"github.com/asapd/asapd/ir"
 )
 
-var errInputRange = sqlstate.NumericValueOutOfRange.Errorf("input is out of range")
+var (
+	errInputRange     = sqlstate.NumericValueOutOfRange.Errorf("input is out of range")
+	errZeroToNegative = sqlstate.InvalidPowerArgument.Errorf("zero raised to a negative power is undefined")
+	errComplexPower   = sqlstate.InvalidPowerArgument.Errorf("a negative number raised to a non-integer power yields a complex result")
+	errWidthBucket    = sqlstate.InvalidParameterValue.Errorf("width_bucket needs a count above zero, two different finite bounds, and no NaN")
+)
 
 func init() {
 	for name, f := range map[string]func(float64) float64{
 		"cbrt": math.Cbrt, "atan": math.Atan, "tanh": math.Tanh, "sinh": math.Sinh, "cosh": math.Cosh, "asinh": math.Asinh,
 		"sign": func(x float64) float64 { return float64(vector.Bit(x > 0) - vector.Bit(x < 0)) },
 	} {
-		registerSQL(name, Fixed(Map(f)))
+		registerSQL(name, orNumeric(name, Map(f)))
 	}
 	for name, f := range map[string]func(float64) (float64, error){
 		"sin": defined(math.Sin), "cos": defined(math.Cos), "tan": defined(math.Tan), "asin": defined(math.Asin), "acos": defined(math.Acos),
@@ -27,14 +32,13 @@ func init() {
 		"degrees": func(x float64) (float64, error) { return withinRange(x/(math.Pi/180), x != 0 && !math.IsInf(x, 0)) },
 		"radians": func(x float64) (float64, error) { return withinRange(x*(math.Pi/180), x != 0 && !math.IsInf(x, 0)) },
 	} {
-		registerSQL(name, Fixed(Unary(f)))
+		registerSQL(name, orNumeric(name, Unary(f)))
 	}
 	for name, f := range map[string]Func{
 		"atan2": Map2(math.Atan2), "power": Binary(power), "log": Binary(logBase), "width_bucket": Rows(widthBucket),
 		"bitand": Map2(func(a, b int64) int64 { return a & b }),
 		"bitor":  Map2(func(a, b int64) int64 { return a | b }),
 		"bitxor": Map2(func(a, b int64) int64 { return a ^ b }),
-		"random": Rows(func([]*vector.Vector, int) (float64, bool, error) { return rand.Float64(), true, nil }),
 		"row_count": Unary(func(n int64) (int64, error) {
 			if n < 0 {
 				return 0, sqlstate.InvalidRowCount.Errorf("LIMIT and OFFSET must not be negative")
@@ -42,8 +46,9 @@ func init() {
 			return n, nil
 		}),
 	} {
-		registerSQL(name, Fixed(f))
+		registerSQL(name, orNumeric(name, f))
 	}
+	Register(ir.Random, Fixed(Rows(func([]*vector.Vector, int) (float64, bool, error) { return rand.Float64(), true, nil })))
 	// The processor takes a shift's count modulo the width, and PostgreSQL leaves it so.
 	registerSQL("shift_left", byArgument(0,
 		map[ir.Kind]Builder{ir.Int32: Fixed(Map2(func(x, n int64) int64 { return int64(int32(x) << (n & 31)) }))},
@@ -130,9 +135,9 @@ func logBase(base, x float64) (float64, error) {
 func power(x, y float64) (float64, error) {
 	switch {
 	case x == 0 && y < 0:
-		return 0, sqlstate.InvalidPowerArgument.Errorf("zero raised to a negative power is undefined")
+		return 0, errZeroToNegative
 	case x < 0 && math.Floor(y) != y && !math.IsNaN(y):
-		return 0, sqlstate.InvalidPowerArgument.Errorf("a negative number raised to a non-integer power yields a complex result")
+		return 0, errComplexPower
 	}
 	return withinRange(math.Pow(x, y), x != 0 && !math.IsInf(x, 0) && !math.IsInf(y, 0))
 }
@@ -140,7 +145,7 @@ func power(x, y float64) (float64, error) {
 func widthBucket(args []*vector.Vector, i int) (int64, bool, error) {
 	x, low, high, count := At[float64](args[0], i), At[float64](args[1], i), At[float64](args[2], i), At[int64](args[3], i)
 	if count <= 0 || count >= math.MaxInt32 || math.IsNaN(x) || math.IsNaN(low-high) || math.IsInf(low-high, 0) || low == high {
-		return 0, false, sqlstate.InvalidParameterValue.Errorf("width_bucket needs a count above zero, two different finite bounds, and no NaN")
+		return 0, false, errWidthBucket
 	}
 	if low > high {
 		x, low, high = -x, -low, -high
@@ -168,6 +173,9 @@ func ofIntegers(f func(a, b *big.Int) *big.Int) Builder {
 func buildAbs(c *ir.Call) (Func, error) {
 	if c.Type().Kind.IsFloat() {
 		return Map(math.Abs), nil
+	}
+	if c.Type().Kind == ir.Numeric {
+		return Map(vector.Number.Abs), nil
 	}
 	var scratch vector.Vector
 	return exactRows(c.Type(), func(args []*vector.Vector) func(int) (vector.Wide, error) {

@@ -32,7 +32,7 @@ func init() {
 		registerSQL(name, Fixed(f))
 	}
 	Register(ir.ToTimestamp, byArgument(0, kinds{ir.Float64: Fixed(Unary(pgtime.FromEpoch))}, buildParseTime))
-	Register(ir.ToChar, byArgument(0, kinds{ir.Interval: buildFormatInterval, ir.Decimal: buildFormatNumber, ir.Float64: buildFormatNumber}, buildFormatTime))
+	Register(ir.ToChar, byArgument(0, kinds{ir.Interval: buildFormatInterval, ir.Numeric: buildFormatNumber, ir.Float64: buildFormatNumber}, buildFormatTime))
 }
 
 // binning computes a bin of a fixed width only when a row leaves the last one: rows mostly come in order of time.

@@ -15,7 +15,7 @@ const inlineNulls = 32
 // Table gives rows the numbers 0, 1, 2, … in the order in which they are first inserted.
 type Table struct {
 	words wordTable
-	texts []*textTable // for each column; nil unless it is text
+	texts []*textTable // for each column; nil unless it is text or numbers
 	own   Finder
 }
 
@@ -25,7 +25,7 @@ func NewTable(kinds []vector.Kind) *Table {
 	width := 0
 	for i, k := range kinds {
 		width += 1 + vector.Bit(k == vector.Wides || k == vector.Intervals) + vector.Bit(i >= inlineNulls)
-		if k == vector.Texts {
+		if k == vector.Texts || k == vector.Numbers {
 			t.texts[i] = newTextTable()
 		}
 	}
@@ -66,6 +66,7 @@ type Finder struct {
 	scratch    [][]uint64
 	codes      []codeCache
 	ids, fresh []int32
+	spelled    vector.Vector
 }
 
 // Finder returns a new finder.
@@ -148,5 +149,7 @@ func (f *Finder) packValues(c int, v *vector.Vector, insert bool) {
 		}
 	case vector.Texts:
 		f.table.texts[c].number(out, v, &f.codes[c], insert)
+	case vector.Numbers:
+		f.table.texts[c].number(out, f.spelled.Spell(v, vector.Number.Key), &f.codes[c], insert)
 	}
 }

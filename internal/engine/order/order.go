@@ -162,6 +162,12 @@ func prefixOf(v *vector.Vector) func(i int) uint64 {
 			}
 			return values[i].LowBits() ^ sign
 		}
+	case vector.Numbers: // rounding to a double never turns an order round
+		doubles := make([]float64, v.Len())
+		for i, x := range vector.Values[vector.Number](v) {
+			doubles[i] = x.Float()
+		}
+		return prefixOf(vector.Of(doubles...))
 	case vector.Texts:
 		values := vector.Values[string](v)
 		return func(i int) uint64 {

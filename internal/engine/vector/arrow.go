@@ -86,6 +86,9 @@ func (v *Vector) ToArrow(t arrow.DataType) (arrow.Array, error) {
 	if t.ID() == arrow.NULL {
 		return array.NewNull(n), nil
 	}
+	if v.Kind() == Numbers {
+		v = new(Vector).Spell(v, Number.String)
+	}
 	buffers, nulls := []*memory.Buffer{nil}, 0
 	if v.HasNulls() {
 		buffers[0] = memory.NewBufferBytes(packBits(v.Nulls, false))

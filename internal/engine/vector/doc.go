@@ -1,6 +1,6 @@
 // Package vector holds the columns that flow between the engine's operators.
 //
-// A Vector is a plain Go slice of one of six element types, so a kernel is a loop over slices.
+// A Vector is a plain Go slice of one of seven element types, so a kernel is a loop over slices.
 // Numbers have Arrow's layout and cross to and from Arrow without a copy. Text is held as Go
 // strings, so that filters, joins and sorts move a header and never the bytes.
 //

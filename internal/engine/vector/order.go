@@ -58,6 +58,8 @@ func Comparer(a, b *Vector) func(i, j int32) int {
 		return func(i, j int32) int { return CompareFloats(x[i], y[j]) }
 	case Wides:
 		return comparer(a, b, CompareWides)
+	case Numbers:
+		return comparer(a, b, Number.Compare)
 	case Texts:
 		return comparer(a, b, strings.Compare)
 	default:

@@ -32,6 +32,8 @@ func KindOf[T Element]() Kind {
 		return Wides
 	case *string:
 		return Texts
+	case *Number:
+		return Numbers
 	default:
 		return Intervals
 	}

@@ -21,6 +21,8 @@ func KindOfType(t ir.Type) Kind {
 		return Texts
 	case ir.Interval:
 		return Intervals
+	case ir.Numeric:
+		return Numbers
 	}
 	if t.Precision > NarrowDigits {
 		return Wides
@@ -40,7 +42,7 @@ func ArrowType(t ir.Type) arrow.DataType {
 			return &arrow.Decimal128Type{Precision: int32(t.Precision), Scale: int32(t.Scale)}
 		}
 		return &arrow.Decimal64Type{Precision: int32(t.Precision), Scale: int32(t.Scale)}
-	case ir.Text, ir.JSON, ir.Labels:
+	case ir.Text, ir.JSON, ir.Labels, ir.Numeric:
 		return arrow.BinaryTypes.String
 	case ir.Summary:
 		return arrow.BinaryTypes.Binary
@@ -88,6 +90,8 @@ func (v *Vector) Value(i int, t ir.Type) ir.Value {
 	case Intervals:
 		span := Values[Interval](v)[i]
 		out.Months, out.Days, out.Int = span.Months, span.Days, span.Micros
+	case Numbers:
+		return ir.NumericValue(Values[Number](v)[i])
 	}
 	return out
 }
@@ -110,6 +114,8 @@ func (v *Vector) Set(i int, value ir.Value) {
 		Values[string](v)[i] = value.Text
 	case Intervals:
 		Values[Interval](v)[i] = Interval{Months: value.Months, Days: value.Days, Micros: value.Int}
+	case Numbers:
+		Values[Number](v)[i] = value.Number()
 	}
 }
 
@@ -145,4 +151,14 @@ func Zeros(n int) []int32 {
 		return zeros[:n:n]
 	}
 	return make([]int32, n)
+}
+
+// Spell makes v the texts of a vector of numbers.
+func (v *Vector) Spell(numbers *Vector, text func(Number) string) *Vector {
+	texts := Reset[string](v, numbers.Len())
+	v.AddNulls(numbers)
+	for i, x := range Values[Number](numbers) {
+		texts[i] = text(x)
+	}
+	return v
 }

@@ -5,6 +5,7 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 
+	"github.com/asapd/asapd/internal/pgnumeric"
 	"github.com/asapd/asapd/internal/pgtime"
 )
 
@@ -16,11 +17,13 @@ type (
 	Wide = decimal128.Num
 	// Interval is a span of months, days and microseconds.
 	Interval = pgtime.Interval
+	// Number is a numeric with a scale of its own.
+	Number = pgnumeric.Number
 )
 
 // Element lists the types that a vector can hold.
 type Element interface {
-	bool | int64 | float64 | Wide | string | Interval
+	bool | int64 | float64 | Wide | string | Interval | Number
 }
 
 // Kind names an Element at run time.
@@ -34,6 +37,7 @@ const (
 	Wides
 	Texts
 	Intervals
+	Numbers
 )
 
 // Vector is one column of a batch. The zero value is ready for Reset, Gather or Append.
@@ -62,6 +66,8 @@ func New(k Kind) *Vector {
 		return Of[Wide]()
 	case Texts:
 		return Of[string]()
+	case Numbers:
+		return Of[Number]()
 	default:
 		return Of[Interval]()
 	}

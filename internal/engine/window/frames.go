@@ -157,6 +157,15 @@ func shift(key *vector.Vector, offset ir.Value, zone *time.Location, down bool) 
 		return moved(key, func(x vector.Wide) (vector.Wide, bool) {
 			return x.Add(step), vector.CompareWides(x.Add(step), x) == step.Sign()
 		})
+	case vector.Numbers:
+		step := offset.Number()
+		if down {
+			step = step.Neg()
+		}
+		return moved(key, func(x vector.Number) (vector.Number, bool) {
+			target, err := x.Add(step)
+			return target, err == nil && target.IsNaN() == x.IsNaN()
+		})
 	case vector.Intervals:
 		return moved(key, func(x vector.Interval) (vector.Interval, bool) {
 			target, err := x.Plus(interval)

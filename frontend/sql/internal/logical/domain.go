@@ -23,11 +23,11 @@ func (b *Builder) newDomain(left *Plan, read ir.Columns) *domain {
 }
 
 // identity returns expressions that are equal only for rows that no query can tell apart. The columns
-// alone are not enough: -0 equals +0, and a day equals 24 hours.
+// alone are not enough: -0 equals +0, 1.0 equals 1.00, and a day equals 24 hours.
 func identity(columns []*ir.Ref) []ir.Expr {
 	exprs := asExprs(columns)
 	for _, c := range columns {
-		if k := c.Type().Kind; k.IsFloat() || k == ir.Interval {
+		if k := c.Type().Kind; k.IsFloat() || k == ir.Interval || k == ir.Numeric {
 			exprs = append(exprs, ir.NewCast(c, ir.Text.Type()))
 		}
 	}

@@ -3,7 +3,6 @@ package logical
 import (
 	"slices"
 
-	"github.com/asapd/asapd/frontend/sql/internal/typing"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -33,11 +32,6 @@ func OrderExprs(keys []ir.SortKey) []ir.Expr {
 		out[i] = k.Expr
 	}
 	return out
-}
-
-func placeMeasure(m ir.Measure, place placer) ir.Measure {
-	m.Type = typing.Erased(m.Type)
-	return m.Map(place)
 }
 
 type filter struct{ conditions []ir.Expr }
@@ -101,7 +95,7 @@ func (a Aggregate) exprs() []ir.Expr {
 func (a Aggregate) build(in []ir.Node, place placer) ir.Node {
 	n := ir.Aggregate{Input: in[0], Keys: placeAll(a.Keys, place), Sets: a.Sets}
 	for _, m := range a.Measures {
-		n.Measures = append(n.Measures, placeMeasure(m, place))
+		n.Measures = append(n.Measures, m.Map(place))
 	}
 	return n.Build()
 }
@@ -139,15 +133,6 @@ func (w Window) exprs() []ir.Expr {
 
 func (w Window) build(in []ir.Node, place placer) ir.Node {
 	w = w.Map(place)
-	for i := range w.Calls {
-		c := &w.Calls[i]
-		c.Type = typing.Erased(c.Type)
-		for _, offset := range []*ir.Value{&c.Frame.Start.Offset, &c.Frame.End.Offset} {
-			if offset.Type == typing.Inexact {
-				offset.Type = typing.Erased(offset.Type)
-			}
-		}
-	}
 	return ir.Window{Input: in[0], Partition: w.Partition, Order: w.Order, Calls: w.Calls}.Build()
 }
 

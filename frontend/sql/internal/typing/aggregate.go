@@ -1,8 +1,10 @@
 package typing
 
 import (
-	"strconv"
+	"slices"
+	"time"
 
+	"github.com/asapd/asapd/internal/pgnumeric"
 	"github.com/asapd/asapd/internal/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
@@ -92,7 +94,7 @@ func sum(m *ir.Measure) (bool, error) {
 func average(m *ir.Measure) (bool, error) {
 	switch m.Type = m.Args[0].Type(); {
 	case isExact(m.Type.Kind):
-		m.Type = Inexact
+		m.Type = numeric
 	case m.Type.Kind == ir.Float32:
 		m.Type = double
 	}
@@ -100,8 +102,8 @@ func average(m *ir.Measure) (bool, error) {
 }
 
 func spread(m *ir.Measure) (bool, error) {
-	if t := m.Args[0].Type(); isExact(t.Kind) || t == Inexact {
-		return takes(Inexact, double)(m)
+	if t := m.Args[0].Type(); isExact(t.Kind) || t == numeric {
+		return takes(numeric)(m)
 	}
 	return takes(double, double)(m)
 }
@@ -120,7 +122,9 @@ func percentile(m *ir.Measure) (bool, error) {
 	if ok, err := takes(t, t, double)(m); !ok {
 		return false, err
 	}
-	m.Args[1] = foldedFraction(m.Args[1], maxFractionDepth)
+	if x, ok := foldedFraction(m.Args[1], maxFractionDepth); ok {
+		m.Args[1] = ir.NewConst(ir.FloatValue(x.Float()))
+	}
 	fraction, constant := ir.ConstOf(m.Args[1])
 	switch {
 	case !constant:
@@ -133,30 +137,34 @@ func percentile(m *ir.Measure) (bool, error) {
 
 const maxFractionDepth = 6
 
+var fractionArithmetic = map[*ir.Function]func(x, y pgnumeric.Number) (pgnumeric.Number, error){
+	ir.Add: pgnumeric.Number.Add, ir.Sub: pgnumeric.Number.Sub, ir.Mul: pgnumeric.Number.Mul, ir.Div: pgnumeric.Number.Div,
+	ir.Cast: func(x, _ pgnumeric.Number) (pgnumeric.Number, error) { return x, nil },
+}
+
 // foldedFraction computes such a fraction as 95 / 100.0, which is how a dashboard's variable arrives,
-// since the IR wants a constant. It returns e if that is more than arithmetic on literals.
-func foldedFraction(e ir.Expr, depth int) ir.Expr {
+// since the IR wants a constant. It reports false if e is more than arithmetic on literals.
+func foldedFraction(e ir.Expr, depth int) (x pgnumeric.Number, ok bool) {
+	if v, constant := ir.ConstOf(e); constant && !v.Null && v.Type.Kind.IsNumeric() {
+		x, err := pgnumeric.Parse(v.Format(time.UTC))
+		return x, err == nil
+	}
 	c, ok := e.(*ir.Call)
-	if !ok || depth == 0 || c.Type().Kind != ir.Float64 && c.Type().Kind != ir.Decimal {
-		return e
+	if !ok || depth == 0 || fractionArithmetic[c.Fn] == nil || !slices.Contains([]ir.Kind{ir.Float64, ir.Decimal, ir.Numeric}, c.Type().Kind) {
+		return x, false
 	}
-	var x [2]float64
-	for i, a := range c.Args[:min(len(c.Args), len(x))] {
-		v, constant := ir.ConstOf(convert(foldedFraction(a, depth-1), double))
-		if !constant || v.Null {
-			return e
+	var operands [2]pgnumeric.Number
+	for i, a := range c.Args {
+		operands[i], ok = foldedFraction(a, depth-1)
+		if !ok {
+			return x, false
 		}
-		x[i] = v.Float
 	}
-	results := map[*ir.Function]float64{ir.Add: x[0] + x[1], ir.Sub: x[0] - x[1], ir.Mul: x[0] * x[1], ir.Div: x[0] / x[1], ir.Cast: x[0]}
-	result, ok := results[c.Fn]
-	if !ok {
-		return e
-	}
+	x, err := fractionArithmetic[c.Fn](operands[0], operands[1])
 	if c.Type().Kind == ir.Decimal {
-		result, _ = strconv.ParseFloat(strconv.FormatFloat(result, 'f', int(c.Type().Scale), 64), 64)
+		x = x.Round(int(c.Type().Scale), pgnumeric.HalfAway)
 	}
-	return ir.NewConst(ir.FloatValue(result))
+	return x, err == nil
 }
 
 func median(m *ir.Measure) (bool, error) {

@@ -24,11 +24,12 @@ func Coerce(context string, e ir.Expr, t ir.Type) (ir.Expr, error) {
 // Cast converts e to t as CAST does.
 func Cast(e ir.Expr, t ir.Type) (ir.Expr, error) {
 	from, to := e.Type().Kind, t.Kind
+	placeholder, _ := e.(*ir.Param)
 	switch {
+	case from == ir.Unknown && placeholder != nil && to == ir.Decimal: // only this use of it is rounded
+		return Cast(ir.NewParam(placeholder.Name, numeric), t)
 	case from == ir.Unknown:
 		return settle(e, t)
-	case e.Type() == Inexact && to.IsInteger():
-		return convert(ir.NewCall(ir.Round, Inexact, e, Int(0)), t), nil
 	case sameCategory(from, to), to == ir.Text, from == ir.Text,
 		from == ir.Bool && to == ir.Int32, from == ir.Int32 && to == ir.Bool:
 		return convert(e, t), nil
@@ -57,21 +58,8 @@ func CastNumeric(e ir.Expr) (ir.Expr, error) {
 		return ir.NewConst(ir.NullValue(ir.DecimalType(1, 0))), nil
 	case constant && (from == ir.Unknown || from == ir.Text):
 		return decimalLiteral(v.Text)
-	case e.Type() == double && !constant:
-		return ir.NewCall(ir.Round, Inexact, convert(e, Inexact), everyPlace), nil
 	}
-	return Cast(e, Inexact)
-}
-
-// everyPlace makes Round do no more than keep a double's first 15 digits, as PostgreSQL's cast to numeric does.
-var everyPlace = Int(400)
-
-// beforeRounding drops that step from what is about to be rounded, which begins with the same step.
-func beforeRounding(e ir.Expr) ir.Expr {
-	if c := ir.CallOf(e, ir.Round); c != nil && c.Args[len(c.Args)-1].ID() == everyPlace.ID() {
-		return c.Args[0]
-	}
-	return e
+	return Cast(e, numeric)
 }
 
 // asDecimal converts an integer or decimal to a decimal with at least that scale.
@@ -106,8 +94,8 @@ func convertConstant(v ir.Value, t ir.Type) (ir.Value, bool) {
 	case from.IsInteger() && t.Kind.IsNumeric():
 		converted, err := Parse(strconv.FormatInt(v.Int, 10), t)
 		return converted, err == nil
-	case from == ir.Decimal && t.Kind.IsNumeric():
-		converted, err := Parse(pgtext.FormatDecimal(v.Unscaled(), int(v.Type.Scale)), t)
+	case (from == ir.Decimal || from == ir.Numeric) && t.Kind.IsNumeric():
+		converted, err := Parse(v.Number().String(), t)
 		return converted, err == nil
 	}
 	return v, false
@@ -139,7 +127,7 @@ func Parse(s string, t ir.Type) (ir.Value, error) { return ir.ParseValue(s, t, t
 // coercionCost ranks the implicit conversions to a kind: lower is better.
 func coercionCost(from ir.Type, to ir.Kind) (cost int, ok bool) {
 	switch {
-	case from.Kind == to, from.Kind == ir.Unknown && to == ir.Text:
+	case from.Kind == to, from.Kind == ir.Decimal && to == ir.Numeric, from.Kind == ir.Unknown && to == ir.Text:
 		return 0, true
 	case from.Kind == ir.Unknown, from.Kind == ir.Labels && to == ir.Text, from.Kind.IsInteger() && to.IsInteger() && to > from.Kind:
 		return 1, true

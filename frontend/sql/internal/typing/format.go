@@ -7,14 +7,10 @@ import (
 	"github.com/asapd/asapd/ir"
 )
 
-// formatNumeric gives to_char a decimal wherever PostgreSQL has no float, since the two round differently.
+// formatNumeric gives to_char an integer as a numeric, since a double would lose digits.
 func formatNumeric(args []ir.Expr) (ir.Expr, error) {
-	const places = 16
-	switch t := args[0].Type(); {
-	case t.Kind.IsInteger():
-		return Call("to_char", asDecimal(args[0], 0), args[1])
-	case t == Inexact:
-		return Call("to_char", convert(args[0], ir.DecimalType(ir.MaxPrecision, places)), args[1])
+	if args[0].Type().Kind.IsInteger() {
+		return Call("to_char", convert(args[0], numeric), args[1])
 	}
 	return nil, nil
 }

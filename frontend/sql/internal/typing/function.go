@@ -34,7 +34,7 @@ func init() {
 		"pi":        {0, 0, func([]ir.Expr) (ir.Expr, error) { return ir.NewConst(ir.FloatValue(math.Pi)), nil }},
 		"abs":       {1, 1, abs},
 		"mod":       {2, 2, func(a []ir.Expr) (ir.Expr, error) { return numberArithmetic(ir.Mod, a[0], a[1]) }},
-		"log":       {1, 1, func(a []ir.Expr) (ir.Expr, error) { return Call("log10", a...) }},
+		"log":       {1, 2, logarithm},
 		"floor":     {1, 1, rounding(ir.Floor)},
 		"ceil":      {1, 1, rounding(ir.Ceil)},
 		"round":     {1, 2, rounding(ir.Round)},
@@ -140,35 +140,12 @@ func apply(fn *ir.Function, ways []ir.Signature, args ...ir.Expr) (ir.Expr, erro
 	converted := make([]ir.Expr, len(args))
 	for i, kind := range best.Args {
 		var err error
-		if kind == ir.Decimal {
-			converted[i], err = CastNumeric(args[i])
-		} else {
-			converted[i], err = Coerce(fn.Name, args[i], kind.Type())
-		}
+		converted[i], err = Coerce(fn.Name, args[i], kind.Type())
 		if err != nil {
 			return nil, err
 		}
 	}
-	t := best.Result.Type()
-	if t == double && slices.Contains(numericFunctions, fn.Name) {
-		t = numericResult(args)
-	}
-	return ir.NewCall(fn, t, converted...), checkPattern(fn, converted)
-}
-
-// numericFunctions give a numeric in PostgreSQL when they are given one.
-var numericFunctions = []string{"floor", "ceil", "round", "trunc", "sign", "sqrt", "exp", "ln", "log", "log10", "power"}
-
-func numericResult(args []ir.Expr) ir.Type {
-	t := double
-	for _, a := range args {
-		if isNumeric(a.Type()) {
-			t = Inexact
-		} else if a.Type().Kind.IsFloat() {
-			return double
-		}
-	}
-	return t
+	return ir.NewCall(fn, best.Result.Type(), converted...), checkPattern(fn, converted)
 }
 
 func signatureCost(way ir.Signature, args []ir.Expr) (total int, ok bool) {
@@ -177,7 +154,7 @@ func signatureCost(way ir.Signature, args []ir.Expr) (total int, ok bool) {
 	}
 	for i, kind := range way.Args {
 		cost, ok := coercionCost(args[i].Type(), kind)
-		if !ok || kind == ir.Decimal && isUnknown(args[i]) {
+		if !ok {
 			return 0, false
 		}
 		total += cost
@@ -256,45 +233,19 @@ func abs(args []ir.Expr) (ir.Expr, error) {
 	return ir.NewCall(ir.Abs, e.Type(), e), nil
 }
 
-// rounding lowers floor, ceil, round and trunc of a numeric, and the last two with a number of places.
-func rounding(fn *ir.Function) func([]ir.Expr) (ir.Expr, error) {
-	return func(args []ir.Expr) (ir.Expr, error) {
-		e, places := args[0], Int(0)
-		if len(args) == 2 {
-			var err error
-			if places, err = Coerce(fn.Name, args[1], bigint); err != nil {
-				return nil, noSuchFunction(fn.Name, args)
-			}
-		} else if e.Type().Kind != ir.Decimal && (e.Type() != Inexact || fn != ir.Round) {
-			return nil, nil
-		}
-		if isUnknown(e) {
-			var err error
-			if e, err = CastNumeric(e); err != nil {
-				return nil, err
-			}
-		}
-		n, fixed := ir.ConstOf(places)
-		fixed = fixed && n.Int <= ir.MaxPrecision/2
-		scale := int(max(n.Int, 0))
-		switch kind := e.Type().Kind; {
-		case isExact(kind):
-			whole, own := shape(e)
-			if !fixed {
-				scale = own
-			}
-			operands := []ir.Expr{asDecimal(e, 0)}
-			if fn == ir.Round || fn == ir.Trunc {
-				operands = append(operands, places)
-			}
-			return ir.NewCall(fn, ir.DecimalType(whole+1+scale, scale), operands...), nil
-		case !kind.IsFloat():
-			return nil, noSuchFunction(fn.Name, args)
-		case fixed && len(args) == 2:
-			return convert(ir.NewCall(fn, Inexact, convert(e, Inexact), places), ir.DecimalType(ir.MaxPrecision, scale)), nil
-		}
-		return ir.NewCall(fn, Inexact, convert(e, Inexact), places), nil
+// logarithm to a base is of numerics in PostgreSQL, even for integers.
+func logarithm(args []ir.Expr) (ir.Expr, error) {
+	if len(args) == 1 {
+		return Call("log10", args...)
 	}
+	if args[0].Type().Kind.IsInteger() || isUnknown(args[0]) {
+		base, err := Cast(args[0], numeric)
+		if err != nil {
+			return nil, err
+		}
+		return Call("log", base, args[1])
+	}
+	return nil, nil
 }
 
 func concatWS(args []ir.Expr) (ir.Expr, error) {

@@ -127,18 +127,27 @@ func numberArithmetic(fn *ir.Function, l, r ir.Expr) (ir.Expr, error) {
 	}
 	lWhole, lScale := shape(l)
 	rWhole, rScale := shape(r)
-	t, operandScale := Inexact, 0
+	t, operandScale := numeric, 0
 	switch fn {
 	case ir.Mul:
-		t = decimalOrInexact(lWhole+rWhole, lScale+rScale)
+		t = decimalOrNumeric(lWhole+rWhole, lScale+rScale)
 	case ir.Add, ir.Sub, ir.Mod:
 		operandScale = max(lScale, rScale)
-		t = decimalOrInexact(max(lWhole, rWhole)+1, operandScale)
+		t = decimalOrNumeric(max(lWhole, rWhole)+1, operandScale)
 	}
-	if t == Inexact {
-		return ir.NewCall(fn, t, convert(l, t), convert(r, t)), nil
+	if t == numeric || t.Precision == ir.MaxPrecision && likelyTooWide(fn, l, r) {
+		return ir.NewCall(fn, numeric, convert(l, numeric), convert(r, numeric)), nil
 	}
 	return ir.NewCall(fn, t, asDecimal(l, operandScale), asDecimal(r, operandScale)), nil
+}
+
+// likelyTooWide reports whether a result that might pass 38 digits may well do so. Most that might, such as
+// a price times two rates, do not come near, and are much faster as decimals that fail if they do.
+func likelyTooWide(fn *ir.Function, l, r ir.Expr) bool {
+	const bigintDigits = 19
+	lWhole, _ := shape(l)
+	rWhole, _ := shape(r)
+	return len(ir.ColumnsOf(l, r)) == 0 || fn == ir.Mul && min(lWhole, rWhole) >= bigintDigits
 }
 
 func timeArithmetic(fn *ir.Function, l, r ir.Expr) (ir.Expr, error) {

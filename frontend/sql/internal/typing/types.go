@@ -3,19 +3,17 @@ package typing
 import (
 	"math/big"
 
+	"github.com/asapd/asapd/internal/pgnumeric"
 	"github.com/asapd/asapd/internal/pgtext"
 	"github.com/asapd/asapd/internal/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
 
-// Inexact is a numeric that a double holds, such as a quotient or an average. It differs from a double
-// in how it rounds: avg(x)::int takes 2.5 to 3, where a double goes to 2.
-var Inexact = ir.Type{Kind: ir.Float64, Scale: 1}
-
 var (
 	boolean = ir.Bool.Type()
 	bigint  = ir.Int64.Type()
 	double  = ir.Float64.Type()
+	numeric = ir.Numeric.Type()
 	text    = ir.Text.Type()
 )
 
@@ -45,15 +43,14 @@ func Number(s string) (ir.Expr, error) {
 }
 
 func decimalLiteral(s string) (ir.Expr, error) {
-	unscaled, scale, err := pgtext.ParseDecimal(s)
+	x, err := pgnumeric.Parse(s)
 	if err != nil {
 		return nil, err
 	}
-	if precision := max(digits(unscaled), scale); precision <= ir.MaxPrecision {
-		return ir.NewConst(ir.DecimalValue(ir.DecimalType(precision, scale), unscaled)), nil
+	if precision := max(digits(x.Unscaled()), x.Scale()); x.IsFinite() && precision <= ir.MaxPrecision {
+		return ir.NewConst(ir.DecimalValue(ir.DecimalType(precision, x.Scale()), x.Unscaled())), nil
 	}
-	f, err := pgtext.ParseFloat(s, 64)
-	return ir.NewConst(ir.Value{Type: Inexact, Float: f}), err
+	return ir.NewConst(ir.NumericValue(x)), nil
 }
 
 func digits(n *big.Int) int { return len(new(big.Int).Abs(n).String()) }
@@ -61,8 +58,6 @@ func digits(n *big.Int) int { return len(new(big.Int).Abs(n).String()) }
 // Name returns a type as PostgreSQL's messages spell it.
 func Name(t ir.Type) string {
 	switch {
-	case t == Inexact:
-		return "numeric"
 	case t.Kind == ir.TimestampTZ:
 		return "timestamp with time zone"
 	case t.Kind == ir.Timestamp:
@@ -72,14 +67,13 @@ func Name(t ir.Type) string {
 }
 
 func isUnknown(e ir.Expr) bool { return e.Type().Kind == ir.Unknown }
-func isNumeric(t ir.Type) bool { return t.Kind == ir.Decimal || t == Inexact }
 func isMoment(k ir.Kind) bool  { return k == ir.Date || k.IsTimestamp() }
 func isExact(k ir.Kind) bool   { return k == ir.Decimal || k.IsInteger() }
 
 // width orders the types of one category so that each converts implicitly to those after it.
 func width(t ir.Type) int {
 	switch {
-	case t == Inexact:
+	case t == numeric:
 		return int(ir.Int64) + 2
 	case t.Kind == ir.Decimal:
 		return int(ir.Int64) + 1
@@ -169,78 +163,20 @@ func unify(context string, operands bool, exprs []ir.Expr) ([]ir.Expr, error) {
 func commonDecimal(exprs []ir.Expr) ir.Type {
 	whole, scale := 0, 0
 	for _, e := range exprs {
-		if e.Type() == Inexact {
-			return Inexact
+		if e.Type() == numeric {
+			return numeric
 		}
 		w, s := shape(e)
 		whole, scale = max(whole, w), max(scale, s)
 	}
-	return decimalOrInexact(whole, scale)
+	return decimalOrNumeric(whole, scale)
 }
 
-// decimalOrInexact gives up exactness where the digits after the point would crowd out those before it.
-func decimalOrInexact(whole, scale int) ir.Type {
+// decimalOrNumeric gives up a fixed scale where the digits after the point would crowd out those before it.
+func decimalOrNumeric(whole, scale int) ir.Type {
 	const leastWhole = 18
 	if whole+scale > ir.MaxPrecision && scale > ir.MaxPrecision-leastWhole {
-		return Inexact
+		return numeric
 	}
 	return ir.DecimalType(max(whole+scale, 1), scale)
-}
-
-// Erased returns the type that a plan holds for t.
-func Erased(t ir.Type) ir.Type {
-	switch {
-	case t == Inexact:
-		return double
-	case t.Kind == ir.Unknown:
-		return text
-	}
-	return t
-}
-
-// Erase returns e with the types that a plan holds, and each column i moved to position(i).
-func Erase(e ir.Expr, position func(int) int) ir.Expr {
-	done := map[ir.ID]ir.Expr{}
-	var erase func(ir.Expr) ir.Expr
-	erase = func(e ir.Expr) ir.Expr {
-		t := Erased(e.Type())
-		switch e := e.(type) {
-		case *ir.Ref:
-			return ir.NewRef(position(e.Index), t)
-		case *ir.Param:
-			return ir.NewParam(e.Name, t)
-		case *ir.Const:
-			if v := e.Value; v.Type != t {
-				v.Type = t
-				return ir.NewConst(v)
-			}
-		case *ir.Call:
-			if done[e.ID()] != nil {
-				return done[e.ID()]
-			}
-			// Only now, since GROUP BY finds its keys in the expressions as they are written.
-			if better := dividingLast(e); better != nil {
-				done[e.ID()] = erase(better)
-			} else {
-				args := make([]ir.Expr, len(e.Args))
-				for i, a := range e.Args {
-					if e.Fn == ir.Round && len(args) == 2 && i == 0 {
-						a = beforeRounding(a)
-					}
-					args[i] = erase(a)
-				}
-				if e.Fn == ir.Cast {
-					done[e.ID()] = ir.NewCast(args[0], t)
-				} else {
-					done[e.ID()] = ir.NewCallAt(e.Site, e.Fn, t, args...)
-				}
-			}
-			return done[e.ID()]
-		}
-		return e
-	}
-	if e == nil {
-		return nil
-	}
-	return erase(e)
 }
