@@ -2,9 +2,9 @@ package files
 
 import (
 	"net/netip"
+	"regexp"
 	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/asapd/asapd/ir"
 )
@@ -21,13 +21,16 @@ func (row sampleRow) kindAt(column int) ir.Kind {
 	return kindOf(text)
 }
 
-// usualKind returns the kind of most of a column's values, or Text if there is none such.
+// usualKind returns the kind of most of a column's values, Text if there is none such, and Unknown if it has no values.
 func usualKind(rows []sampleRow, column int) ir.Kind {
 	counts := map[ir.Kind]int{}
 	for _, row := range rows {
 		counts[row.kindAt(column)]++
 	}
 	values := len(rows) - counts[ir.Unknown]
+	if values == 0 {
+		return ir.Unknown
+	}
 	for _, kind := range []ir.Kind{ir.Float64, ir.Timestamp, ir.Bool} {
 		if 2*counts[kind] > values {
 			return kind
@@ -51,7 +54,9 @@ func isData(rows []sampleRow) bool {
 	for column := range first.cells {
 		kind, usual := first.kindAt(column), usualKind(below, column)
 		switch {
-		case usual == ir.Text || kind == ir.Unknown:
+		case usual == ir.Unknown && isValueKind(kind):
+			alike++
+		case usual == ir.Unknown || usual == ir.Text || kind == ir.Unknown:
 		case kind != usual:
 			return false
 		case kind != ir.Bool || len(rows) > 1 && len(first.cells[column].text) > 1: // t and f are also names
@@ -61,7 +66,7 @@ func isData(rows []sampleRow) bool {
 	if alike > 0 {
 		return !countsYears(first)
 	}
-	return slices.ContainsFunc(first.cells, isNoName) || repeatsBelow(first, rows[1:])
+	return slices.ContainsFunc(first.cells, isNoName) || repeatsBelow(first, rows[1:]) || numberedAlike(first, rows[1:])
 }
 
 // countsYears tells the header of a table with a column for each year: region,2024,2025.
@@ -80,11 +85,33 @@ func countsYears(row sampleRow) bool {
 	return len(years) > 1
 }
 
-// isNoName tells an IP address, a URL or a path.
+// noName matches a URL, a path, an e-mail address, a UUID or a hash.
+var noName = regexp.MustCompile(`://|^/\w|^[\w.+-]+@[\w-]+\.\w|^(?i:[\da-f-]{32,})$`)
+
 func isNoName(c cell) bool {
-	text := trim(c.text)
-	_, err := netip.ParseAddr(text)
-	return err == nil || strings.Contains(text, "://") || strings.HasPrefix(text, "/")
+	_, notAddress := netip.ParseAddr(trim(c.text))
+	return notAddress == nil || noName.MatchString(trim(c.text))
+}
+
+var digitRun = regexp.MustCompile(`\d+`)
+
+// numberedAlike reports whether one of a row's cells differs from most of its column only in its digits, as web-1 and 13:05:09 may.
+func numberedAlike(first sampleRow, below []sampleRow) bool {
+	for column, c := range first.cells {
+		if !digitRun.MatchString(c.text) {
+			continue
+		}
+		shape, alike := digitRun.ReplaceAllString(c.text, "0"), 0
+		for _, row := range below {
+			if column < len(row.cells) && digitRun.ReplaceAllString(row.cells[column].text, "0") == shape {
+				alike++
+			}
+		}
+		if 2*alike > len(below) {
+			return true
+		}
+	}
+	return false
 }
 
 // repeatsBelow reports whether most of a row's cells come again in their columns, other than in a copy of the whole row.

@@ -140,6 +140,8 @@ func sniffCSV(path, head string, notes *notes) (*dialect, error) {
 		notes.add(path, rows[0].line, "", "this line holds values and no names, so the columns are called column1, column2, …")
 		header = make([]cell, len(header))
 		d.skip = rows[0].start
+	} else if _, values := filled(header); values > 0 {
+		notes.add(path, rows[0].line, "", "this line is taken as the header, though some of its names look like values")
 	}
 	d.padded = len(header) > 1 && !strings.HasPrefix(header[0].text, " ") &&
 		!slices.ContainsFunc(header[1:], func(c cell) bool { return !strings.HasPrefix(c.text, " ") })

@@ -1,7 +1,9 @@
 package files
 
 import (
+	"cmp"
 	"errors"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -116,14 +118,16 @@ func enclosedEnd(line string) int {
 
 // logSeparator returns a space or wholeLine for a log, and otherwise the separator that was found.
 func logSeparator(path, head string, found byte) byte {
+	head = cmp.Or(head[:wholeLines(head)], head) // a last line may be cut short
 	words := sample(head, 0, ' ')
-	if isSpaceSeparated(words, found) {
+	wordsInLine, _ := usualWidth(words)
+	mayBeOneColumn := wordsInLine == 2 && filepath.Ext(plainName(path)) == ".csv" // such as Widget 1
+	if !mayBeOneColumn && isSpaceSeparated(words, found) {
 		return ' '
 	}
 	rows := sample(head, 0, found)
 	width, count := usualWidth(rows)
-	wordsInLine, _ := usualWidth(words)
-	ragged := count < len(rows)*9/10
+	ragged := 10*count < 9*len(rows)
 	// The milliseconds of 13:05:09,123 are no second cell.
 	stamped := width > 1 && found == ',' && !slices.ContainsFunc(rows, func(row sampleRow) bool { return !millisecondComma.MatchString(head[row.start:row.end]) })
 	if logName.MatchString(plainName(path)) && wordsInLine > 2 && (width == 1 || ragged && wordsInLine > width || stamped) {
@@ -138,7 +142,7 @@ var millisecondComma = regexp.MustCompile(`^[^,]*\d:\d\d,\d{3}\]? `)
 // width, one column holds numbers or times, and the other separator is at most inside of quotes.
 func isSpaceSeparated(rows []sampleRow, other byte) bool {
 	width, count := usualWidth(rows)
-	if width < 2 || len(rows[0].cells) != width || count < len(rows)*9/10 {
+	if width < 2 || len(rows[0].cells) != width || 10*count < 9*len(rows) {
 		return false
 	}
 	parted, oneValue := 0, 0

@@ -28,7 +28,7 @@ type numberEvidence struct {
 	refuted, notInt, notFloat, notDecimal bool
 	whole, scale                          int
 	marks                                 marks
-	marked                                witness // has a mark between thousands, or a decimal comma
+	marked                                witness // is written in a way that may be doubtful
 	sum, last                             float64
 }
 
@@ -178,8 +178,9 @@ func (e *evidence) addNumber(text, path string, line int) (twoWays bool) {
 			continue
 		}
 		under.add(n)
-		under.marks |= marksOf(text, n, convention(c))
-		if n.text != text {
+		m := marksOf(text, n, convention(c))
+		under.marks |= m
+		if m.has(grouped | decimalComma | hexLike | endsInZero) {
 			under.marked.keepFirst(path, line, text)
 		}
 		spelled[c] = n.text
@@ -192,6 +193,9 @@ func (e *evidence) addTime(text string) (twoWays bool) {
 	for c := range e.notTime {
 		if e.notTime[c] {
 			continue
+		}
+		if yearFirst := digits(text) == 4; yearFirst && c > 0 && !e.notTime[0] { // which both read alike
+			return false
 		}
 		m, ok := readMoment(text, convention(c))
 		read[c] = m

@@ -11,10 +11,10 @@ import (
 // customs are the conventions that a table's unambiguous columns show.
 type customs struct{ number, date [2]bool }
 
-func (u *customs) learn(e *evidence) {
+func (u *customs) learn(name string, e *evidence) {
 	for c := range 2 {
 		onlyWay := !e.number[c].refuted && e.number[1-c].refuted
-		u.number[c] = u.number[c] || onlyWay && e.number[c].scale > 0 && !e.doubtful(convention(c), false)
+		u.number[c] = u.number[c] || onlyWay && e.number[c].scale > 0 && !e.doubtful(name, convention(c), false)
 		u.date[c] = u.date[c] || !e.notTime[c] && e.notTime[1-c]
 	}
 }
@@ -60,7 +60,7 @@ func (d decision) remark(column string) *Error {
 }
 
 // decide gives the column the narrowest type that holds every cell whole. That of a column without a cell is unknown.
-func (e *evidence) decide(u customs) decision {
+func (e *evidence) decide(name string, u customs) decision {
 	d := decision{cell: e.nullWord, message: "%s is read as NULL"}
 	switch {
 	case e.nested:
@@ -76,14 +76,14 @@ func (e *evidence) decide(u customs) decision {
 	case !e.notBool:
 		d.typ = ir.Bool.Type()
 	case !e.number[0].refuted || !e.number[1].refuted:
-		return e.decideNumber(d, u.number)
+		return e.decideNumber(name, d, u.number)
 	default:
 		return e.decideTime(d, u.date)
 	}
 	return d
 }
 
-func (e *evidence) decideNumber(d decision, custom [2]bool) decision {
+func (e *evidence) decideNumber(name string, d decision, custom [2]bool) decision {
 	// A comma between cells, or a point in a file without semicolons, speaks for the decimal point.
 	likely := custom
 	if e.commaSeparated || !e.semicolons && !custom[commaDayFirst] && strings.Contains(e.twoWays.text, ".") {
@@ -93,8 +93,8 @@ func (e *evidence) decideNumber(d decision, custom [2]bool) decision {
 	if !ok {
 		return ambiguous(e.twoWays, "the column is read as text, because the mark in %s may part thousands or decimals: write thousands without a mark")
 	}
-	if e.doubtful(c, custom[c]) {
-		return ambiguous(e.number[c].marked, "the column is read as text, because %s need not be one number: write numbers like 1234.5")
+	if e.doubtful(name, c, custom[c]) {
+		return ambiguous(e.number[c].marked, "the column is read as text, because %s need not be a number: write numbers like 1234.5")
 	}
 	d.reading = reading{typ: e.number[c].dataType(), convention: c}
 	return d
@@ -129,12 +129,12 @@ func (inf *inference) column(name string) *evidence {
 // decide settles each column once, for all the files.
 func (inf *inference) decide() map[string]decision {
 	var u customs
-	for _, e := range inf.columns {
-		u.learn(e)
+	for name, e := range inf.columns {
+		u.learn(name, e)
 	}
 	decisions := map[string]decision{}
 	for name, e := range inf.columns {
-		decisions[name] = e.decide(u)
+		decisions[name] = e.decide(name, u)
 	}
 	return decisions
 }

@@ -2,6 +2,7 @@ package files
 
 import (
 	"net/netip"
+	"regexp"
 	"strings"
 )
 
@@ -19,6 +20,8 @@ const (
 	decimalComma                   // a cell has one
 	noList                         // a cell is not what a list of whole numbers would be
 	onlyNumber                     // a cell, such as 1,234.5, has marks that only a number has
+	endsInZero                     // the fraction of a cell does, as in 1.10
+	hexLike                        // a cell, such as 12e3, is not how a program writes an exponent
 )
 
 func (m marks) has(some marks) bool { return m&some != 0 }
@@ -28,9 +31,15 @@ func marksOf(text string, n numeral, c convention) (m marks) {
 	if n.text[0] == '-' || n.floatsOnly {
 		m = noList
 	}
+	if n.floatsOnly && n.whole > 1 && !strings.ContainsAny(text, ".,+-") {
+		m |= hexLike
+	}
 	if n.text == text {
 		if n.scale > 0 {
 			m |= noList
+		}
+		if n.scale > 1 && strings.HasSuffix(text, "0") {
+			m |= endsInZero
 		}
 		return m | bareMarks(n)
 	}
@@ -57,10 +66,20 @@ func marksOf(text string, n numeral, c convention) (m marks) {
 	case mark == ' ':
 		m |= bySpaces
 	}
-	if _, err := netip.ParseAddr(strings.NewReplacer(".00", ".", ".0", ".").Replace(text)); mark != '.' || err != nil {
+	if mark != '.' || !isAddress(text) {
 		m |= noAddress
 	}
 	return m | grouped
+}
+
+var unpadOctets = strings.NewReplacer(".00", ".", ".0", ".")
+
+func isAddress(text string) bool {
+	if strings.Count(text, ".") != 3 {
+		return false
+	}
+	_, err := netip.ParseAddr(unpadOctets.Replace(text))
+	return err == nil
 }
 
 func bareMarks(n numeral) marks {
@@ -70,14 +89,23 @@ func bareMarks(n numeral) marks {
 	return shortBare
 }
 
+var (
+	listName    = regexp.MustCompile(`(?i)(^|[^a-z])(ports?|ids|codes|list)$`)
+	versionName = regexp.MustCompile(`(?i)(version|(^|[^a-z])(ver|release))$`)
+)
+
 // doubtful reports whether a column's cells could as well be something else than numbers under a
 // convention. usual says that other columns have numbers under it.
-func (e *evidence) doubtful(c convention, usual bool) bool {
+func (e *evidence) doubtful(name string, c convention, usual bool) bool {
 	const portDigits = 3
 	m := e.number[c].marks
 	switch {
-	case m.has(onlyNumber):
+	case e.fromJSON, m.has(onlyNumber):
 		return false
+	case m.has(hexLike), m.has(grouped|decimalComma) && listName.MatchString(name):
+		return true
+	case m.has(endsInZero) && versionName.MatchString(name): // 1.10 is not 1.1
+		return true
 	case m.has(grouped):
 		return !m.has(noAddress) || m.has(longBare) || m.has(byDots) && e.commaSeparated || !m.has(noList) && m.has(shortBare|bySpaces)
 	case m.has(decimalComma) && !m.has(noList) && !usual:

@@ -3,6 +3,7 @@ package files
 import (
 	"strconv"
 	"strings"
+	"unicode/utf8"
 )
 
 // A convention settles the two things that differ from country to country.
@@ -78,7 +79,9 @@ var groupSpaces = strings.NewReplacer("\u00a0", " ", "\u202f", " ", "\u2009", " 
 // unless the groups are all of three digits.
 func respell(text string, c convention) string {
 	point, group := c.marks()
-	text = groupSpaces.Replace(text)
+	if utf8.RuneCountInString(text) < len(text) {
+		text = groupSpaces.Replace(text)
+	}
 	whole, fraction, hasPoint := strings.Cut(text, point)
 	if at := strings.IndexAny(whole, group+" '"); at >= 0 {
 		groups := strings.Split(whole, whole[at:at+1])
