@@ -15,7 +15,7 @@ func (t *Table) Refresh(ctx context.Context) {
 	known := t.columns
 	t.mu.Unlock()
 	change, err := t.follower.Look(ctx, t.now(), known)
-	if change == nil && err == nil || ctx.Err() != nil && t.Version() != nil {
+	if change == nil && err == nil {
 		return
 	}
 	if err != nil {

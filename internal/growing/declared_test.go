@@ -1,6 +1,7 @@
 package growing
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -132,4 +133,17 @@ func TestOldBytesAreCheckedOnlyNowAndThen(t *testing.T) {
 	}
 	w.ahead = time.Minute
 	w.expect(" 1 2", anew)
+}
+
+func TestANewLogOnlyAddsRows(t *testing.T) {
+	w := watch(t)
+	w.write("a.log", `{"n":1}`+"\n", 0)
+	w.expect("1", anew)
+	w.write("b.log", "", 0)
+	w.expect("1", "")
+	w.write("b.log", `{"n":2}`+"\n", os.O_APPEND)
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	w.Refresh(ended) // which must not use up the change
+	w.expect("1 2", "2")
 }

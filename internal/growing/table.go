@@ -76,7 +76,7 @@ func Open(ctx context.Context, declared workload.Table, dir *datadir.Dir, now fu
 		t.columns = parts[len(parts)-1].columns
 	}
 	t.Refresh(ctx)
-	return t, nil
+	return t, ctx.Err()
 }
 
 // Version returns the newest version.

@@ -47,7 +47,7 @@ type Change struct {
 	Unfinished []string
 }
 
-// Look reads what is new, and returns nil if nothing is. A column without a value gets the type that it has in known.
+// Look reads what is new, and returns nil if nothing is or the context has ended. A column without a value gets the type that it has in known.
 func (f *Follower) Look(ctx context.Context, now time.Time, known ir.Schema) (*Change, error) {
 	before, last := f.files, f.last
 	f.last = nil
@@ -60,7 +60,8 @@ func (f *Follower) Look(ctx context.Context, now time.Time, known ir.Schema) (*C
 	for _, path := range slices.DeleteFunc(paths, f.Ignores) {
 		file := f.read(ctx, path, now)
 		if ctx.Err() != nil {
-			return nil, ctx.Err()
+			f.last = last // the next look finds what this one would have
+			return nil, nil
 		}
 		if old := before[path]; old != nil && old.err != nil && file.err != nil && old.err.Error() == file.err.Error() {
 			file.member = old.member // failing in the same way is no change
@@ -173,8 +174,11 @@ func (f *followed) rewritten(now time.Time) bool {
 	if !ok || f.trusted.IsZero() || now.Sub(f.trusted) < time.Duration(text.size())*time.Microsecond {
 		return false
 	}
+	if !text.startsAsSurveyed() {
+		return true
+	}
 	f.trusted = time.Time{}
-	return !text.startsAsSurveyed()
+	return false
 }
 
 func (f *textFile) startsAsSurveyed() bool {
@@ -194,23 +198,34 @@ func (f *textFile) startsAsSurveyed() bool {
 	return sum == f.checksum
 }
 
+// isEmpty tells a text file without rows, as a log is after its rotation.
+func (m *member) isEmpty() bool {
+	_, isText := m.reader.(*textFile)
+	return isText && m.rowCount() == 0
+}
+
 // since returns the rows that an earlier table of some files lacks, or nil if its own rows are not all still there and read alike.
 func (t *Table) since(earlier *Table, files map[string]*followed) *Table {
 	if earlier == nil || !slices.Equal(t.schema, earlier.schema) || !maps.Equal(t.readings, earlier.readings) {
 		return nil
 	}
 	added := &Table{schema: t.schema}
-	kept := 0
+	missing := 0 // the earlier files with rows, until they are found
+	for _, old := range files {
+		if !old.isEmpty() {
+			missing++
+		}
+	}
 	for _, m := range t.members {
 		old := files[m.path]
-		if old == nil {
+		if old == nil || old.isEmpty() {
 			added.members = append(added.members, m)
 			continue
 		}
 		if old.origin != m.origin || (old.err == nil) != (m.err == nil) {
 			return nil
 		}
-		kept++
+		missing--
 		if text, ok := m.reader.(*textFile); ok && text.rowCount() > old.rowCount() {
 			rest, part := *text, *m
 			rest.from = old.reader.(*textFile).to
@@ -219,7 +234,7 @@ func (t *Table) since(earlier *Table, files map[string]*followed) *Table {
 			added.members = append(added.members, &part)
 		}
 	}
-	if kept < len(files) {
+	if missing > 0 {
 		return nil
 	}
 	return added
