@@ -176,6 +176,11 @@ func TestStatesThatCannotFollowDoNotAnswer(t *testing.T) {
 		t.Errorf("the status does not say why: %s", faults(s))
 	}
 
+	server.Run("CREATE OR REPLACE TABLE e (ts DateTime, n Float64) ENGINE = Memory", "INSERT INTO e VALUES (0, 1.5)")
+	if got := s.ask("SELECT max(n) > 1.2 FROM e").Body.String(); !strings.Contains(got, "[true]") {
+		t.Errorf("at once after a column's type has changed: got %s", got)
+	}
+
 	server.Run("CREATE OR REPLACE TABLE e "+events+" ENGINE = MergeTree ORDER BY route", insert("e", 30_000, 0, 48*3600))
 	s = serve(t, workloadOf(tables, totals))
 	s.Step(t.Context())

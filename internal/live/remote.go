@@ -182,7 +182,7 @@ func (s *Service) lookAround(ctx context.Context) {
 	}
 }
 
-// followFor looks at the tables of ClickHouse that a query might read from states. It returns the error
+// followFor looks at the tables of ClickHouse that a query reads. It returns the error
 // of each one whose states are therefore not known to be current.
 func (s *Service) followFor(ctx context.Context, query ir.Node, since time.Time) map[string]error {
 	var names []string
@@ -202,7 +202,12 @@ func (s *Service) followFor(ctx context.Context, query ir.Node, since time.Time)
 		s.mu.Unlock()
 		if !holds {
 			doubts[name] = nil
-		} else if err := s.follow(ctx, r, since); err != nil {
+		}
+		// A scan needs a look too, since the columns' types may have changed. But it does not wait for a first listing of the parts.
+		if !holds && len(s.statesOver(name, r.last.Load().table)) > 0 && !r.last.Load().followed {
+			continue
+		}
+		if err := s.follow(ctx, r, since); err != nil {
 			doubts[name] = err
 		}
 	}
