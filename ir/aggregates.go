@@ -54,6 +54,8 @@ var (
 
 	// StringAgg takes (text, separator), and skips only the rows whose text is NULL.
 	StringAgg = &AggregateFunction{Name: "string_agg", Positional: true, KeepsNulls: true}
+	// ArrayAgg holds its arguments, NULL or not.
+	ArrayAgg = &AggregateFunction{Name: "array_agg", Positional: true, KeepsNulls: true}
 	// First is its argument in the group's first row by Measure.Order, NULL or not.
 	First = &AggregateFunction{Name: "first", Positional: true, KeepsNulls: true}
 )

@@ -86,6 +86,8 @@ func checkShape(n Node) error {
 		return errors.Join(checkConditions(n.On, n.Test), unless(n.Test == nil || n.Kind == MarkJoin, "only a mark join has a test"))
 	case *Limit:
 		return unless(n.Count >= NoLimit && n.Offset >= 0, "a negative count or offset")
+	case *Unnest:
+		return unless(!slices.ContainsFunc(n.Arrays, func(e Expr) bool { return e.Type().Kind != Array }), "it is given what is no array")
 	case *Values:
 		return checkValues(n)
 	case *Aggregate:

@@ -72,6 +72,9 @@ func (x *Estimator) estimate(n Node) Stats {
 		if n.Count != NoLimit && n.CountFrom == nil {
 			in.Rows = min(in.Rows, float64(n.Count)*in.Groups(n.Per))
 		}
+	case *Unnest:
+		const itemsPerArray = 10
+		in.Rows *= itemsPerArray
 	case *Instants:
 		return Stats{Rows: 1}
 	case *Opaque, *ReadState:

@@ -113,6 +113,10 @@ func castTraits(c *Call) Traits {
 		return 0
 	}
 	switch {
+	case from.Kind == Array && to.Kind == Array:
+		return castTraits(&Call{exprFacts: exprFacts{typ: to.Element.Type()}, Args: []Expr{NewRef(0, from.Element.Type())}})
+	case from.Kind == Time && to.Kind == Interval, to.Kind == Time && (from.Kind == Interval || from.Kind.IsTimestamp()):
+		return 0
 	case from.Kind == Numeric && to.Kind.IsFloat():
 		return Overflows
 	case to.Kind == Text, from.Kind.IsNumeric() && to.Kind == Numeric,

@@ -10,9 +10,13 @@ import (
 
 // Signature is one way to call a SQL function.
 type Signature struct {
-	Result Kind
-	Args   []Kind
+	Result  Kind
+	Element Kind // of a result that is an array
+	Args    []Kind
 }
+
+// Type returns the type of the result.
+func (s Signature) Type() Type { return Type{Kind: s.Result, Element: s.Element} }
 
 var signatures = map[string][]Signature{}
 
@@ -22,12 +26,12 @@ func (f *Function) Signatures() []Signature { return signatures[f.Name] }
 // OverloadedNames lists, sorted, the functions that have Signatures.
 func OverloadedNames() []string { return slices.Sorted(maps.Keys(signatures)) }
 
-func gives(result Kind, args ...Kind) Signature { return Signature{result, args} }
+func gives(result Kind, args ...Kind) Signature { return Signature{Result: result, Args: args} }
 
 func overloaded(f Function, ways ...Signature) *Function {
 	signatures[f.Name] = ways
 	f.Accepts = func(c *Call) bool {
-		return slices.ContainsFunc(ways, func(s Signature) bool { return signature(s.Result, s.Args...)(c) })
+		return slices.ContainsFunc(ways, func(s Signature) bool { return signature(s.Result, s.Args...)(c) && c.typ.Element == s.Element })
 	}
 	return define(f)
 }
@@ -217,7 +221,7 @@ func init() {
 	type names = []string
 	total, raises, overflows := Function{}, Function{Traits: Raises}, Function{Traits: Overflows}
 
-	family(total, names{"lower", "upper", "initcap", "reverse", "md5", "quote_literal"}, gives(Text, Text))
+	family(total, names{"lower", "upper", "initcap", "reverse", "md5", "quote_literal", "quote_ident"}, gives(Text, Text))
 	family(total, names{"length", "octet_length", "ascii"}, gives(Int32, Text))
 	family(total, names{"btrim", "ltrim", "rtrim"}, withOptional(1, Text, Text, Text)...)
 	family(total, names{"left", "right"}, gives(Text, Text, Int64))

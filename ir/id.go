@@ -32,7 +32,9 @@ func (d digest) float(f float64) digest {
 	return binary.LittleEndian.AppendUint64(d, math.Float64bits(f))
 }
 func (d digest) text(s string) digest { return append(d.int(int64(len(s))), s...) }
-func (d digest) typ(t Type) digest    { return append(d, byte(t.Kind), t.Precision, t.Scale) }
+func (d digest) typ(t Type) digest {
+	return append(d, byte(t.Kind), t.Precision, t.Scale, byte(t.Element))
+}
 
 func (d digest) bool(b bool) digest {
 	if b {

@@ -60,6 +60,12 @@ func (p *Printer) Names(n Node) []string {
 		for _, m := range n.Measures {
 			names = append(names, FormatMeasure(m, input))
 		}
+	case *Unnest:
+		names = slices.Clone(input)
+		for _, array := range texts(n.Arrays, input) {
+			names = append(names, "unnest("+array+")")
+		}
+		names = append(names, "ordinality")
 	case *Window:
 		names = slices.Clone(input)
 		for _, c := range n.Calls {
@@ -192,6 +198,8 @@ func (p *Printer) Line(n Node) string {
 		return "Limit" + when(n.CountFrom == nil && n.Count != NoLimit, fmt.Sprint(" ", n.Count)) + clause(" ", n.CountFrom, in) +
 			when(n.Offset > 0, fmt.Sprint(" offset=", n.Offset)) + when(len(n.Order) > 0, " order="+orderText(n.Order, in)) +
 			when(len(n.Per) > 0, " per="+bracket(texts(n.Per, in)))
+	case *Unnest:
+		return "Unnest " + when(n.Outer, "outer ") + bracket(texts(n.Arrays, in))
 	case *Unique:
 		return "Unique " + bracket(texts(n.Keys, in))
 	case *Sample:

@@ -24,11 +24,13 @@ const (
 	Labels                  // utf8: a label set's canonical text, so equal sets are equal strings
 	Summary                 // binary: an encoded summary
 	Numeric                 // utf8: a numeric whose values each have their own scale; no table holds one
+	Time                    // int64: microseconds since midnight
+	Array                   // utf8: of one dimension, as PostgreSQL writes it in UTC
 )
 
 var kindNames = [...]string{
 	"unknown", "boolean", "smallint", "integer", "bigint", "real", "double precision", "numeric", "text",
-	"jsonb", "date", "timestamp", "timestamptz", "interval", "labels", "summary", "numeric",
+	"jsonb", "date", "timestamp", "timestamptz", "interval", "labels", "summary", "numeric", "time", "array",
 }
 
 func (k Kind) String() string { return kindNames[k] }
@@ -55,6 +57,7 @@ const MaxPrecision = 38
 type Type struct {
 	Kind             Kind
 	Precision, Scale uint8 // decimals only
+	Element          Kind  // arrays only
 }
 
 // DecimalType returns the type of exact numbers with that many digits, scale of them after the point.
@@ -62,7 +65,21 @@ func DecimalType(precision, scale int) Type {
 	return Type{Kind: Decimal, Precision: uint8(min(precision, MaxPrecision)), Scale: uint8(min(scale, MaxPrecision))}
 }
 
+// ArrayOf returns the type of arrays of t, which is no array. In one, a decimal is a numeric and labels are a text.
+func ArrayOf(t Type) Type {
+	switch t.Kind {
+	case Decimal:
+		t.Kind = Numeric
+	case Labels:
+		t.Kind = Text
+	}
+	return Type{Kind: Array, Element: t.Kind}
+}
+
 func (t Type) String() string {
+	if t.Kind == Array {
+		return t.Element.String() + "[]"
+	}
 	if t.Kind == Decimal {
 		return fmt.Sprintf("numeric(%d,%d)", t.Precision, t.Scale)
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/internal/pgnumeric"
+	"github.com/asapd/asapd/internal/pgtext"
 	"github.com/asapd/asapd/internal/pgtime"
 )
 
@@ -17,12 +18,12 @@ import (
 type Value struct {
 	Type Type
 	Null bool
-	// Int holds an integer, a boolean (0 or 1), a date (days since 1970), a timestamp or an
+	// Int holds an integer, a boolean (0 or 1), a date (days since 1970), a timestamp, a time or an
 	// interval's time part (microseconds), or the low 64 bits of a decimal's unscaled digits.
 	Int          int64
 	High         int64   // the high 64 bits of a decimal's unscaled digits, in two's complement
 	Float        float64 // a float, or the double nearest to a numeric
-	Text         string  // text, JSON, labels, a numeric's digits, or a summary's bytes
+	Text         string  // text, JSON, labels, an array, a numeric's digits, or a summary's bytes
 	Months, Days int32   // an interval's calendar parts
 }
 
@@ -96,7 +97,7 @@ func (v Value) Compare(w Value) int {
 		return cmp.Or(cmp.Compare(v.High, w.High), cmp.Compare(uint64(v.Int), uint64(w.Int)))
 	case Numeric:
 		return v.Number().Compare(w.Number())
-	case Text, JSON, Labels, Summary:
+	case Text, JSON, Labels, Summary, Array:
 		return strings.Compare(v.Text, w.Text)
 	case Interval:
 		return v.span().Cmp(w.span())
@@ -122,7 +123,9 @@ func (v Value) String() string {
 		return strconv.FormatFloat(v.Float, 'g', -1, 64)
 	case Decimal, Numeric:
 		return v.Number().String()
-	case Text, JSON, Labels:
+	case Time:
+		return "time '" + pgtext.FormatTime(v.Int) + "'"
+	case Text, JSON, Labels, Array:
 		return "'" + strings.ReplaceAll(v.Text, "'", "''") + "'"
 	case Summary:
 		return fmt.Sprintf("summary(%d bytes)", len(v.Text))

@@ -33,6 +33,11 @@ func ParseValue(s string, t Type, zone *time.Location) (v Value, err error) {
 		return NumericValue(x), err
 	case JSON:
 		v.Text, err = pgtext.NormalJSON(s)
+	case Time:
+		v.Int, err = pgtext.ParseTime(s)
+	case Array:
+		items, err := parseItems(s, t.Element.Type(), zone)
+		return ArrayValue(t, items), err
 	case Date:
 		v.Int, err = pgtext.ParseDate(s)
 	case Timestamp:
@@ -68,6 +73,13 @@ func (v Value) Format(zone *time.Location) string {
 		return v.Text
 	case Summary:
 		return `\x` + hex.EncodeToString([]byte(v.Text))
+	case Time:
+		return pgtext.FormatTime(v.Int)
+	case Array:
+		if v.Type.Element == TimestampTZ {
+			return formatItems(v.Items(), zone)
+		}
+		return cmp.Or(v.Text, "{}")
 	case Date:
 		return pgtext.FormatDate(v.Int)
 	case Timestamp:
@@ -78,4 +90,12 @@ func (v Value) Format(zone *time.Location) string {
 		return pgtext.FormatInterval(pgtime.Interval{Months: v.Months, Days: v.Days, Micros: v.Int})
 	}
 	return strconv.FormatInt(v.Int, 10)
+}
+
+// Output is Format for a client or an array, where a boolean is t or f.
+func (v Value) Output(zone *time.Location) string {
+	if v.Type.Kind == Bool && !v.Null {
+		return v.Format(zone)[:1]
+	}
+	return v.Format(zone)
 }

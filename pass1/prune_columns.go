@@ -31,7 +31,7 @@ func pruneColumns(o *optimizer, root ir.Node) ir.Node {
 // keepsShape reports whether n stays whole: a vector is always (labels, t, value).
 func keepsShape(n ir.Node) bool {
 	switch n.(type) {
-	case *ir.Scan, *ir.Values, *ir.Filter, *ir.Project, *ir.Aggregate, *ir.Join, *ir.SetOp, *ir.Sort, *ir.Limit, *ir.Window, *ir.Unique:
+	case *ir.Scan, *ir.Values, *ir.Filter, *ir.Project, *ir.Aggregate, *ir.Join, *ir.SetOp, *ir.Sort, *ir.Limit, *ir.Window, *ir.Unique, *ir.Unnest:
 		return onGrid(n)
 	}
 	return true
@@ -119,6 +119,9 @@ func needs(n ir.Node, kept ir.Columns) []ir.Columns {
 			exprs = ir.ExprsOf(&w)
 		}
 		kept = within(kept, 0, width)
+	case *ir.Unnest:
+		exprs = n.Arrays
+		kept = within(kept, 0, len(n.Input.Schema()))
 	default:
 		exprs = ir.ExprsOf(n)
 	}
@@ -227,6 +230,13 @@ func (p pruner) rebuild(n ir.Node, kept ir.Columns) narrowed {
 		}
 		w.Input, w.Calls = in.node, pick(n.Calls, calls)
 		return narrowed{w.MapExprs(in.move), at}
+	case *ir.Unnest:
+		in := inputs[0]
+		at := slices.Clone(in.at)
+		for i := range len(n.Arrays) + 1 {
+			at = append(at, len(in.node.Schema())+i)
+		}
+		return narrowed{n.WithInputs(in.node).MapExprs(in.move), at}
 	}
 	return narrowed{n.WithInputs(inputs[0].node).MapExprs(inputs[0].move), inputs[0].at}
 }

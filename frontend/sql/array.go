@@ -1,70 +1,125 @@
 package sql
 
 import (
-	pg "github.com/pganalyze/pg_query_go/v6"
-	"google.golang.org/protobuf/proto"
+	"cmp"
+	"math"
 
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"github.com/asapd/asapd/frontend/sql/internal/logical"
 	"github.com/asapd/asapd/frontend/sql/internal/typing"
 	"github.com/asapd/asapd/internal/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
 
-// No value is an array. This file lowers the expressions in which one is NULL, or is taken apart at once.
-
-// isNullArray reports whether e is a NULL without a type, as the arrays of pg_catalog are.
-func isNullArray(e ir.Expr) bool { return e.ID() == typing.Null.ID() }
-
-// arrayReaders are the functions of an array and one more argument, with their results.
-var arrayReaders = map[string]ir.Kind{"array_to_string": ir.Text, "array_length": ir.Int32, "array_lower": ir.Int32, "array_upper": ir.Int32}
-
-func (b *binder) readArray(name string, call *pg.FuncCall, s *scope) ir.Expr {
-	at := position(call.Location)
-	if len(call.Args) != 2 {
-		at.unsupported(name + " with other than two arguments")
+// array lowers ARRAY[...].
+func (b *binder) array(a *pg.A_ArrayExpr, s *scope) ir.Expr {
+	at := position(a.Location)
+	if len(a.Elements) == 0 {
+		at.fail(sqlstate.IndeterminateDatatype, "cannot determine type of empty array: cast it, as in ARRAY[]::integer[]")
 	}
-	if link := call.Args[0].GetSubLink(); name == "array_to_string" && link.GetSubLinkType() == pg.SubLinkType_ARRAY_SUBLINK {
-		return b.joinRows(link, call.Args[1], s)
-	}
-	if !isNullArray(b.exprs(call.Args, s)[0]) {
-		at.unsupported(name + " of this array")
-	}
-	return ir.NewConst(ir.NullValue(arrayReaders[name].Type()))
+	return at.expr(typing.Array(b.exprs(a.Elements, s)...))
 }
 
-// joinRows lowers array_to_string(ARRAY(SELECT x ... ORDER BY 1), ',') to string_agg.
-func (b *binder) joinRows(link *pg.SubLink, separator *pg.Node, s *scope) ir.Expr {
-	at, rows := position(link.Location), link.Subselect.GetSelectStmt()
-	if len(rows.SortClause) != 1 || rows.SortClause[0].GetSortBy().Node.GetAConst().GetIval().GetIval() != 1 || separator.GetAConst().GetSval() == nil {
-		at.unsupported("array_to_string of a subquery without ORDER BY 1, or without a literal separator,")
-	}
-	if len(rows.TargetList) != 1 || isStar(rows.TargetList[0].GetResTarget().Val.GetColumnRef()) {
-		at.fail(sqlstate.SyntaxError, "subquery must name only one column")
-	}
-	joined := parse("SELECT (SELECT string_agg(concat(x), '' ORDER BY x) FILTER (WHERE x IS NOT NULL) FROM (SELECT) t(x))").TargetList[0].GetResTarget().Val
-	outer := joined.GetSubLink().Subselect.GetSelectStmt()
-	outer.FromClause[0].GetRangeSubselect().Subquery = link.Subselect
-	aggregate := outer.TargetList[0].GetResTarget().Val.GetFuncCall()
-	order := proto.Clone(rows.SortClause[0]).(*pg.Node)
-	order.GetSortBy().Node = aggregate.AggOrder[0].GetSortBy().Node
-	aggregate.Args[1], aggregate.AggOrder[0] = separator, order
-	return at.expr(typing.Call("coalesce", b.expr(joined, s), typing.Text("")))
-}
-
-// subscript lowers an element of a NULL, and the first of array_agg or regexp_match.
-func (b *binder) subscript(n *pg.Node, s *scope) ir.Expr {
-	at, array, steps := positionOf(n), n.GetAIndirection().Arg, n.GetAIndirection().Indirection
-	if index := steps[0].GetAIndices(); len(steps) == 1 && index != nil && !index.IsSlice {
-		call, first := array.GetFuncCall(), index.Uidx.GetAConst().GetIval().GetIval() == 1
-		switch name := builtinName(call.GetFuncname()); {
-		case first && name == "array_agg" && call.Over == nil:
-			return b.aggregateCall(typing.FirstOfArray, call, s)
-		case first && name == "regexp_match" && len(call.Args) == 2:
-			return at.expr(typing.Call("regexp_group", b.exprs(call.Args, s)...))
-		case call == nil && isNullArray(b.expr(array, s)):
-			b.expr(index.Uidx, s)
-			return typing.Null
+// arrayCast lowers a cast to an array. The items of ARRAY[...] need no type in common before it.
+func (b *binder) arrayCast(c *pg.TypeCast, s *scope) ir.Expr {
+	at := position(c.TypeName.Location)
+	element := &pg.TypeName{Names: c.TypeName.Names, Typmods: c.TypeName.Typmods, Location: c.TypeName.Location}
+	t := ir.ArrayOf(cast(typing.Null, element).Type())
+	var items []ir.Expr
+	if written := c.Arg.GetAArrayExpr(); written != nil {
+		items = b.exprs(written.Elements, s)
+	} else {
+		e := b.expr(c.Arg, s)
+		var listed bool
+		var err error
+		items, listed, err = typing.ListedItems(e)
+		at.check(err)
+		if !listed && len(element.Typmods) > 0 {
+			at.unsupported("a type modifier in a cast of an array that is not written out")
+		}
+		if !listed {
+			return at.expr(typing.Cast(e, t))
 		}
 	}
-	at.unsupported(constructName(n))
-	return nil
+	for i, e := range items {
+		_, err := typing.ArrayOf(e.Type())
+		at.check(err)
+		items[i] = cast(e, element)
+	}
+	return typing.ArrayOfType(t, items...)
+}
+
+// arraySubquery makes ARRAY(SELECT ...) a subquery of one row. It returns that, and the array over its column.
+func (b *binder) arraySubquery(r result, at position) (*logical.Plan, ir.Expr) {
+	m, err := typing.Measure(ir.ArrayAgg.Name, r.plan.Columns[0])
+	at.check(err)
+	m.Order = r.order
+	gathered := b.Column(m.Type)
+	plan := logical.Aggregate{Measures: []ir.Measure{m}, Columns: []*ir.Ref{gathered}}.Over(cmp.Or(r.withOrder, r.plan))
+	return plan, ir.NewCall(ir.Coalesce, m.Type, gathered, typing.ArrayOfType(m.Type))
+}
+
+// subscript lowers array[i] and array[i:j].
+func (b *binder) subscript(n *pg.Node, s *scope) ir.Expr {
+	at, subject, steps := positionOf(n), n.GetAIndirection().Arg, n.GetAIndirection().Indirection
+	index := steps[0].GetAIndices()
+	if len(steps) > 1 || index == nil {
+		at.unsupported(constructName(n))
+	}
+	call, first := subject.GetFuncCall(), !index.IsSlice && index.Uidx.GetAConst().GetIval().GetIval() == 1
+	if first && builtinName(call.GetFuncname()) == ir.ArrayAgg.Name && call.Over == nil { // which need not hold the rest
+		return b.aggregateCall(typing.FirstOfArray, call, s)
+	}
+	array := b.expr(subject, s)
+	if kind := array.Type().Kind; kind != ir.Array && kind != ir.Unknown {
+		at.fail(sqlstate.DatatypeMismatch, "cannot subscript type %s because it is not an array", typing.Name(array.Type()))
+	}
+	bound := func(n *pg.Node, otherwise int64) ir.Expr {
+		if n == nil {
+			return typing.Int(otherwise)
+		}
+		return b.expr(n, s)
+	}
+	last := bound(index.Uidx, math.MaxInt64)
+	if array.ID() == typing.Null.ID() { // as the arrays of pg_catalog are
+		return array
+	}
+	array = at.expr(typing.AsArray("a subscript", array))
+	if index.IsSlice {
+		return at.expr(typing.Slice(array, bound(index.Lidx, 1), last))
+	}
+	return at.expr(typing.Subscript(array, last))
+}
+
+// overArray lowers x op ANY (array), or ALL of it.
+func (b *binder) overArray(op string, all bool, x, array ir.Expr, s *scope, at position) ir.Expr {
+	if kind := array.Type().Kind; kind != ir.Array && kind != ir.Unknown {
+		at.fail(sqlstate.WrongObjectType, "op ANY/ALL (array) requires array on right side")
+	}
+	items, listed, err := typing.ListedItems(array)
+	at.check(err)
+	if listed {
+		candidates := make([][]ir.Expr, len(items))
+		for i := range items {
+			candidates[i] = items[i : i+1]
+		}
+		return quantified(op, all, []ir.Expr{x}, candidates, at)
+	}
+	if array.Type().Kind == ir.Array { // for the error that PostgreSQL gives
+		at.expr(typing.Operator(op, x, ir.NewRef(0, array.Type().Element.Type())))
+	}
+	array, x, err = typing.WithItem(array, x)
+	at.check(err)
+	switch {
+	case op == "=" && !all:
+		return ir.Predicate(ir.InArray, x, array)
+	case op == "<>" && all:
+		return negated(ir.Predicate(ir.InArray, x, array))
+	}
+	// Any other is a subquery over the items. One NULL item stands for a NULL array.
+	orNull := ir.NewCall(ir.Coalesce, array.Type(), array, typing.ArrayOfType(array.Type(), typing.Null))
+	rows := b.Unnest(orNull)
+	plan := logical.Keep(rows.Over(b.attach(logical.Unit(), rows.Arrays, nil)), rows.Columns[:1])
+	return b.quantifiedSubquery(op, all, []ir.Expr{x}, plan, s, at)
 }

@@ -27,7 +27,7 @@ func (b *binder) call(call *pg.FuncCall, s *scope) ir.Expr {
 		return s.block.seriesColumn
 	case tableFunctions[name] != nil:
 		at.unsupported(name + " outside FROM, other than once in a SELECT that has no FROM,")
-	case !typing.IsScalar(name) && arrayReaders[name] == ir.Unknown && pgcatalog.Functions[name].Body == "":
+	case !typing.IsScalar(name) && !typing.IsSet(name) && typing.NamedParameters[name].Names == nil && pgcatalog.Functions[name].Body == "":
 		hint := ""
 		if best, _ := nearest(name, typing.Names()); best != "" {
 			hint = "; the nearest is " + best
@@ -35,12 +35,16 @@ func (b *binder) call(call *pg.FuncCall, s *scope) ir.Expr {
 		at.fail(sqlstate.UndefinedFunction, "function %s does not exist or is not supported%s", name, hint)
 	case call.Over != nil || call.AggStar || call.AggDistinct || call.AggFilter != nil || len(call.AggOrder) > 0:
 		at.fail(sqlstate.WrongObjectType, "%s is not an aggregate or window function", name)
-	case arrayReaders[name] != ir.Unknown:
-		return b.readArray(name, call, s)
+	case typing.IsSet(name):
+		return b.setAmongTargets(name, call, s)
+	case name == "time_bucket_gapfill":
+		return b.gapfillCall(call, s)
+	case name == "locf" || name == "interpolate":
+		return b.fillCall(name, call, s)
 	case !typing.IsScalar(name):
 		return b.inline(name, pgcatalog.Functions[name], b.exprs(call.Args, s), s, at)
 	}
-	e := at.expr(typing.Call(name, b.arguments(name, call.Args, s)...))
+	e := at.expr(typing.Call(name, b.arguments(name, typing.NamedParameters[name], call.Args, s)...))
 	if c, ok := e.(*ir.Call); ok && c.OwnTraits().Has(ir.Volatile) {
 		b.sites++
 		return ir.NewCallAt(b.sites, c.Fn, c.Type(), c.Args...)
@@ -49,12 +53,11 @@ func (b *binder) call(call *pg.FuncCall, s *scope) ir.Expr {
 }
 
 // arguments binds a call's arguments. If any is named, the result has one for each parameter.
-func (b *binder) arguments(function string, nodes []*pg.Node, s *scope) []ir.Expr {
+func (b *binder) arguments(function string, parameters typing.Parameters, nodes []*pg.Node, s *scope) []ir.Expr {
 	positional := slices.IndexFunc(nodes, func(n *pg.Node) bool { return n.GetNamedArgExpr() != nil })
 	if positional < 0 {
 		return b.exprs(nodes, s)
 	}
-	parameters := typing.NamedParameters[function]
 	args := make([]ir.Expr, max(len(parameters.Names), positional))
 	copy(args, b.exprs(nodes[:positional], s))
 	for _, n := range nodes[positional:] {
@@ -153,6 +156,7 @@ func (b *binder) aggregateCall(name string, call *pg.FuncCall, s *scope) ir.Expr
 	case slices.ContainsFunc(m.Exprs(), k.holdsWindow):
 		at.fail(sqlstate.GroupingError, "aggregate function calls cannot contain window function calls")
 	}
+	k.refuseLateColumns(m.Exprs(), "an aggregate", at)
 	id := m.ID()
 	i := slices.IndexFunc(k.measures, func(other ir.Measure) bool { return other.Fn == m.Fn && other.ID() == id })
 	if i < 0 {

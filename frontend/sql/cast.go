@@ -18,15 +18,13 @@ import (
 var typeKinds = map[string]ir.Kind{
 	"bool": ir.Bool, "int2": ir.Int16, "int4": ir.Int32, "int8": ir.Int64, "oid": ir.Int64, "float4": ir.Float32, "float8": ir.Float64, "double": ir.Float64,
 	"numeric": ir.Decimal, "text": ir.Text, "varchar": ir.Text, "name": ir.Text, "json": ir.JSON, "jsonb": ir.JSON,
-	"date": ir.Date, "timestamp": ir.Timestamp, "timestamptz": ir.TimestampTZ, "interval": ir.Interval,
+	"date": ir.Date, "timestamp": ir.Timestamp, "timestamptz": ir.TimestampTZ, "time": ir.Time, "interval": ir.Interval,
 }
 
 func cast(e ir.Expr, to *pg.TypeName) ir.Expr {
 	at, name := position(to.Location), builtinName(to.Names)
 	kind, known := typeKinds[name]
 	switch {
-	case len(to.ArrayBounds) > 0:
-		at.unsupported("an array outside ANY and ALL")
 	case name == "bpchar":
 		at.unsupported("the type char(n), which pads with spaces,")
 	case !known:
@@ -49,7 +47,7 @@ func cast(e ir.Expr, to *pg.TypeName) ir.Expr {
 		return at.expr(typing.Cast(e, ir.DecimalType(precision, scale)))
 	case kind == ir.Interval && len(modifiers) == 1:
 		return intervalTo(e, modifiers[0], at)
-	case kind.IsTimestamp():
+	case kind.IsTimestamp() || kind == ir.Time:
 		return roundedTime(at.expr(typing.Cast(e, kind.Type())), modifiers[0], at)
 	case name == "varchar" && modifiers[0] > 0:
 		return at.expr(typing.Call("left", at.expr(typing.Cast(e, kind.Type())), typing.Int(int64(modifiers[0]))))
@@ -81,10 +79,16 @@ func intervalTo(e ir.Expr, fields int, at position) ir.Expr {
 	return nil
 }
 
-// roundedTime rounds a timestamp to that many digits after the second.
+// roundedTime rounds a timestamp or a time to that many digits after the second.
 func roundedTime(e ir.Expr, digits int, at position) ir.Expr {
 	if digits >= 6 {
 		return e
+	}
+	if e.Type().Kind == ir.Time {
+		day := at.expr(typing.Cast(typing.Literal("2000-01-01"), ir.Timestamp.Type()))
+		rounded := roundedTime(at.expr(typing.Operator("+", day, e)), digits, at)
+		nextDay := at.expr(typing.Operator("=", rounded, typing.Literal("2000-01-02")))
+		return at.expr(typing.Case([]ir.Expr{nextDay}, []ir.Expr{typing.Literal("24:00"), ir.NewCast(rounded, e.Type())}))
 	}
 	unit := time.Second / time.Duration(pgtext.PowerOfTen(digits).Int64())
 	// A half goes away from the year 2000, from which PostgreSQL counts.

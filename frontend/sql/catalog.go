@@ -34,11 +34,11 @@ func (b *binder) inline(name string, f pgcatalog.Function, args []ir.Expr, s *sc
 }
 
 func (b *binder) typeCast(c *pg.TypeCast, s *scope) ir.Expr {
-	e, name := b.expr(c.Arg, s), builtinName(c.TypeName.Names)
-	if len(c.TypeName.ArrayBounds) > 0 && isNullArray(e) {
-		return e
+	if len(c.TypeName.ArrayBounds) > 0 {
+		return b.arrayCast(c, s)
 	}
-	if f, ok := pgcatalog.Casts[name]; ok && len(c.TypeName.ArrayBounds) == 0 {
+	e, name := b.expr(c.Arg, s), builtinName(c.TypeName.Names)
+	if f, ok := pgcatalog.Casts[name]; ok {
 		at := position(c.TypeName.Location)
 		if !e.Type().Kind.IsInteger() {
 			at.unsupported("a cast to " + name + " of anything but an identifier's number")

@@ -106,7 +106,7 @@ func findPosition(m protoreflect.Message) position {
 var (
 	wordStart      = regexp.MustCompile(`([a-z])([A-Z])`)
 	constructNames = map[string]string{
-		"AArrayExpr": "an array outside ANY and ALL", "AIndirection": "a subscript or field selection", "RowExpr": "a row outside a comparison",
+		"AIndirection": "a second subscript or a field selection", "RowExpr": "a row outside a comparison",
 		"RangeTableSample": "TABLESAMPLE", "RangeTableFunc": "XMLTABLE", "NamedArgExpr": "a named argument", "SetToDefault": "DEFAULT",
 		"VariableSetStmt": "SET", "VariableShowStmt": "SHOW", "CreateStmt": "CREATE TABLE", "ViewStmt": "CREATE VIEW", "IndexStmt": "CREATE INDEX",
 	}

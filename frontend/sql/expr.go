@@ -38,6 +38,8 @@ func (b *binder) expr(node *pg.Node, s *scope) ir.Expr {
 		return position(n.MinMaxExpr.Location).expr(typing.Call(extremeName(n.MinMaxExpr), b.exprs(n.MinMaxExpr.Args, s)...))
 	case *pg.Node_TypeCast:
 		return b.typeCast(n.TypeCast, s)
+	case *pg.Node_AArrayExpr:
+		return b.array(n.AArrayExpr, s)
 	case *pg.Node_AIndirection:
 		return b.subscript(node, s)
 	case *pg.Node_FuncCall:
@@ -176,7 +178,7 @@ func valueFunctionName(f *pg.SQLValueFunction) string {
 
 func valueFunction(f *pg.SQLValueFunction) ir.Expr {
 	at, name := position(f.Location), valueFunctionName(f)
-	kind, ok := map[string]ir.Kind{"current_date": ir.Date, "current_timestamp": ir.TimestampTZ, "localtimestamp": ir.Timestamp}[name]
+	kind, ok := map[string]ir.Kind{"current_date": ir.Date, "current_timestamp": ir.TimestampTZ, "localtimestamp": ir.Timestamp, "localtime": ir.Time}[name]
 	if !ok {
 		at.unsupported(strings.ToUpper(name))
 	}

@@ -31,6 +31,7 @@ func (b *binder) fromWhere(stmt *pg.SelectStmt, s *scope) *logical.Plan {
 	if stmt.WhereClause != nil {
 		s.block.within("WHERE", "", func() { conditions = ir.Conjuncts(b.condition("WHERE", stmt.WhereClause, s)) })
 	}
+	s.block.where = conditions
 	plan, rest := b.JoinAll(plans, conditions)
 	return b.where(plan, rest, nil)
 }
@@ -66,6 +67,7 @@ func (it item) as(name string, alias *pg.Alias, at position) item {
 	r := relation{name: name, columns: slices.Clone(it.columns)}
 	if len(it.relations) == 1 {
 		r.labels = it.relations[0].labels
+		r.scalar = it.relations[0].scalar
 	}
 	if alias != nil {
 		r.name = alias.Aliasname

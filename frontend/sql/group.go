@@ -24,6 +24,7 @@ type grouped struct {
 	*binder
 	replacements map[ir.ID]ir.Expr
 	lost         ir.Columns // the input's columns that are not keys
+	keys         []*ir.Ref  // nil if there are grouping sets
 }
 
 // over rewrites an expression that was bound to the aggregate's input.
@@ -69,6 +70,7 @@ func (b *binder) groupBy(input *logical.Plan, stmt *pg.SelectStmt, targets []col
 			return repeated
 		})
 	}
+	input = b.expandKeySets(input, keys.exprs, k)
 	read := slices.Clone(keys.exprs)
 	for _, m := range k.measures {
 		read = append(read, m.Exprs()...)
@@ -82,7 +84,10 @@ func (b *binder) groupBy(input *logical.Plan, stmt *pg.SelectStmt, targets []col
 		a.Sets, a.Columns, leftOut = sets, append(a.Columns, bits), bits
 	}
 	plan := a.Over(input)
-	g := &grouped{b, map[ir.ID]ir.Expr{}, slices.DeleteFunc(input.Provides(), plan.Provides().Has)}
+	g := &grouped{binder: b, replacements: map[ir.ID]ir.Expr{}, lost: slices.DeleteFunc(input.Provides(), plan.Provides().Has)}
+	if len(a.Sets) == 0 {
+		g.keys = a.Columns[:len(a.Keys)]
+	}
 	for i, key := range a.Keys {
 		g.replacements[key.ID()] = a.Columns[i]
 	}
@@ -187,6 +192,9 @@ func (k *keyBinder) key(n *pg.Node) int {
 	}
 	if k.scope.block.holdsWindow(e) {
 		positionOf(n).fail(sqlstate.WindowingError, "window functions are not allowed in GROUP BY")
+	}
+	if k.scope.block.holdsFill(e) {
+		positionOf(n).fail(sqlstate.GroupingError, "locf and interpolate are not allowed in GROUP BY")
 	}
 	if !hasExpr(k.exprs, e) {
 		k.exprs = append(k.exprs, e)

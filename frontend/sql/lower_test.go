@@ -56,7 +56,7 @@ func TestRefusalsNameTheirCauseAndPlace(t *testing.T) {
 		"SELECT pg_read_file('other.csv')":                          "1:8 42883 function pg_read_file does not exist",
 		"WITH RECURSIVE w AS (SELECT 1 UNION TABLE w) TABLE w":      "1:43 0A000 a recursive query is not supported",
 		"SELECT * FROM r TABLESAMPLE SYSTEM (1)":                    "1:29 0A000 TABLESAMPLE is not supported",
-		"SELECT ARRAY[1]":                                           "1:8 0A000 an array outside ANY and ALL is not supported",
+		"SELECT ARRAY[ARRAY[1]]":                                    "1:8 0A000 an array must have one dimension",
 		`SELECT k COLLATE "en_US" FROM r`:                           "1:10 0A000 the collation en_US is not supported",
 		`SELECT k ~ '(a)\1' FROM r`:                                 `1:10 0A000 the regular expression escape \1 is not supported`,
 		"SELECT 1::uuid":                                            `1:11 42704 type "uuid" does not exist or is not supported`,

@@ -27,12 +27,7 @@ func (b *binder) operator(e *pg.A_Expr, s *scope) ir.Expr {
 		}
 		return quantified(op, op == "<>", left, candidates, at)
 	case pg.A_Expr_Kind_AEXPR_OP_ANY, pg.A_Expr_Kind_AEXPR_OP_ALL:
-		var candidates [][]ir.Expr
-		left := b.expr(e.Lexpr, s)
-		for _, item := range b.arrayItems(e.Rexpr, s) {
-			candidates = append(candidates, []ir.Expr{item})
-		}
-		return quantified(op, e.Kind == pg.A_Expr_Kind_AEXPR_OP_ALL, []ir.Expr{left}, candidates, at)
+		return b.overArray(op, e.Kind == pg.A_Expr_Kind_AEXPR_OP_ALL, b.expr(e.Lexpr, s), b.expr(e.Rexpr, s), s, at)
 	case pg.A_Expr_Kind_AEXPR_BETWEEN, pg.A_Expr_Kind_AEXPR_NOT_BETWEEN, pg.A_Expr_Kind_AEXPR_BETWEEN_SYM, pg.A_Expr_Kind_AEXPR_NOT_BETWEEN_SYM:
 		return b.between(e, s)
 	case pg.A_Expr_Kind_AEXPR_DISTINCT:
@@ -53,25 +48,6 @@ func (b *binder) rowItems(n *pg.Node, s *scope) []ir.Expr {
 		return b.exprs(row.Args, s)
 	}
 	return []ir.Expr{b.expr(n, s)}
-}
-
-// arrayItems binds an array that is written out.
-func (b *binder) arrayItems(n *pg.Node, s *scope) []ir.Expr {
-	if c := n.GetTypeCast(); c != nil && len(c.TypeName.ArrayBounds) == 1 {
-		items := b.arrayItems(c.Arg, s)
-		for i, e := range items {
-			items[i] = cast(e, &pg.TypeName{Names: c.TypeName.Names, Typmods: c.TypeName.Typmods, Location: c.TypeName.Location})
-		}
-		return items
-	}
-	if array := n.GetAArrayExpr(); array != nil {
-		return positionOf(n).exprs(typing.Common("ARRAY", b.exprs(array.Elements, s)...))
-	}
-	e := b.expr(n, s)
-	if isNullArray(e) { // it compares as one NULL does
-		return []ir.Expr{e}
-	}
-	return positionOf(n).exprs(typing.ArrayItems(e))
 }
 
 // compareRows applies an operator to two values, or a comparison to two rows.
@@ -108,7 +84,7 @@ func compareRows(op string, left, right []ir.Expr, at position) ir.Expr {
 func quantified(op string, all bool, left []ir.Expr, candidates [][]ir.Expr, at position) ir.Expr {
 	isList := op == "=" && !all || op == "<>" && all
 	if operands := slices.Concat(left, slices.Concat(candidates...)); isList && len(left) == 1 && len(operands) == len(candidates)+1 && len(operands) > 2 {
-		if same, err := typing.Common("IN", operands...); err == nil {
+		if same, err := typing.Common("IN", operands...); err == nil && typing.EqualAsText(same[0].Type()) {
 			if all {
 				return ir.Predicate(ir.Not, ir.Predicate(ir.In, same...))
 			}

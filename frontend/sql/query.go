@@ -19,6 +19,9 @@ type result struct {
 	// untyped holds, by position, the columns that are a bare literal or NULL. The plan has them as
 	// text, but a set operation may give them the type of its other branch.
 	untyped map[int]ir.Expr
+	// withOrder is the plan with further columns, which order reads. Both are nil if nothing is known of the order.
+	withOrder *logical.Plan
+	order     []ir.SortKey
 }
 
 func (r result) columns() []column {
@@ -49,7 +52,9 @@ func (b *binder) query(stmt *pg.SelectStmt, outer *scope) result {
 	columns := r.columns()
 	s := &scope{namespace: namespace{columns: columns}, parent: outer, block: &block{clause: "ORDER BY"}}
 	order := b.orderBy(stmt.SortClause, columns, s)
-	r.plan = logical.Keep(b.slice(b.attach(r.plan, logical.OrderExprs(order), nil), order, stmt, outer), r.plan.Columns)
+	r.withOrder = b.slice(b.attach(r.plan, logical.OrderExprs(order), nil), order, stmt, outer)
+	r.order = order
+	r.plan = logical.Keep(r.withOrder, r.plan.Columns)
 	return r
 }
 

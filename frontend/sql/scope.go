@@ -20,6 +20,7 @@ type relation struct {
 	name    string
 	columns []column
 	labels  ir.Expr // a metric's label set, which answers for the names that are no column
+	scalar  ir.Expr // the one column of a function, which its name stands for too
 }
 
 // namespace is the names that a FROM item makes visible.
@@ -142,6 +143,11 @@ func (b *binder) columnRef(ref *pg.ColumnRef, s *scope) ir.Expr {
 	}
 	var known []string
 	for level := range s.chain {
+		for _, r := range level.relations {
+			if r.name == written && r.scalar != nil {
+				return b.noteUse(r.scalar, use{written, at, level.block})
+			}
+		}
 		known = append(known, columnNames(level.columns)...)
 	}
 	// A metric may gain a label at any time, so any name that is not a likely typo is one.

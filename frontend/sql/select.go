@@ -28,6 +28,12 @@ type block struct {
 	// series is the call among the targets that gives the rows, and seriesColumn its value.
 	series       *pg.FuncCall
 	seriesColumn ir.Expr
+	// sets are the calls of other such functions that are not computed yet.
+	sets []setCall
+
+	where   []ir.Expr // the conditions of WHERE
+	gapfill *gapfill
+	fills   []fill
 }
 
 // within runs bind with the restrictions of a clause.
@@ -72,10 +78,14 @@ func (b *binder) selection(stmt *pg.SelectStmt, outer *scope) result {
 		plan, g = b.groupBy(plan, stmt, targets, s)
 		plan = b.where(plan, ir.Conjuncts(g.over(having)), g)
 	}
+	plan = b.fillGaps(plan, g, k)
 	for _, w := range k.windows {
+		k.refuseSets(w.Exprs(), "a window function")
 		w = w.Map(g.over)
 		plan = w.Over(b.attach(plan, w.Exprs(), g))
 	}
+
+	plan = b.expandSets(plan, g, k)
 
 	// Each expression is computed once, so that ORDER BY r sorts by the random() that is shown.
 	outputs, computed := slices.Clone(exprs[:len(targets)]), map[ir.ID]int{}
@@ -102,7 +112,8 @@ func (b *binder) selection(stmt *pg.SelectStmt, outer *scope) result {
 	} else if len(stmt.DistinctClause) > 0 {
 		plan, untyped = logical.Distinct(plan), nil
 	}
-	return result{logical.Keep(b.slice(plan, order, stmt, outer), columns[:len(targets)]), columnNames(targets), untyped}
+	plan = b.slice(plan, order, stmt, outer)
+	return result{logical.Keep(plan, columns[:len(targets)]), columnNames(targets), untyped, plan, order}
 }
 
 func (b *binder) targets(list []*pg.Node, s *scope) (targets []column, untyped map[int]ir.Expr) {
@@ -232,6 +243,8 @@ func outputName(n *pg.Node) (name string, firm bool) {
 		return outputName(n.AIndirection.Arg)
 	case *pg.Node_CollateClause:
 		return outputName(n.CollateClause.Arg)
+	case *pg.Node_AArrayExpr:
+		return "array", true
 	case *pg.Node_CoalesceExpr:
 		return "coalesce", true
 	case *pg.Node_MinMaxExpr:
@@ -254,6 +267,8 @@ func subqueryName(link *pg.SubLink) (name string, firm bool) {
 	switch {
 	case link.SubLinkType == pg.SubLinkType_EXISTS_SUBLINK:
 		return "exists", true
+	case link.SubLinkType == pg.SubLinkType_ARRAY_SUBLINK:
+		return "array", true
 	case link.SubLinkType != pg.SubLinkType_EXPR_SUBLINK:
 		return "?column?", false
 	case len(stmt.TargetList) == 0:

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/asapd/asapd/internal/pgtext"
 	"github.com/asapd/asapd/internal/pgtime"
@@ -264,6 +265,10 @@ func spellCall(c *ir.Call, args, operands []string) (text string, loose bool) {
 			text += " WHEN " + args[i] + " THEN " + args[i+1]
 		}
 		return text + " ELSE " + args[len(args)-1] + " END", false
+	case fn == ir.InArray:
+		return operands[0] + " = ANY (" + args[1] + ")", true
+	case fn == ir.ArrayItem:
+		return "(" + args[0] + ")[" + args[1] + "]", false
 	case fn == ir.TimeBucketInZone:
 		return "time_bucket(" + strings.Join(args, ", ") + ")", false
 	case fn.Name == "regexp_group":
@@ -281,8 +286,8 @@ func literal(v ir.Value) string {
 		return v.String()
 	case kind == ir.Text:
 		return quoteText(v.Text)
-	case kind == ir.JSON, kind == ir.Numeric:
-		text = v.Text
+	case kind == ir.JSON, kind == ir.Numeric, kind == ir.Array, kind == ir.Time:
+		text = v.Format(time.UTC)
 	case kind == ir.Date:
 		text = pgtext.FormatDate(v.Int)
 	case kind.IsTimestamp():

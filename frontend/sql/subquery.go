@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"cmp"
 	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
@@ -18,42 +19,46 @@ type subquery struct {
 
 func (b *binder) subLink(link *pg.SubLink, s *scope) ir.Expr {
 	at := position(link.Location)
-	b.sublinks++
-	at.limit(b.sublinks, maxSubqueries, "subqueries in expressions")
 	var operands []ir.Expr
 	if link.Testexpr != nil {
 		operands = b.rowItems(link.Testexpr, s)
 	}
-	q := &subquery{plan: b.query(link.Subselect.GetSelectStmt(), s).plan}
-	q.join = logical.Join{Kind: ir.MarkJoin, Mark: b.Column(ir.Bool.Type())}
-	result := q.join.Mark
-	switch link.SubLinkType {
-	case pg.SubLinkType_EXISTS_SUBLINK:
-		q.plan = logical.Rows(q.plan)
-	case pg.SubLinkType_EXPR_SUBLINK:
-		if len(q.plan.Columns) != 1 {
-			at.fail(sqlstate.SyntaxError, "subquery must return only one column")
-		}
-		q.join, result = logical.Join{Kind: ir.SingleJoin}, q.plan.Columns[0]
-	case pg.SubLinkType_ANY_SUBLINK, pg.SubLinkType_ALL_SUBLINK:
-		if len(q.plan.Columns) != len(operands) {
-			at.fail(sqlstate.SyntaxError, "subquery has %d columns, but is compared with %d", len(q.plan.Columns), len(operands))
-		}
-		op := "="
-		if len(link.OperName) > 0 {
-			op = builtinName(link.OperName)
-		}
-		q.join.Test = asCondition("ANY or ALL", compareRows(op, operands, q.plan.Refs(), at), at)
-	default:
-		at.unsupported("ARRAY(subquery)")
+	b.sublinks++
+	at.limit(b.sublinks, maxSubqueries, "subqueries in expressions")
+	r := b.query(link.Subselect.GetSelectStmt(), s)
+	switch kind := link.SubLinkType; {
+	case kind == pg.SubLinkType_EXISTS_SUBLINK:
+		mark := b.Column(ir.Bool.Type())
+		return b.await(mark, &subquery{logical.Rows(r.plan), logical.Join{Kind: ir.MarkJoin, Mark: mark}}, s, at)
+	case kind == pg.SubLinkType_ANY_SUBLINK || kind == pg.SubLinkType_ALL_SUBLINK:
+		return b.quantifiedSubquery(cmp.Or(builtinName(link.OperName), "="), kind == pg.SubLinkType_ALL_SUBLINK, operands, r.plan, s, at)
+	case len(r.plan.Columns) != 1:
+		at.fail(sqlstate.SyntaxError, "subquery must return only one column")
+	case kind == pg.SubLinkType_ARRAY_SUBLINK:
+		plan, array := b.arraySubquery(r, at)
+		r.plan = b.Select(plan, array)
 	}
+	return b.await(r.plan.Columns[0], &subquery{r.plan, logical.Join{Kind: ir.SingleJoin}}, s, at)
+}
+
+// quantifiedSubquery lowers operands op ANY (plan), or ALL of it.
+func (b *binder) quantifiedSubquery(op string, all bool, operands []ir.Expr, plan *logical.Plan, s *scope, at position) ir.Expr {
+	if len(plan.Columns) != len(operands) {
+		at.fail(sqlstate.SyntaxError, "subquery has %d columns, but is compared with %d", len(plan.Columns), len(operands))
+	}
+	join := logical.Join{Kind: ir.MarkJoin, Mark: b.Column(ir.Bool.Type())}
+	join.Test = asCondition("ANY or ALL", compareRows(op, operands, plan.Refs(), at), at)
+	if !all {
+		return b.await(join.Mark, &subquery{plan, join}, s, at)
+	}
+	join.Test = negated(join.Test)
+	return negated(b.await(join.Mark, &subquery{plan, join}, s, at))
+}
+
+// await files a subquery under the column that holds its result, until attach joins it.
+func (b *binder) await(result *ir.Ref, q *subquery, s *scope, at position) ir.Expr {
 	b.subqueries[result.Index] = q
-	b.noteUse(result, use{"subquery", at, s.block})
-	if link.SubLinkType == pg.SubLinkType_ALL_SUBLINK {
-		q.join.Test = negated(q.join.Test)
-		return negated(result)
-	}
-	return result
+	return b.noteUse(result, use{"subquery", at, s.block})
 }
 
 // negated returns NOT e, spelled so that <> ALL becomes an equality that a join can hash.

@@ -1,6 +1,7 @@
 package sql
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -89,10 +90,18 @@ func (b *binder) tableFunction(f *pg.RangeFunction, s *scope) item {
 	at, call := positionOf(f), f.Functions[0].GetList().Items[0].GetFuncCall()
 	name := builtinName(call.GetFuncname())
 	switch {
-	case f.Ordinality || f.IsRowsfrom || len(f.Coldeflist) > 0:
-		at.unsupported("WITH ORDINALITY, ROWS FROM or a column definition list")
+	case f.IsRowsfrom || len(f.Coldeflist) > 0:
+		at.unsupported("ROWS FROM or a column definition list")
+	case typing.IsSet(name):
+		return b.setItem(name, call, f, s)
+	case f.Ordinality:
+		at.unsupported("WITH ORDINALITY after " + name)
+	case typing.IsScalar(name):
+		value := typing.Resolve(b.call(call, s))
+		plan := b.Select(b.attach(logical.Unit(), []ir.Expr{value}, nil), value)
+		return itemOf(result{plan: plan, names: []string{cmp.Or(f.Alias.GetAliasname(), name)}}).as(name, f.Alias, at)
 	case tableFunctions[name] == nil:
-		at.fail(sqlstate.UndefinedFunction, "the function %s is not supported in FROM, where only promql and generate_series are; a file must be declared as a table", name)
+		at.fail(sqlstate.UndefinedFunction, "the function %s is not supported in FROM; a file must be declared as a table", name)
 	}
 	it := tableFunctions[name](b, b.exprs(call.Args, s), at)
 	if len(it.columns) == 1 && f.Alias != nil {

@@ -176,6 +176,8 @@ func (r *run) operate(ctx context.Context, n ir.Node, d demand, s sink) error {
 		return r.limit(ctx, n, d, s)
 	case *ir.Window:
 		return r.window(ctx, n, d, s)
+	case *ir.Unnest:
+		return r.unnest(ctx, n, d, s)
 	case *ir.Unique:
 		return r.unique(ctx, n, d, s)
 	}

@@ -63,7 +63,7 @@ func Rows(table string, declared []*ir.Table) (rows [][]ir.Value) {
 		add("pg_class", number(oid), text(name), schemaOID(schema, oid+1), owner, text("r"), text("p"), text("d"), number(len(t.Columns)),
 			zero, zero, zero, zero, zero, no, no, no, no, no, no, null)
 		for j, c := range t.Columns {
-			kind := TypeOf(c.Type.Kind)
+			kind := TypeOf(c.Type)
 			add("information_schema.columns", asapd, text(schema), text(name), text(c.Name), number(j+1), text("YES"), text(kind.name))
 			add("pg_attribute", number(oid), text(c.Name), number(j+1), number(int(kind.OID)), number(modifier(c.Type)), number(collationOf(kind)),
 				text(""), text(""), no, no, no)

@@ -11,7 +11,9 @@ import (
 	"github.com/asapd/asapd/internal/sqlstate"
 )
 
-func trim(s string) string { return strings.Trim(s, " \t\n\r\f\v") }
+const spaces = " \t\n\r\f\v"
+
+func trim(s string) string { return strings.Trim(s, spaces) }
 
 func invalid(code sqlstate.Code, kind, s string) error {
 	return code.Errorf("invalid input syntax for type %s: %.200q", kind, s)

@@ -88,6 +88,25 @@ func ParseInstant(s string, zone *time.Location) (int64, error) {
 	return pgtime.CheckTimestamp(pgtime.FromLocal(m.days*pgtime.Day+m.micros, cmp.Or(m.zone, zone)))
 }
 
+// FormatTime writes microseconds since midnight as 12:00:00.5.
+func FormatTime(micros int64) string { return FormatInterval(pgtime.Interval{Micros: micros}) }
+
+// ParseTime reads a time of day, ignoring a date before it and a zone after it.
+func ParseTime(s string) (int64, error) {
+	text := trim(s)
+	if clockSyntax.MatchString(" " + text) {
+		text = "2000-01-01 " + text
+	}
+	m, err := parseMoment(text, "time")
+	switch {
+	case sqlstate.Of(err, "") == sqlstate.DatetimeFieldOverflow:
+		return 0, sqlstate.DatetimeFieldOverflow.Errorf("date/time field value out of range: %.200q", s)
+	case err != nil || !m.hasClock:
+		return 0, invalid(sqlstate.InvalidDatetimeFormat, "time", s)
+	}
+	return m.micros, nil
+}
+
 // IsLocalTime reports whether s is a timestamp that names no zone.
 func IsLocalTime(s string) bool {
 	m, err := parseMoment(s, "timestamp")
@@ -96,6 +115,7 @@ func IsLocalTime(s string) bool {
 
 type moment struct {
 	days, micros int64
+	hasClock     bool
 	zone         *time.Location // nil if none is named
 }
 
@@ -122,6 +142,7 @@ func parseMoment(s, kind string) (m moment, err error) {
 		year = 1 - year
 	}
 	if c := clockSyntax.FindStringSubmatch(rest); c != nil {
+		m.hasClock = true
 		var ok bool
 		m.micros, ok = clockMicros(number(c[1]+c[5]), number(c[2]+c[6]), number(c[3]+c[7]), c[4]+c[8], c[9])
 		valid, rest = valid && ok, rest[len(c[0]):]

@@ -83,7 +83,8 @@ func daysIn(year int, month time.Month) int {
 	return time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC).Day()
 }
 
-func timeOfDay(ts int64) int64 { return ts - FloorDiv(ts, Day)*Day }
+// TimeOfDay returns the microseconds since midnight.
+func TimeOfDay(ts int64) int64 { return ts - FloorDiv(ts, Day)*Day }
 
 // Add adds the months, keeping the day within the new month, then the days and the time.
 func Add(ts int64, v Interval) (int64, error) {
@@ -98,7 +99,7 @@ func Add(ts int64, v Interval) (int64, error) {
 		if err != nil {
 			return 0, errTimestampRange
 		}
-		ts = date*Day + timeOfDay(ts)
+		ts = date*Day + TimeOfDay(ts)
 	}
 	// A sum that wraps around lands outside the range.
 	ts, err := CheckTimestamp(ts + int64(v.Days)*Day)
@@ -121,7 +122,7 @@ func Age(a, b int64) Interval {
 	}
 	ay, am, ad := Civil(a).Date()
 	by, bm, bd := Civil(b).Date()
-	months, days, micros := (ay-by)*12+int(am-bm), ad-bd, timeOfDay(a)-timeOfDay(b)
+	months, days, micros := (ay-by)*12+int(am-bm), ad-bd, TimeOfDay(a)-TimeOfDay(b)
 	if micros < 0 {
 		micros, days = micros+Day, days-1
 	}

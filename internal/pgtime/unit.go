@@ -107,11 +107,11 @@ func (u Unit) Extracter() func(int64) int64 {
 	case "epoch":
 		return func(ts int64) int64 { return ts }
 	case "second", "millisecond", "microsecond":
-		return func(ts int64) int64 { return timeOfDay(ts) % Minute }
+		return func(ts int64) int64 { return TimeOfDay(ts) % Minute }
 	case "minute":
-		return func(ts int64) int64 { return timeOfDay(ts) / Minute % 60 }
+		return func(ts int64) int64 { return TimeOfDay(ts) / Minute % 60 }
 	case "hour":
-		return func(ts int64) int64 { return timeOfDay(ts) / Hour }
+		return func(ts int64) int64 { return TimeOfDay(ts) / Hour }
 	case "timezone", "timezone_hour", "timezone_minute":
 		return func(int64) int64 { return 0 }
 	}

@@ -2,8 +2,6 @@ package pgwire
 
 import (
 	"fmt"
-	"regexp"
-	"slices"
 	"strings"
 )
 
@@ -36,7 +34,7 @@ func (c *session) expand(text string, tokens []token) (string, error) {
 			if value = "public"; bare {
 				last += 2
 			}
-		case name == "current_user" || name == "session_user":
+		case name == "current_user" || name == "session_user" || name == "user":
 			value = c.user
 		default:
 			continue
@@ -45,52 +43,5 @@ func (c *session) expand(text string, tokens []token) (string, error) {
 		copied, i = tokens[last].end(), last
 	}
 	out.WriteString(text[copied:tokens[len(tokens)-1].end()])
-	if slices.ContainsFunc(tokens, func(t token) bool { return t.word() == "information_schema" }) {
-		return withoutArrays(out.String()), nil
-	}
 	return out.String(), nil
-}
-
-// The idioms of Grafana's query builder that need arrays, which asapd's SQL does not have.
-var (
-	searchPath = regexp.MustCompile(`(?is)SELECT\s+CASE\s+WHEN\s+trim\(s\[i\]\).*?\bas\s+i\s*,\s*string_to_array\(.*?,\s*','\s*\)\s+s\b`)
-	nameLength = regexp.MustCompile(`(?i)array_length\(\s*parse_ident\(('(?:[^']|'')*')\)\s*,\s*1\s*\)`)
-	namePart   = regexp.MustCompile(`(?i)\(\s*parse_ident\(('(?:[^']|'')*')\)\s*\)\[(\d)\]`)
-	quoteIdent = regexp.MustCompile(`(?i)\bquote_ident\(\s*([\w.]+)\s*\)`)
-)
-
-// reserved are the words that a name must be quoted to be.
-const reserved = "all|analyse|analyze|and|any|array|as|asc|asymmetric|authorization|between|binary|both|case|cast|check|collate|collation|column|" +
-	"concurrently|constraint|create|cross|current_(catalog|date|role|schema|time|timestamp|user)|default|deferrable|desc|distinct|do|else|end|except|" +
-	"false|fetch|for|foreign|freeze|from|full|grant|group|having|ilike|in|initially|inner|intersect|interval|into|is|isnull|join|lateral|leading|left|" +
-	"like|limit|localtime|localtimestamp|natural|not|notnull|null|offset|on|only|or|order|outer|overlaps|placing|position|primary|references|returning|" +
-	"right|select|session_user|similar|some|symmetric|table|tablesample|then|time|timestamp|to|trailing|true|union|unique|user|using|values|variadic|" +
-	"verbose|when|where|window|with"
-
-func withoutArrays(query string) string {
-	query = searchPath.ReplaceAllLiteralString(query, "SELECT 'public'")
-	query = nameLength.ReplaceAllStringFunc(query, func(call string) string {
-		return fmt.Sprint(len(nameParts(nameLength.FindStringSubmatch(call)[1])))
-	})
-	query = namePart.ReplaceAllStringFunc(query, func(call string) string {
-		match := namePart.FindStringSubmatch(call)
-		if parts, i := nameParts(match[1]), int(match[2][0]-'1'); i < len(parts) {
-			return literal(parts[i])
-		}
-		return "NULL::text"
-	})
-	return quoteIdent.ReplaceAllString(query,
-		`(CASE WHEN $1 ~ '^[a-z_][a-z0-9_]*$$' AND $1 !~ '^(`+reserved+`)$$' THEN $1 ELSE '"' || replace($1, '"', '""') || '"' END)`)
-}
-
-// nameParts is parse_ident of a string as it is written.
-func nameParts(written string) (parts []string) {
-	for _, t := range slices.Concat(split(token{text: written}.value())...) {
-		if t.text[0] == '"' {
-			parts = append(parts, t.value())
-		} else if t.text != "." {
-			parts = append(parts, t.word())
-		}
-	}
-	return parts
 }

@@ -137,7 +137,7 @@ func (c *session) describe(p *portal) {
 	}
 	fields := make([]pgproto3.FieldDescription, len(p.names))
 	for i, name := range p.names {
-		t := pgcatalog.TypeOf(p.columns[i].Type.Kind)
+		t := pgcatalog.TypeOf(p.columns[i].Type)
 		fields[i] = pgproto3.FieldDescription{
 			Name: []byte(name), DataTypeOID: t.OID, DataTypeSize: t.Size, TypeModifier: -1, Format: int16(vector.Bit(binaryAt(p.formats, i))),
 		}

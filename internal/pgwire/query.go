@@ -32,7 +32,7 @@ type query struct {
 func (c *session) prepareQuery(ctx context.Context, text string, tokens []token, oids []uint32) (*query, error) {
 	declared := make([]ir.Type, len(oids))
 	for i, oid := range oids {
-		declared[i] = typeOf(oid)
+		declared[i] = pgcatalog.TypeWithOID(oid)
 	}
 	q := &query{session: c, text: text, tokens: tokens, oids: slices.Clone(oids)}
 	return q, q.lower(ctx, declared)
@@ -82,7 +82,7 @@ func (q *query) described(st *statement) *statement {
 			oid = q.oids[i]
 		}
 		st.parameters = append(st.parameters, t)
-		st.oids = append(st.oids, cmp.Or(oid, pgcatalog.TypeOf(t.Kind).OID))
+		st.oids = append(st.oids, cmp.Or(oid, pgcatalog.TypeOf(t).OID))
 	}
 	return st
 }

@@ -7,7 +7,11 @@ import (
 	"io"
 	"net"
 	"os"
+	"time"
 )
+
+// partingTime is how long statements run on after the client's last byte. It may have closed only its own half.
+const partingTime = time.Second
 
 // readAhead reads a connection while a statement runs, since only a read shows that the client has gone.
 type readAhead struct {
@@ -33,7 +37,7 @@ func newReadAhead(ctx context.Context, conn net.Conn, gone func()) *readAhead {
 			}
 		}
 		if !errors.Is(r.err, os.ErrDeadlineExceeded) { // which is how the server says that it shuts down
-			gone()
+			time.AfterFunc(partingTime, gone)
 		}
 	}()
 	return r

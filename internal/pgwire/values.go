@@ -14,19 +14,6 @@ import (
 	"github.com/asapd/asapd/ir"
 )
 
-// typeOf returns the type of a parameter that a client declared, or Unknown to leave it to its use.
-func typeOf(oid uint32) ir.Type {
-	if oid == pgtype.NumericOID {
-		return ir.Numeric.Type()
-	}
-	for kind := ir.Bool; kind <= ir.Interval; kind++ {
-		if pgcatalog.TypeOf(kind).OID == oid {
-			return kind.Type()
-		}
-	}
-	return ir.Type{}
-}
-
 // The binary format counts from the year 2000.
 const epochDays, epochMicros = 10957, 10957 * 86400 * 1e6
 
@@ -35,10 +22,8 @@ func encode(types *pgtype.Map, v ir.Value, asBinary bool, zone *time.Location) (
 	switch {
 	case v.Null:
 		return nil, nil
-	case !asBinary && kind == ir.Bool:
-		return []byte{"ft"[v.Int]}, nil
 	case !asBinary:
-		return append([]byte{}, v.Format(zone)...), nil
+		return append([]byte{}, v.Output(zone)...), nil
 	}
 	switch kind {
 	case ir.Bool:
@@ -47,7 +32,9 @@ func encode(types *pgtype.Map, v ir.Value, asBinary bool, zone *time.Location) (
 		return be.AppendUint16(nil, uint16(v.Int)), nil
 	case ir.Int32:
 		return be.AppendUint32(nil, uint32(v.Int)), nil
-	case ir.Int64:
+	case ir.Array:
+		return encodeArray(types, v, zone)
+	case ir.Int64, ir.Time:
 		return be.AppendUint64(nil, uint64(v.Int)), nil
 	case ir.Float32:
 		return be.AppendUint32(nil, math.Float32bits(float32(v.Float))), nil
@@ -79,6 +66,9 @@ func decode(types *pgtype.Map, data []byte, isBinary bool, oid uint32, t ir.Type
 	if data == nil {
 		return ir.NullValue(t), nil
 	}
+	if isBinary && t.Kind == ir.Array {
+		return decodeArray(types, data, t, zone)
+	}
 	if isBinary {
 		if data, err = textOf(types, data, oid); err != nil {
 			return v, err
@@ -103,7 +93,7 @@ func textOf(types *pgtype.Map, data []byte, oid uint32) (text []byte, err error)
 		return data[1:], nil
 	}
 	known, ok := types.TypeForOID(oid)
-	if !ok || typeOf(oid).Kind == ir.Unknown {
+	if !ok || pgcatalog.TypeWithOID(oid).Kind == ir.Unknown {
 		return nil, sqlstate.FeatureNotSupported.Errorf("a parameter of the type with OID %d must be sent as text", oid)
 	}
 	value, err := known.Codec.DecodeValue(types, oid, pgtype.BinaryFormatCode, data)

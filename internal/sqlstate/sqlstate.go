@@ -40,6 +40,7 @@ const (
 	UndefinedTable            Code = "42P01"
 	UndefinedParameter        Code = "42P02"
 	InvalidColumnReference    Code = "42P10"
+	IndeterminateDatatype     Code = "42P18"
 	WindowingError            Code = "42P20"
 	ProgramLimitExceeded      Code = "54000"
 	StatementTooComplex       Code = "54001"

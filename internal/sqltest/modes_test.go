@@ -19,7 +19,12 @@ func plansFor(q ir.Query, db *Database) (map[string]ir.Node, error) {
 	if err := addOptimized(plans, q.Root); err != nil {
 		return plans, err
 	}
-	if !pgtime.IsUTC(db.Zone) { // only a session has a zone, and it writes no Substrait
+	unnests := false
+	ir.Walk(q.Root, func(n ir.Node) {
+		_, is := n.(*ir.Unnest)
+		unnests = unnests || is
+	})
+	if unnests || !pgtime.IsUTC(db.Zone) { // Substrait has no such operator, and only a session has a zone
 		return plans, nil
 	}
 	data, err := substrait.Write(q)

@@ -21,6 +21,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
+	"github.com/asapd/asapd/internal/pgcatalog"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -118,10 +119,11 @@ func (p postgres) load(tables []Table) *Database {
 	return NewDatabase(tables...)
 }
 
-var kindsByOID = map[uint32]ir.Kind{
-	pgtype.BoolOID: ir.Bool, pgtype.Int2OID: ir.Int16, pgtype.Int4OID: ir.Int32, pgtype.Int8OID: ir.Int64, pgtype.Float4OID: ir.Float32,
-	pgtype.Float8OID: ir.Float64, pgtype.NumericOID: ir.Decimal, pgtype.TextOID: ir.Text, pgtype.VarcharOID: ir.Text, pgtype.JSONBOID: ir.JSON,
-	pgtype.DateOID: ir.Date, pgtype.TimestampOID: ir.Timestamp, pgtype.TimestamptzOID: ir.TimestampTZ, pgtype.IntervalOID: ir.Interval,
+func typeName(oid uint32) string {
+	if oid == pgtype.VarcharOID {
+		return ir.Text.String()
+	}
+	return pgcatalog.TypeWithOID(oid).Kind.String()
 }
 
 // ask returns PostgreSQL's answer, and its error if that is the answer.
@@ -132,7 +134,7 @@ func (p postgres) ask(text string, ordered bool) (expectation, error) {
 	want := expectation{ordered: ordered}
 	reader := p.conn.ExecParams(p.t.Context(), text, nil, nil, nil, nil)
 	for _, f := range reader.FieldDescriptions() {
-		want.names, want.types = append(want.names, f.Name), append(want.types, kindsByOID[f.DataTypeOID].String())
+		want.names, want.types = append(want.names, f.Name), append(want.types, typeName(f.DataTypeOID))
 	}
 	for reader.NextRow() {
 		var row []string

@@ -12,7 +12,7 @@ import (
 var wideInteger = ir.DecimalType(19, 0)
 
 func checkType(t ir.Type) {
-	if t.Kind == ir.JSON || t.Kind == ir.Interval || t.Kind == ir.Float32 {
+	if variationAnchor(t) != 0 || t.Kind == ir.Interval || t.Kind == ir.Float32 {
 		unlike("values of the type %s", t)
 	}
 }

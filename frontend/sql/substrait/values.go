@@ -74,7 +74,7 @@ func writeType(t ir.Type) *pb.Type {
 		out.Kind = &pb.Type_Fp64{Fp64: &pb.Type_FP64{Nullability: nullable, TypeVariationReference: variationAnchor(t)}}
 	case ir.Decimal:
 		out.Kind = &pb.Type_Decimal_{Decimal: &pb.Type_Decimal{Nullability: nullable, Precision: int32(t.Precision), Scale: int32(t.Scale)}}
-	case ir.Text, ir.JSON:
+	case ir.Text, ir.JSON, ir.Time, ir.Array:
 		out.Kind = &pb.Type_String_{String_: &pb.Type_String{Nullability: nullable, TypeVariationReference: variationAnchor(t)}}
 	case ir.Date:
 		out.Kind = &pb.Type_Date_{Date: &pb.Type_Date{Nullability: nullable}}

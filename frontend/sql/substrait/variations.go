@@ -10,7 +10,15 @@ import (
 
 // variations are the types that Substrait lacks. Each is written as a variation, with the type's name, of
 // a string, or for a numeric of a double.
-var variations = []ir.Type{ir.JSON.Type(), ir.Numeric.Type()}
+var variations = func() []ir.Type {
+	all := []ir.Type{ir.JSON.Type(), ir.Numeric.Type(), ir.Time.Type()}
+	for kind := ir.Bool; kind < ir.Array; kind++ {
+		if array := ir.ArrayOf(kind.Type()); array.Element == kind {
+			all = append(all, array)
+		}
+	}
+	return all
+}()
 
 // variationAnchor returns 0 for a type that is no variation.
 func variationAnchor(t ir.Type) uint32 {

@@ -57,6 +57,7 @@ var collectors = map[*ir.AggregateFunction]finisher{
 	ir.Mode:           mode,
 	ir.StringAgg:      joinTexts,
 	ir.First:          first,
+	ir.ArrayAgg:       gatherItems,
 }
 
 // Check returns an error unless the measure can be computed.

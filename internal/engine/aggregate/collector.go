@@ -53,7 +53,7 @@ type collector struct {
 }
 
 func (c *collector) Add(groups []int32, inputs []*vector.Vector) {
-	c.append(c.nulls.skip(groups, inputs, vector.Bit(c.measure.Fn != ir.First)))
+	c.append(c.nulls.skip(groups, inputs, vector.Bit(c.measure.Fn != ir.First && c.measure.Fn != ir.ArrayAgg)))
 }
 
 func (c *collector) Merge(other Accumulator, into []int32) { other.(*collector).replay(c, into) }

@@ -134,3 +134,15 @@ func joinTexts(m ir.Measure, inputs []*vector.Vector) func([]int32) (ir.Value, e
 		return ir.TextValue(joined.String()), nil
 	}
 }
+
+func gatherItems(m ir.Measure, inputs []*vector.Vector) func([]int32) (ir.Value, error) {
+	compare := byOrder(m, inputs)
+	return func(rows []int32) (ir.Value, error) {
+		slices.SortFunc(rows, compare)
+		items := make([]ir.Value, len(rows))
+		for i, row := range rows {
+			items[i] = inputs[0].Value(int(row), m.Args[0].Type())
+		}
+		return ir.ArrayValue(m.Type, items), nil
+	}
+}

@@ -187,7 +187,7 @@ func Bind(e ir.Expr, params map[string]ir.Value) (_ ir.Expr, err error) {
 			for i, a := range e.Args {
 				args[i] = bind(a)
 			}
-			out = fold(ir.NewCallAt(e.Site, e.Fn, e.Type(), args...))
+			out = fold(listed(ir.NewCallAt(e.Site, e.Fn, e.Type(), args...)))
 		default:
 			out = e
 		}

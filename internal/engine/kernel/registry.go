@@ -1,6 +1,8 @@
 package kernel
 
 import (
+	"slices"
+
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/ir"
 )
@@ -141,15 +143,24 @@ func Map2[A, B, R vector.Element](f func(A, B) R) Func {
 // Boxed makes a Func of a function of constants, of any types. It is the slow way, for rare calls.
 // NULL gives NULL, and so does a NULL result.
 func Boxed(c *ir.Call, f func(args []ir.Value) (ir.Value, error)) Func {
+	return BoxedWithNulls(c, func(args []ir.Value) (ir.Value, error) {
+		if slices.ContainsFunc(args, isNull) {
+			return ir.NullValue(c.Type()), nil
+		}
+		return f(args)
+	})
+}
+
+func isNull(v ir.Value) bool { return v.Null }
+
+// BoxedWithNulls is Boxed for a function that also sees NULL arguments.
+func BoxedWithNulls(c *ir.Call, f func(args []ir.Value) (ir.Value, error)) Func {
 	row := make([]ir.Value, len(c.Args))
 	return func(out *vector.Vector, args []*vector.Vector, n int) error {
 		out.SetAllNull(vector.KindOfType(c.Type()), n)
-	rows:
 		for i := range n {
 			for j, a := range args {
-				if row[j] = a.Value(i, c.Args[j].Type()); row[j].Null {
-					continue rows
-				}
+				row[j] = a.Value(i, c.Args[j].Type())
 			}
 			result, err := f(row)
 			if err != nil {

@@ -26,10 +26,14 @@ func init() {
 	for kind, bits := range map[ir.Kind]int{ir.Float32: 32, ir.Float64: 64} {
 		viaText(kind, Map(func(x float64) string { return pgtext.FormatFloat(x, bits) }), Unary(func(s string) (float64, error) { return pgtext.ParseFloat(s, bits) }))
 	}
+	viaText(ir.Time, Map(pgtext.FormatTime), Unary(pgtext.ParseTime))
+	RegisterCast(ir.Time, ir.Interval, Fixed(Map(func(micros int64) vector.Interval { return vector.Interval{Micros: micros} })))
+	RegisterCast(ir.Interval, ir.Time, Fixed(Map(func(v vector.Interval) int64 { return pgtime.TimeOfDay(v.Micros) })))
 	viaText(ir.Timestamp, Map(pgtext.FormatTimestamp), Unary(pgtext.ParseTimestamp))
 	viaText(ir.TimestampTZ, Map(func(ts int64) string { return pgtext.FormatInstant(ts, time.UTC) }),
 		Unary(func(s string) (int64, error) { return pgtext.ParseInstant(s, time.UTC) }))
 	for _, kind := range []ir.Kind{ir.Timestamp, ir.TimestampTZ} {
+		RegisterCast(kind, ir.Time, Fixed(Map(pgtime.TimeOfDay)))
 		RegisterCast(kind, ir.Date, Fixed(Map(func(ts int64) int64 { return pgtime.FloorDiv(ts, pgtime.Day) })))
 		RegisterCast(ir.Date, kind, Fixed(Unary(func(days int64) (int64, error) {
 			days, err := pgtime.CheckDate(days)

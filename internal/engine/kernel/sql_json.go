@@ -28,6 +28,9 @@ func init() {
 		}
 		return int64(len(v.Array())), true, nil
 	}))
+	Register(ir.JSONItems, jsonParts("array", func(_, value gjson.Result) string { return value.Raw }))
+	Register(ir.JSONKeys, jsonParts("object", func(key, _ gjson.Result) string { return key.Str }))
+	Register(ir.JSONValues, jsonParts("object", func(_, value gjson.Result) string { return value.Raw }))
 	Register(ir.JSONHas, jsonTest(func(document gjson.Result, key string) bool {
 		if document.IsObject() {
 			return jsonMember(document, key).Exists()
@@ -73,6 +76,25 @@ func jsonTest(test func(document gjson.Result, operand string) bool) Builder {
 	return onDocument(func(document gjson.Result, args []*vector.Vector, i int) (bool, bool, error) {
 		return test(document, At[string](args[1], i)), true, nil
 	})
+}
+
+// jsonParts builds a function that gives an array with one text for each part of a document of that type.
+func jsonParts(wanted string, text func(key, value gjson.Result) string) Builder {
+	return Fixed(Unary(func(raw string) (string, error) {
+		normal, err := pgtext.NormalJSON(raw)
+		if err != nil {
+			return "", err
+		}
+		document := gjson.Parse(normal)
+		if jsonType(document) != wanted {
+			return "", sqlstate.InvalidParameterValue.Errorf("cannot take a JSON %s apart as an %s: %.60s", jsonType(document), wanted, normal)
+		}
+		var texts []string
+		for key, value := range document.ForEach {
+			texts = append(texts, text(key, value))
+		}
+		return textArray(texts), nil
+	}))
 }
 
 func wholeDocument(document gjson.Result, _ []*vector.Vector, _ int) gjson.Result { return document }

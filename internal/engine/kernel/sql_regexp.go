@@ -18,6 +18,8 @@ func init() {
 	registerSQL("regexp_group", matching(func(re *regexp.Regexp, s string) (string, bool) {
 		return group(s, re.FindStringSubmatchIndex(s), min(1, re.NumSubexp()))
 	}))
+	registerSQL("regexp_match", matching(matchedGroups))
+	registerSQL("regexp_split_to_array", matching(splitAtMatches))
 	registerSQL("regexp_replace", buildRegexpReplace)
 	registerSQL("similar_to_escape", Fixed(Rows(func(args []*vector.Vector, i int) (string, bool, error) {
 		pattern, err := pgtext.SimilarToRegexp(At[string](args[0], i), optionalAt(args, 1, i, `\`))
@@ -48,6 +50,33 @@ func group(s string, match []int, n int) (string, bool) {
 		return "", false
 	}
 	return s[match[2*n]:match[2*n+1]], true
+}
+
+// matchedGroups returns the first match's groups as an array, or the match if the pattern has none.
+func matchedGroups(re *regexp.Regexp, s string) (string, bool) {
+	match := re.FindStringSubmatchIndex(s)
+	var items []*string
+	for n := min(1, re.NumSubexp()); n <= re.NumSubexp(); n++ {
+		var item *string
+		if text, ok := group(s, match, n); ok {
+			item = &text
+		}
+		items = append(items, item)
+	}
+	return pgtext.FormatTextArray(items), match != nil
+}
+
+// splitAtMatches passes over an empty match at either end of the text.
+func splitAtMatches(re *regexp.Regexp, s string) (string, bool) {
+	var parts []string
+	done := 0
+	for _, m := range re.FindAllStringIndex(s, -1) {
+		if m[0] < len(s) && m[1] > 0 {
+			parts = append(parts, s[done:m[0]])
+			done = m[1]
+		}
+	}
+	return textArray(append(parts, s[done:])), true
 }
 
 // allMatches adds to Go's matches the empty one right after a longer one, which PostgreSQL counts.

@@ -17,7 +17,7 @@ func KindOfType(t ir.Type) Kind {
 		return Bools
 	case ir.Float32, ir.Float64:
 		return Floats
-	case ir.Text, ir.JSON, ir.Labels, ir.Summary:
+	case ir.Text, ir.JSON, ir.Labels, ir.Summary, ir.Array:
 		return Texts
 	case ir.Interval:
 		return Intervals
@@ -42,7 +42,7 @@ func ArrowType(t ir.Type) arrow.DataType {
 			return &arrow.Decimal128Type{Precision: int32(t.Precision), Scale: int32(t.Scale)}
 		}
 		return &arrow.Decimal64Type{Precision: int32(t.Precision), Scale: int32(t.Scale)}
-	case ir.Text, ir.JSON, ir.Labels, ir.Numeric:
+	case ir.Text, ir.JSON, ir.Labels, ir.Numeric, ir.Array:
 		return arrow.BinaryTypes.String
 	case ir.Summary:
 		return arrow.BinaryTypes.Binary

@@ -29,6 +29,14 @@ func (b *Builder) Apply(j Join, left, right *Plan, guard ir.Expr) *Plan {
 	if !Overlap(right.free, outer) {
 		return j.Of(left, right)
 	}
+	if right.expansion != nil && j.Kind == ir.LeftJoin && ir.IsTrue(ir.AllOf(j.On...)) {
+		return expand(left, right, true)
+	}
+	if j.Kind == ir.InnerJoin {
+		if p := b.applyExpansion(left, right); p != nil {
+			return Filter(p, j.On...)
+		}
+	}
 	if j.Kind == ir.InnerJoin && right.one {
 		if p := b.applyOneRow(left, right); p != nil {
 			return Filter(p, j.On...)

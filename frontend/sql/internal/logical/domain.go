@@ -88,6 +88,8 @@ func (d *domain) pushOnce(p *Plan) *Plan {
 	case Window:
 		op.Partition = slices.Concat(op.Partition, identity(columns))
 		return op.Over(d.push(in))
+	case Unnest:
+		return op.Over(d.push(in))
 	case Aggregate:
 		return d.pushAggregate(op, in)
 	case SetOp:

@@ -47,7 +47,7 @@ func Filter(p *Plan, conditions ...ir.Expr) *Plan {
 func (f filter) exprs() []ir.Expr { return f.conditions }
 
 func (f filter) build(in []ir.Node, place placer) ir.Node {
-	return ir.Where(in[0], placeAll(f.conditions, place)...)
+	return filterEarly(in[0], placeAll(f.conditions, place))
 }
 
 type project struct{ values []ir.Expr }

@@ -27,6 +27,8 @@ type Plan struct {
 	node   ir.Node    // if it is closed
 	op     operator   // if it is open
 	inputs []*Plan
+
+	expansion *expansion // if it is one
 }
 
 // operator is a step of a plan, without its inputs.

@@ -42,6 +42,7 @@ var aggregates = func() map[string]aggregate {
 	add(2, 2, takes(double, double, double), ir.CovarSamp, ir.CovarPop, ir.Corr, ir.RegrSlope, ir.RegrIntercept)
 	add(2, 2, percentile, ir.PercentileCont, ir.PercentileDisc)
 	add(2, 2, takes(text, text, text), ir.StringAgg)
+	add(1, 1, gathered, ir.ArrayAgg)
 	add(0, 0, takes(bigint), ir.RowNumber, ir.Rank, ir.DenseRank)
 	add(0, 0, takes(double), ir.PercentRank, ir.CumeDist)
 	add(1, 1, takes(ir.Int32.Type(), bigint), ir.Ntile)
@@ -112,6 +113,12 @@ func ordered(m *ir.Measure) (bool, error) {
 	m.Args[0] = Resolve(m.Args[0])
 	m.Type = m.Args[0].Type()
 	return true, Sortable(m.Type)
+}
+
+func gathered(m *ir.Measure) (_ bool, err error) {
+	m.Args[0] = Resolve(m.Args[0])
+	m.Type, err = ArrayOf(m.Args[0].Type())
+	return true, err
 }
 
 func percentile(m *ir.Measure) (bool, error) {

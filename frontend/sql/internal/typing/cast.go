@@ -30,7 +30,13 @@ func Cast(e ir.Expr, t ir.Type) (ir.Expr, error) {
 		return Cast(ir.NewParam(placeholder.Name, numeric), t)
 	case from == ir.Unknown:
 		return settle(e, t)
+	case from == ir.Array && to == ir.Array:
+		if _, err := Cast(ir.NewRef(0, e.Type().Element.Type()), t.Element.Type()); err != nil {
+			return nil, err
+		}
+		return convert(e, t), nil
 	case sameCategory(from, to), to == ir.Text, from == ir.Text,
+		to == ir.Time && (from.IsTimestamp() || from == ir.Interval), from == ir.Time && to == ir.Interval,
 		from == ir.Bool && to == ir.Int32, from == ir.Int32 && to == ir.Bool:
 		return convert(e, t), nil
 	case from == ir.Bool && to.IsInteger():
@@ -109,6 +115,13 @@ func settle(e ir.Expr, t ir.Type) (ir.Expr, error) {
 	v, _ := ir.ConstOf(e)
 	if v.Null {
 		return ir.NewConst(ir.NullValue(t)), nil
+	}
+	if t.Kind == ir.Array {
+		items, _, err := ListedItems(e)
+		if err != nil {
+			return nil, err
+		}
+		return castItems(items, t)
 	}
 	if t.Kind == ir.TimestampTZ && pgtext.IsLocalTime(v.Text) { // [InZone] decides which instant it is
 		local, err := Parse(v.Text, ir.Timestamp.Type())

@@ -7,8 +7,11 @@ import (
 	"github.com/asapd/asapd/ir"
 )
 
-// formatNumeric gives to_char an integer as a numeric, since a double would lose digits.
-func formatNumeric(args []ir.Expr) (ir.Expr, error) {
+// toChar takes a time as an interval, and an integer as a numeric, since a double would lose digits.
+func toChar(args []ir.Expr) (ir.Expr, error) {
+	if args[0].Type().Kind == ir.Time {
+		return Call("to_char", sinceMidnight(args[0]), args[1])
+	}
 	if args[0].Type().Kind.IsInteger() {
 		return Call("to_char", convert(args[0], numeric), args[1])
 	}

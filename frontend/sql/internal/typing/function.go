@@ -47,12 +47,24 @@ func init() {
 		"concat_ws": {2, many, concatWS},
 		"substring": {2, 3, substring},
 		"overlay":   {3, 4, overlay},
-		"to_char":   {2, 2, formatNumeric},
+		"to_char":   {2, 2, toChar},
 		"format":    {1, many, format},
 
 		"jsonb_extract_path":      {2, many, func(a []ir.Expr) (ir.Expr, error) { return jsonPath(a[0], a[1:], false) }},
 		"jsonb_extract_path_text": {2, many, func(a []ir.Expr) (ir.Expr, error) { return jsonPath(a[0], a[1:], true) }},
 
+		"cardinality":     {1, 1, cardinality},
+		"array_length":    {2, 2, arrayBound(false)},
+		"array_upper":     {2, 2, arrayBound(false)},
+		"array_lower":     {2, 2, arrayBound(true)},
+		"array_cat":       {2, 2, func(a []ir.Expr) (ir.Expr, error) { return ofTwoArrays(ir.ArrayCat, ir.Array, a[0], a[1]) }},
+		"array_append":    {2, 2, ofArrayAndItem(ir.ArrayCat, ir.Array)},
+		"array_prepend":   {2, 2, arrayPrepend},
+		"array_position":  {2, 2, ofArrayAndItem(ir.ArrayFind, ir.Int32)},
+		"array_remove":    {2, 2, ofArrayAndItem(ir.ArrayWithout, ir.Array)},
+		"array_to_string": {2, 3, arrayToString},
+
+		"make_time":        {3, 3, makeTime},
 		"now":              {0, 0, func([]ir.Expr) (ir.Expr, error) { return Now, nil }},
 		"date":             {1, 1, func(a []ir.Expr) (ir.Expr, error) { return Cast(a[0], ir.Date.Type()) }},
 		"age":              {1, 1, ageToday},
@@ -67,7 +79,7 @@ func init() {
 
 // Names lists every function, for suggestions.
 func Names() []string {
-	all := slices.Concat(ir.OverloadedNames(), slices.Sorted(maps.Keys(forms)), slices.Sorted(maps.Keys(synonyms)), slices.Sorted(maps.Keys(aggregates)))
+	all := slices.Concat(ir.OverloadedNames(), slices.Sorted(maps.Keys(forms)), slices.Sorted(maps.Keys(synonyms)), slices.Sorted(maps.Keys(aggregates)), setNames())
 	return slices.DeleteFunc(all, func(name string) bool {
 		fn := ir.FunctionNamed(name)
 		return name == FirstOfArray || fn != nil && fn.Visibility != ir.Public
@@ -83,8 +95,11 @@ type Parameters struct {
 
 // NamedParameters has the functions that take named arguments.
 var NamedParameters = map[string]Parameters{
-	"make_interval": {Names: intervalFields, Omitted: Int(0)},
-	"time_bucket":   {Names: []string{"bucket_width", "ts", "timezone", "origin", "offset"}, Required: 2, Omitted: Null},
+	"make_interval":       {Names: intervalFields, Omitted: Int(0)},
+	"locf":                {Names: []string{"value", "prev", "treat_null_as_missing"}, Required: 1, Omitted: Null},
+	"interpolate":         {Names: []string{"value", "prev", "next"}, Required: 1, Omitted: Null},
+	"time_bucket_gapfill": {Names: []string{"bucket_width", "ts", "start", "finish"}, Required: 2, Omitted: Null},
+	"time_bucket":         {Names: []string{"bucket_width", "ts", "timezone", "origin", "offset"}, Required: 2, Omitted: Null},
 }
 
 func canonical(name string) string {
@@ -145,7 +160,7 @@ func apply(fn *ir.Function, ways []ir.Signature, args ...ir.Expr) (ir.Expr, erro
 			return nil, err
 		}
 	}
-	return ir.NewCall(fn, best.Result.Type(), converted...), checkPattern(fn, converted)
+	return ir.NewCall(fn, best.Type(), converted...), checkPattern(fn, converted)
 }
 
 func signatureCost(way ir.Signature, args []ir.Expr) (total int, ok bool) {

@@ -3,7 +3,6 @@ package typing
 import (
 	"slices"
 
-	"github.com/asapd/asapd/internal/pgtext"
 	"github.com/asapd/asapd/internal/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
@@ -33,6 +32,9 @@ func Operator(op string, l, r ir.Expr) (ir.Expr, error) {
 
 // operator returns neither a result nor an error if there is no such operator.
 func operator(op string, l, r ir.Expr) (ir.Expr, error) {
+	if (isArray(l) || isArray(r)) && op != "#>" && op != "#>>" {
+		return arrayOperator(op, l, r)
+	}
 	switch op {
 	case "!~", "!~*", "!~~", "!~~*":
 		e, err := operator(op[1:], l, r)
@@ -64,6 +66,8 @@ func operator(op string, l, r ir.Expr) (ir.Expr, error) {
 		return Call(operatorFunctions[op], l, r)
 	case arithmetic[op] == nil:
 		return nil, nil
+	case temporal[op] != nil && (l.Type().Kind == ir.Time || r.Type().Kind == ir.Time):
+		return clockArithmetic(op, l, r)
 	case temporal[op] != nil && slices.ContainsFunc([]ir.Kind{l.Type().Kind, r.Type().Kind}, func(k ir.Kind) bool { return isMoment(k) || k == ir.Interval }):
 		return timeArithmetic(temporal[op], l, r)
 	}
@@ -95,6 +99,9 @@ func Prefix(op string, e ir.Expr) (ir.Expr, error) {
 func Sortable(t ir.Type) error {
 	if t.Kind == ir.JSON {
 		return sqlstate.FeatureNotSupported.Errorf("ordering JSON values is not supported: use ->> and a cast")
+	}
+	if t.Kind == ir.Array {
+		return sqlstate.FeatureNotSupported.Errorf("ordering arrays is not supported: order by their items, or cast them to text")
 	}
 	return nil
 }
@@ -188,26 +195,13 @@ func concatenate(l, r ir.Expr) (ir.Expr, error) {
 	return call(ir.Concat, convert(l, text), convert(r, text))
 }
 
-// ArrayItems splits a literal such as '{a,b}' into literals.
-func ArrayItems(e ir.Expr) ([]ir.Expr, error) {
-	v, ok := ir.ConstOf(e)
-	if !ok || v.Null || !isUnknown(e) {
-		return nil, sqlstate.FeatureNotSupported.Errorf("an array is supported only when it is written out, as ARRAY[a, b] or '{a,b}'")
-	}
-	items, err := pgtext.ParseTextArray(v.Text)
-	out := make([]ir.Expr, len(items))
-	for i, item := range items {
-		if out[i] = Null; item != nil {
-			out[i] = Literal(*item)
-		}
-	}
-	return out, err
-}
-
 func jsonPathOperator(document, path ir.Expr, asText bool) (ir.Expr, error) {
-	steps, err := ArrayItems(path)
+	steps, listed, err := ListedItems(path)
 	if err != nil {
 		return nil, err
+	}
+	if !listed {
+		return nil, sqlstate.FeatureNotSupported.Errorf("a JSON path must be written out, as ARRAY[a, b] or '{a,b}'")
 	}
 	return jsonPath(document, steps, asText)
 }

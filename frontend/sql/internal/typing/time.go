@@ -30,6 +30,11 @@ func extract(args []ir.Expr) (ir.Expr, error) {
 	case ir.Timestamp, ir.TimestampTZ:
 	case ir.Date:
 		from = convert(from, ir.Timestamp.Type())
+	case ir.Time:
+		if length, _ := unit.Length(); length.Micros == 0 && unit != "epoch" {
+			return nil, sqlstate.FeatureNotSupported.Errorf("unit %q not supported for type time without time zone", unit)
+		}
+		from = sinceMidnight(from)
 	case ir.Interval:
 		if _, err := unit.ExtractInterval(pgtime.Interval{}); err != nil {
 			return nil, err
@@ -42,6 +47,38 @@ func extract(args []ir.Expr) (ir.Expr, error) {
 
 func field(unit pgtime.Unit, from ir.Expr) ir.Expr {
 	return ir.NewCall(ir.Extract, ir.DecimalType(18, unit.Scale()), Text(string(unit)), from)
+}
+
+// sinceMidnight returns a time as an interval, and anything else as it is.
+func sinceMidnight(e ir.Expr) ir.Expr {
+	if e.Type().Kind == ir.Time {
+		return convert(e, ir.Interval.Type())
+	}
+	return e
+}
+
+// clockArithmetic lowers an operator with a time on either side. A time that is moved wraps around at midnight.
+func clockArithmetic(op string, l, r ir.Expr) (_ ir.Expr, err error) {
+	if op == "-" && isUnknown(r) {
+		r, err = settle(r, l.Type())
+	}
+	if err != nil || op == "+" && l.Type() == r.Type() {
+		return nil, err
+	}
+	e, err := operator(op, sinceMidnight(l), sinceMidnight(r))
+	moved := op == "+" || op == "-" && r.Type().Kind != ir.Time
+	if e != nil && moved && e.Type().Kind == ir.Interval {
+		return convert(e, ir.Time.Type()), err
+	}
+	return e, err
+}
+
+func makeTime(args []ir.Expr) (ir.Expr, error) {
+	moment, err := Call("make_timestamp", Int(1970), Int(1), Int(1), args[0], args[1], args[2])
+	if err != nil {
+		return nil, noSuchFunction("make_time", args)
+	}
+	return Cast(moment, ir.Time.Type())
 }
 
 func makeInterval(args []ir.Expr) (ir.Expr, error) {

@@ -58,6 +58,10 @@ func digits(n *big.Int) int { return len(new(big.Int).Abs(n).String()) }
 // Name returns a type as PostgreSQL's messages spell it.
 func Name(t ir.Type) string {
 	switch {
+	case t.Kind == ir.Array:
+		return Name(t.Element.Type()) + "[]"
+	case t.Kind == ir.Time:
+		return "time without time zone"
 	case t.Kind == ir.TimestampTZ:
 		return "timestamp with time zone"
 	case t.Kind == ir.Timestamp:
@@ -73,6 +77,8 @@ func isExact(k ir.Kind) bool   { return k == ir.Decimal || k.IsInteger() }
 // width orders the types of one category so that each converts implicitly to those after it.
 func width(t ir.Type) int {
 	switch {
+	case t.Kind == ir.Array:
+		return width(t.Element.Type())
 	case t == numeric:
 		return int(ir.Int64) + 2
 	case t.Kind == ir.Decimal:
@@ -124,7 +130,7 @@ func unify(context string, operands bool, exprs []ir.Expr) ([]ir.Expr, error) {
 		case t.Kind == ir.Unknown || t == widest:
 		case widest.Kind == ir.Unknown:
 			widest = t
-		case !sameCategory(t.Kind, widest.Kind):
+		case !sameCategory(t.Kind, widest.Kind) || !sameCategory(t.Element, widest.Element):
 			return nil, sqlstate.DatatypeMismatch.Errorf("%s types %s and %s cannot be matched", context, Name(widest), Name(t))
 		case operands && (t.Kind == ir.Float32 || widest.Kind == ir.Float32):
 			widest = double

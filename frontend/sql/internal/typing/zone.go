@@ -65,9 +65,9 @@ func (s session) cast(e ir.Expr, to ir.Type) ir.Expr {
 	switch {
 	case from.Kind.IsTimestamp() && to.Kind.IsTimestamp():
 		return s.shift(e)
-	case s.utc, from.Kind != ir.TimestampTZ && to.Kind != ir.TimestampTZ:
+	case s.utc, !slices.Contains([]ir.Kind{from.Kind, from.Element, to.Kind, to.Element}, ir.TimestampTZ):
 		return ir.NewCast(e, to)
-	case to.Kind == ir.Date:
+	case to.Kind == ir.Date, to.Kind == ir.Time:
 		return ir.NewCast(s.shift(e), to)
 	case from.Kind == ir.Date:
 		return s.shift(ir.NewCast(e, ir.Timestamp.Type()))
