@@ -210,6 +210,8 @@ func jsonFunction(name, infix string, visibility Visibility, nulls Nulls, afterD
 // Functions that lowering builds other things from.
 var (
 	Concat = overloaded(Function{Name: "textcat", Visibility: Internal, Infix: "||"}, gives(Text, Text, Text))
+	// FitNumeric takes (x, precision, scale), and is the cast to such a numeric where no decimal is one.
+	FitNumeric = overloaded(Function{Name: "fit_numeric", Visibility: Internal, Traits: Raises}, gives(Numeric, Numeric, Int64, Int64))
 	// RowCount is its argument, a LIMIT or OFFSET, and fails if that is negative.
 	RowCount = overloaded(Function{Name: "row_count", Visibility: Internal, Traits: Raises}, gives(Int64, Int64))
 	// SeriesLength counts the rows of generate_series(start, stop, step), perhaps in a zone, and fails above 2^24.

@@ -123,3 +123,15 @@ func (b *binder) overArray(op string, all bool, x, array ir.Expr, s *scope, at p
 	plan := logical.Keep(rows.Over(b.attach(logical.Unit(), rows.Arrays, nil)), rows.Columns[:1])
 	return b.quantifiedSubquery(op, all, []ir.Expr{x}, plan, s, at)
 }
+
+// percentiles lowers a percentile of ARRAY[...] to one for each fraction.
+func (b *binder) percentiles(name string, call *pg.FuncCall, s *scope) ir.Expr {
+	at := position(call.Location)
+	var each []ir.Expr
+	for _, fraction := range call.Args[0].GetAArrayExpr().Elements {
+		one := &pg.FuncCall{Args: []*pg.Node{fraction}, AggOrder: call.AggOrder, AggFilter: call.AggFilter, AggWithinGroup: call.AggWithinGroup, Location: call.Location}
+		each = append(each, b.aggregateCall(name, one, s))
+	}
+	// Over no rows there is no array.
+	return at.expr(typing.Case([]ir.Expr{ir.Predicate(ir.IsNotNull, each[0])}, []ir.Expr{at.expr(typing.Array(each...)), typing.Null}))
+}

@@ -40,11 +40,7 @@ func cast(e ir.Expr, to *pg.TypeName) ir.Expr {
 	case len(modifiers) == 0:
 		return at.expr(typing.Cast(e, kind.Type()))
 	case kind == ir.Decimal:
-		precision, scale := modifiers[0], append(modifiers, 0)[1]
-		if precision < 1 || precision > ir.MaxPrecision || scale < 0 || scale > precision {
-			at.unsupported("a numeric of more than 38 digits, or with a scale outside its precision,")
-		}
-		return at.expr(typing.Cast(e, ir.DecimalType(precision, scale)))
+		return numericOf(e, modifiers[0], append(modifiers, 0)[1], at)
 	case kind == ir.Interval && len(modifiers) == 1:
 		return intervalTo(e, modifiers[0], at)
 	case kind.IsTimestamp() || kind == ir.Time:
@@ -54,6 +50,19 @@ func cast(e ir.Expr, to *pg.TypeName) ir.Expr {
 	}
 	at.unsupported("this modifier of type " + name)
 	return nil
+}
+
+// numericOf lowers a cast to numeric(precision, scale).
+func numericOf(e ir.Expr, precision, scale int, at position) ir.Expr {
+	const most = 1000
+	if precision < 1 || precision > most || scale < -most || scale > most {
+		at.fail(sqlstate.InvalidParameterValue, "a numeric's precision must be between 1 and %d, and its scale between %d and %d", most, -most, most)
+	}
+	if precision <= ir.MaxPrecision && scale >= 0 && scale <= precision {
+		return at.expr(typing.Cast(e, ir.DecimalType(precision, scale)))
+	}
+	t := ir.Numeric.Type()
+	return ir.NewCall(ir.FitNumeric, t, at.expr(typing.Cast(e, t)), typing.Int(int64(precision)), typing.Int(int64(scale)))
 }
 
 // intervalTo lowers INTERVAL '90' DAY and the like, whose last field is the unit of a bare number and

@@ -126,6 +126,9 @@ func (x Number) Scale() int { return int(-x.d.Exponent) }
 // IsFinite reports whether x is neither infinite nor NaN.
 func (x Number) IsFinite() bool { return x.d.Form == apd.Finite }
 
+// IsBelowPower reports whether the size of x is less than 10^n.
+func (x Number) IsBelowPower(n int) bool { return x.IsFinite() && (x.Sign() == 0 || x.exponent() < n) }
+
 // IsNaN reports whether x is NaN.
 func (x Number) IsNaN() bool { return x.d.Form == apd.NaN }
 

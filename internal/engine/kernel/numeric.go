@@ -17,6 +17,13 @@ func init() {
 	}
 	RegisterCast(ir.Numeric, ir.Text, Fixed(Map(vector.Number.String)))
 	RegisterCast(ir.Text, ir.Numeric, Fixed(Unary(pgnumeric.Parse)))
+	Register(ir.FitNumeric, Fixed(Ternary(func(x vector.Number, precision, scale int64) (vector.Number, error) {
+		x = x.Round(int(scale), pgnumeric.HalfAway)
+		if !x.IsNaN() && !x.IsBelowPower(int(precision-scale)) {
+			return x, errNumericTooWide
+		}
+		return x, nil
+	})))
 }
 
 var numericArithmetic = map[*ir.Function]Func{

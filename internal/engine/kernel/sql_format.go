@@ -21,10 +21,17 @@ func buildParseTime(*ir.Call) (Func, error) {
 	}), nil
 }
 
-func buildFormatTime(*ir.Call) (Func, error) {
+// noZone is UTC without its name, which a plain timestamp does not show.
+var noZone = time.FixedZone("", 0)
+
+func buildFormatTime(c *ir.Call) (Func, error) {
 	compile := templateCompiler()
+	plain := c.Args[0].Type().Kind == ir.Timestamp
 	return zonedRows(2, func(args []*vector.Vector, i int, zone *time.Location) (string, bool, error) {
 		template, _ := compile(At[string](args[1], i))
+		if plain {
+			zone = noZone
+		}
 		return template.Format(At[int64](args[0], i), zone), len(template) > 0, nil
 	}), nil
 }

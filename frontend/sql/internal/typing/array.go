@@ -204,9 +204,10 @@ func arrayOperator(op string, l, r ir.Expr) (ir.Expr, error) {
 		return nil, err
 	}
 	fn, arrays := comparisons[op], order.(*ir.Call).Args
-	if element := arrays[0].Type().Element; fn.Flipped == fn && EqualAsText(arrays[0].Type()) {
+	if fn.Flipped == fn && EqualAsText(arrays[0].Type()) {
 		return ir.Predicate(fn, arrays...), nil
-	} else if err := Sortable(element.Type()); err != nil {
+	}
+	if err := Sortable(arrays[0].Type().Element.Type()); err != nil {
 		return nil, err
 	}
 	if !fn.Strict() { // two NULLs are equal, and one differs from any array

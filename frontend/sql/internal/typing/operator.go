@@ -32,7 +32,7 @@ func Operator(op string, l, r ir.Expr) (ir.Expr, error) {
 
 // operator returns neither a result nor an error if there is no such operator.
 func operator(op string, l, r ir.Expr) (ir.Expr, error) {
-	if (isArray(l) || isArray(r)) && op != "#>" && op != "#>>" {
+	if (isArray(l) || isArray(r)) && !slices.Contains([]string{"#>", "#>>", "?|", "?&"}, op) {
 		return arrayOperator(op, l, r)
 	}
 	switch op {
@@ -54,6 +54,8 @@ func operator(op string, l, r ir.Expr) (ir.Expr, error) {
 		return concatenate(l, r)
 	case "#>", "#>>":
 		return jsonPathOperator(l, r, op == "#>>")
+	case "?|", "?&":
+		return hasKeys(l, r, op == "?&")
 	case "->>":
 		if name, ok := ir.ConstOf(Resolve(r)); ok && l.Type().Kind == ir.Labels && name.Type == text && !name.Null {
 			return ir.Label(l, name.Text), nil
@@ -193,6 +195,31 @@ func concatenate(l, r ir.Expr) (ir.Expr, error) {
 		return nil, nil
 	}
 	return call(ir.Concat, convert(l, text), convert(r, text))
+}
+
+// hasKeys lowers the test whether a document has any of some keys, or all. A NULL among them is passed over.
+func hasKeys(document, keys ir.Expr, all bool) (ir.Expr, error) {
+	items, listed, err := ListedItems(keys)
+	if err != nil {
+		return nil, err
+	}
+	if !listed {
+		return nil, sqlstate.FeatureNotSupported.Errorf("the keys of ?| and ?& must be written out, as ARRAY[a, b] or '{a,b}'")
+	}
+	otherwise := ir.NewConst(ir.BoolValue(all))
+	tests := make([]ir.Expr, len(items))
+	for i, key := range items {
+		has, err := call(ir.JSONHas, document, key)
+		if err != nil {
+			return nil, err
+		}
+		tests[i] = ir.NewCall(ir.Coalesce, boolean, has, otherwise)
+	}
+	result := ir.AnyOf(tests...)
+	if all {
+		result = ir.AllOf(tests...)
+	}
+	return Case([]ir.Expr{ir.Predicate(ir.IsNotNull, Resolve(document))}, []ir.Expr{result, Null})
 }
 
 func jsonPathOperator(document, path ir.Expr, asText bool) (ir.Expr, error) {

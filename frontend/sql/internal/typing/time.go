@@ -30,6 +30,9 @@ func extract(args []ir.Expr) (ir.Expr, error) {
 	case ir.Timestamp, ir.TimestampTZ:
 	case ir.Date:
 		from = convert(from, ir.Timestamp.Type())
+		if unit == "epoch" { // of a date, it has no decimal places
+			return roundDecimal(ir.Floor, field(unit, from), 0), nil
+		}
 	case ir.Time:
 		if length, _ := unit.Length(); length.Micros == 0 && unit != "epoch" {
 			return nil, sqlstate.FeatureNotSupported.Errorf("unit %q not supported for type time without time zone", unit)

@@ -89,7 +89,7 @@ func (s session) call(c *ir.Call) ir.Expr {
 	case fn == ir.SeriesLength && zoned(0) && hasDays(c.Args[2]):
 		return withZone(fn)
 	case len(c.Args) != 2:
-	case fn == ir.DateTrunc && zoned(1), fn == ir.ToChar && zoned(0), fn == ir.ToTimestamp:
+	case fn == ir.DateTrunc && zoned(1) && !withinSecond(c.Args[0]), fn == ir.ToChar && zoned(0), fn == ir.ToTimestamp:
 		return withZone(fn)
 	case fn == ir.Age && zoned(0):
 		return ir.NewCall(fn, c.Type(), s.shift(c.Args[0]), s.shift(c.Args[1]))
@@ -103,6 +103,14 @@ func (s session) call(c *ir.Call) ir.Expr {
 func hasDays(e ir.Expr) bool {
 	v, constant := ir.ConstOf(e)
 	return e.Type().Kind == ir.Interval && (!constant || v.Months != 0 || v.Days != 0)
+}
+
+// withinSecond reports whether a unit is so short that every zone truncates to it alike.
+func withinSecond(unit ir.Expr) bool {
+	name, _ := ir.ConstOf(unit)
+	u, _ := pgtime.ParseUnit(name.Text)
+	length, _ := u.Length()
+	return length.Micros > 0 && length.Micros <= pgtime.Second
 }
 
 // offsetUnits are the fields that tell the zone's offset, each with the field of the offset as an interval.
