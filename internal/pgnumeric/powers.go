@@ -95,13 +95,13 @@ func (x Number) lnExponent() int {
 func approximate(size float64, scale int, compute func(c *apd.Context, out *apd.Decimal) (apd.Condition, error)) (Number, error) {
 	const spare = 12
 	switch {
-	case !(size < maxDigits):
+	case !(size < maxScale): // more digits would take seconds
 		return Number{}, errOverflow
 	case size < float64(-scale-spare):
 		return FromScaled(0, scale), nil
 	}
 	var result Number
-	if _, err := compute(apd.BaseContext.WithPrecision(uint32(int(size)+scale+2*spare)), &result.d); err != nil {
+	if _, err := compute(apd.BaseContext.WithPrecision(uint32(int(size)+scale+spare+1)), &result.d); err != nil {
 		return Number{}, errOverflow
 	}
 	return result.Round(scale, HalfAway).checked()

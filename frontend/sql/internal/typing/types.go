@@ -57,14 +57,14 @@ func digits(n *big.Int) int { return len(new(big.Int).Abs(n).String()) }
 
 // Name returns a type as PostgreSQL's messages spell it.
 func Name(t ir.Type) string {
-	switch {
-	case t.Kind == ir.Array:
+	switch t.Kind {
+	case ir.Array:
 		return Name(t.Element.Type()) + "[]"
-	case t.Kind == ir.Time:
+	case ir.Time:
 		return "time without time zone"
-	case t.Kind == ir.TimestampTZ:
+	case ir.TimestampTZ:
 		return "timestamp with time zone"
-	case t.Kind == ir.Timestamp:
+	case ir.Timestamp:
 		return "timestamp without time zone"
 	}
 	return t.Kind.String()
