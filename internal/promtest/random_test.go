@@ -119,7 +119,8 @@ func checkRandomWorkloads(t *testing.T, u *upstream, workloads int) {
 		for _, text := range queries {
 			for _, q := range []sidecar.Request{u.last(text, 30*time.Minute), at(text, u.now().Add(-777*time.Millisecond))} {
 				got := r.ask(q)
-				if total++; got.source() == "upstream" {
+				total++
+				if got.source() == "upstream" {
 					continue
 				}
 				served++
@@ -146,24 +147,30 @@ func TestRandomWorkloadsEqualTheEngine(t *testing.T) {
 }
 
 func TestRandomExpressionsAreSpelledBack(t *testing.T) {
-	const n = 3000
-	g, failed := generator{rand.New(rand.NewPCG(1, 2))}, 0
-	for range n {
+	const expressions = 3000
+	g := generator{rand.New(rand.NewPCG(1, 2))}
+	spelled := 0
+	for range expressions {
 		text := g.vector(g.IntN(4))
+		if _, err := promqlParser.ParseExpr(text); err != nil {
+			continue
+		}
 		q, err := promql.Lower(text, promql.Options{})
 		if err != nil {
-			continue
+			t.Fatalf("Prometheus accepts %s, but it is not lowered: %v", text, err)
 		}
 		if err := ir.Check(q.Root); err != nil {
 			t.Fatalf("%s: %v", text, err)
 		}
 		if _, err := promql.Spell(q.Root, promql.Options{}); err != nil {
-			if failed++; failed < 6 {
-				t.Errorf("%s: %v", text, err)
-			}
+			t.Fatalf("%s has no spelling: %v", text, err)
+		}
+		if _, opaque := q.Root.(*ir.Opaque); !opaque {
+			spelled++
 		}
 	}
-	if failed > 0 {
-		t.Errorf("%d of %d have no spelling", failed, n)
+	t.Logf("%d of %d expressions were lowered and spelled back", spelled, expressions)
+	if spelled < expressions*9/10 {
+		t.Error("that is too few")
 	}
 }
