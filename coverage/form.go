@@ -23,11 +23,12 @@ type Splitter struct {
 	forms   map[ir.ID]*Form
 	assumed map[assumedKey]assumed
 	failed  map[attempt]bool
+	sizes   map[ir.ID]int
 }
 
 // NewSplitter returns a splitter.
 func NewSplitter() *Splitter {
-	return &Splitter{forms: map[ir.ID]*Form{}, assumed: map[assumedKey]assumed{}, failed: map[attempt]bool{}}
+	return &Splitter{forms: map[ir.ID]*Form{}, assumed: map[assumedKey]assumed{}, failed: map[attempt]bool{}, sizes: map[ir.ID]int{}}
 }
 
 // EachWithSplitter calls do for each i in [0, n), on all cores. Neighbours have much in common, so they

@@ -33,13 +33,14 @@ type shelf struct {
 // Index finds the states that cover a subplan. Several goroutines may use it, each with its own splitter.
 type Index struct {
 	lookback time.Duration
+	largest  int // the size of a subplan that is still looked up
 	shelves  map[shelf][]*definition
 	observed map[string][][]string // by metric, the distinct sets of observed labels
 }
 
 // NewIndex files some states, for an upstream with the given lookback.
 func NewIndex(states []*State, lookback time.Duration) *Index {
-	x := &Index{lookback: lookback, shelves: map[shelf][]*definition{}, observed: map[string][][]string{}}
+	x := &Index{lookback: lookback, largest: MaxDefinition, shelves: map[shelf][]*definition{}, observed: map[string][][]string{}}
 	var all []*definition
 	known := map[shelf]*definition{}
 	for _, state := range states {
@@ -52,6 +53,7 @@ func NewIndex(states []*State, lookback time.Duration) *Index {
 	}
 	EachWithSplitter(len(all), func(s *Splitter, i int) { s.define(all[i]) })
 	for _, d := range all {
+		x.largest = max(x.largest, d.size) // a plan file may hold a larger one
 		x.add(d)
 	}
 	return x
@@ -60,7 +62,8 @@ func NewIndex(states []*State, lookback time.Duration) *Index {
 func (x *Index) add(d *definition) {
 	labels := d.states[0].Observed
 	observed := strings.Join(labels, ",")
-	if x.file(d, d.form, observed); d.grouping != nil {
+	x.file(d, d.form, observed)
+	if d.grouping != nil {
 		x.file(d, &d.grouping.Input, observed)
 	}
 	if observed == "" {
@@ -108,7 +111,7 @@ func (x *Index) near(f *Form, observed string) []*definition {
 
 // Covers returns the ways to answer a subplan on a grid from one state.
 func (x *Index) Covers(s *Splitter, n ir.Node, g Grid) []Cover {
-	if n.Traits().Has(ir.Volatile) || isOrdered(n, g) {
+	if n.Traits().Has(ir.Volatile) || isOrdered(n, g) || !s.Fits(n, x.largest) {
 		return nil
 	}
 	usable := func(state *State) bool { return state.Kind == Table || state.Kind == Steps && state.Holds(g) }

@@ -10,6 +10,7 @@ import (
 // definition is a state's definition, split once for all the subplans that it is compared with.
 type definition struct {
 	node   ir.Node
+	size   int // if it is over MaxDefinition
 	form   *Form
 	states []*State  // that differ only in time
 	leaves []ir.Node // that read each of them
@@ -30,6 +31,9 @@ var nothing = ir.NewConst(ir.NullValue(ir.Bool.Type()))
 // define completes a definition that has its node and its states.
 func (s *Splitter) define(d *definition) {
 	def := d.node
+	if !s.Fits(def, MaxDefinition) {
+		d.size = sizeUpTo(def, MaxQuery)
+	}
 	d.form, d.leaves = s.Split(def), make([]ir.Node, len(d.states))
 	for i, state := range d.states {
 		d.leaves[i] = state.Read()

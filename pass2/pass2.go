@@ -1,6 +1,7 @@
 package pass2
 
 import (
+	"context"
 	"time"
 
 	"github.com/asapd/asapd/coverage"
@@ -51,13 +52,17 @@ type visit struct {
 }
 
 // Propose returns the candidate states of a workload, in an order that depends only on the queries.
-func Propose(splitter *coverage.Splitter, queries []Query, lookback time.Duration) []*coverage.State {
+// If the context ends, it returns those so far.
+func Propose(ctx context.Context, splitter *coverage.Splitter, queries []Query, lookback time.Duration) []*coverage.State {
 	p := &proposer{
 		splitter: splitter, lookback: lookback, byKey: map[string]*coverage.State{},
 		matchers: map[ir.ID][]matcher{}, widened: map[widening]ir.Node{},
 		visited: map[visit]bool{}, liftable: map[ir.ID][]matcher{}, byFamily: map[familyKey]*family{}, byBase: map[ir.ID]*relation{},
 	}
 	for _, q := range queries {
+		if ctx.Err() != nil {
+			return p.states
+		}
 		if root := q.Plans[0]; root.Traits().Has(ir.OnGrid) {
 			p.visitVector(root, q.Grid, shareOfAccuracy(root, q.Accuracy))
 		} else {

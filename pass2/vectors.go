@@ -122,7 +122,7 @@ func (p *proposer) visitVector(n ir.Node, g coverage.Grid, accuracy ir.Guarantee
 	if sample, ok := n.(*ir.Sample); ok && sample.Step == 0 && g.Instant && sample.Anchor != ir.AtTime {
 		p.proposeRaw(sample, g)
 	}
-	if g.Step > 0 {
+	if g.Step > 0 && p.splitter.Fits(n, coverage.MaxDefinition) {
 		if a, ok := n.(*ir.Aggregate); ok {
 			p.enlist(a, g, accuracy)
 		}

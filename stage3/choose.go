@@ -1,6 +1,7 @@
 package stage3
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -42,9 +43,10 @@ const (
 	maxVerdictEffort = 2_000_000
 )
 
-// Choose picks states for the queries from the candidates, within a budget of bytes.
-func Choose(splitter *coverage.Splitter, model *Model, queries []Query, candidates []*coverage.State, budget int64) Choice {
-	b, demands := build(splitter, model, queries, candidates, budget)
+// Choose picks states for the queries from the candidates, within a budget of bytes. If the
+// context ends, it returns the best choice so far.
+func Choose(ctx context.Context, splitter *coverage.Splitter, model *Model, queries []Query, candidates []*coverage.State, budget int64) Choice {
+	b, demands := build(ctx, splitter, model, queries, candidates, budget)
 	var (
 		s     *solution
 		bound float64
@@ -68,8 +70,8 @@ func Choose(splitter *coverage.Splitter, model *Model, queries []Query, candidat
 }
 
 // Curve returns the least total that is found for each of several budgets.
-func Curve(splitter *coverage.Splitter, model *Model, queries []Query, candidates []*coverage.State, budgets []int64) []float64 {
-	b, _ := build(splitter, model, queries, candidates, 0)
+func Curve(ctx context.Context, splitter *coverage.Splitter, model *Model, queries []Query, candidates []*coverage.State, budgets []int64) []float64 {
+	b, _ := build(ctx, splitter, model, queries, candidates, 0)
 	totals := make([]float64, len(budgets))
 	for i, budget := range budgets {
 		b.budget = float64(budget)
@@ -79,8 +81,9 @@ func Curve(splitter *coverage.Splitter, model *Model, queries []Query, candidate
 	return totals
 }
 
-func build(splitter *coverage.Splitter, model *Model, queries []Query, candidates []*coverage.State, budget int64) (*builder, []int) {
+func build(ctx context.Context, splitter *coverage.Splitter, model *Model, queries []Query, candidates []*coverage.State, budget int64) (*builder, []int) {
 	b := newBuilder(splitter, model, candidates, float64(budget))
+	b.stop = ctx.Done()
 	demands := make([]int, len(queries))
 	b.sendScouts(queries)
 	for i, q := range queries {

@@ -32,7 +32,7 @@ func (p *problem) exact(s *solution) *solution {
 }
 
 func (b *brancher) branch(upkeep, bytes float64) {
-	if bytes > b.budget || b.effort > b.limit {
+	if bytes > b.budget || b.effort > b.limit || b.stopped() {
 		return
 	}
 	// No solution below here beats the one in which all that is not decided is free.

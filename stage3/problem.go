@@ -57,6 +57,17 @@ type problem struct {
 	budget     float64
 	stamp      int
 	effort     int // the ways looked at so far
+	// stop is closed when the search is to end with the best that it has.
+	stop <-chan struct{}
+}
+
+func (p *problem) stopped() bool {
+	select {
+	case <-p.stop:
+		return true
+	default:
+		return false
+	}
 }
 
 var never = math.Inf(1)

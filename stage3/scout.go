@@ -36,7 +36,7 @@ func (b *builder) sendScouts(queries []Query) {
 			splitter := coverage.NewSplitter()
 			for {
 				to := b.unscouted.Add(-run) + run
-				if to-run <= b.built.Load() {
+				if to-run <= b.built.Load() || b.stopped() {
 					return
 				}
 				for _, q := range queries[to-run : to] {
@@ -67,6 +67,8 @@ func (b *builder) scout(splitter *coverage.Splitter, root, n ir.Node, key goalKe
 func (b *builder) coversOf(root, n ir.Node, key goalKey) []coverage.Cover {
 	known, _ := b.sightings.Load(key)
 	switch s, ok := known.(sighting); {
+	case b.stopped():
+		return nil
 	case !ok:
 		return b.suitable(b.index.Covers(b.splitter, n, key.grid), root, n, key)
 	case s.root != root.ID():

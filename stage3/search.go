@@ -195,9 +195,13 @@ func (s *solution) improves(total float64) bool {
 // is only looked at again when it comes to the top.
 func (s *solution) greedy(bundles [][]int, perByte bool) {
 	worth := func(bundle []int) float64 {
+		if s.stopped() {
+			return 0
+		}
 		total, bytes := s.total, s.bytes
 		defer s.mark()()
-		if s.change(bundle, true); !s.improves(total) {
+		s.change(bundle, true)
+		if !s.improves(total) {
 			return 0
 		}
 		if perByte {
@@ -276,7 +280,7 @@ const maxEffort = 2_000_000
 func (s *solution) improve(bundles [][]int) {
 	limit := s.effort + maxEffort
 	attempt := func(move func()) bool {
-		if s.effort > limit {
+		if s.effort > limit || s.stopped() {
 			return false
 		}
 		total, restore := s.total, s.mark()

@@ -43,12 +43,15 @@ func (s *Setting) Plan(ctx context.Context, w *workload.Workload) (*Plan, error)
 	if err != nil {
 		return nil, err
 	}
-	choice := j.choose(j.queries())
+	choice := j.choose(ctx, j.queries())
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
 	if err := j.record(choice); err != nil {
 		return nil, err
 	}
-	j.plan.AtOnePercent = j.atOnePercent()
-	return j.plan, nil
+	j.plan.AtOnePercent = j.atOnePercent(ctx)
+	return j.plan, ctx.Err()
 }
 
 // candidates returns the states that Pass 2 proposes for a workload.
@@ -57,7 +60,7 @@ func (s *Setting) candidates(ctx context.Context, w *workload.Workload) ([]State
 	if err != nil {
 		return nil, err
 	}
-	all, proposed := []State{}, j.propose(j.queries())
+	all, proposed := []State{}, j.propose(ctx, j.queries())
 	j.withdraw(proposed)
 	for _, spec := range slices.DeleteFunc(proposed, j.unwritable) {
 		all = append(all, j.sized(spec))
@@ -71,7 +74,7 @@ func (s *Setting) Curve(ctx context.Context, w *workload.Workload, budgets []int
 	if err != nil {
 		return nil, err
 	}
-	return stage3.Curve(j.splitter, j.model, j.queries(), j.propose(j.queries()), budgets), nil
+	return stage3.Curve(ctx, j.splitter, j.model, j.queries(), j.propose(ctx, j.queries()), budgets), ctx.Err()
 }
 
 func (s *Setting) start(ctx context.Context, w *workload.Workload) (*job, error) {
@@ -83,7 +86,10 @@ func (s *Setting) start(ctx context.Context, w *workload.Workload) (*job, error)
 	for _, skipped := range w.Skipped {
 		j.plan.Skipped = append(j.plan.Skipped, Skip(skipped))
 	}
-	lowered := s.lowerAll(w)
+	lowered := s.lowerAll(ctx, w)
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
 	for _, q := range w.Queries {
 		if err := j.admit(q, lowered); err != nil {
 			if q.File != "" && q.Line > 0 {
@@ -180,13 +186,16 @@ func (j *job) queries() []stage3.Query {
 }
 
 // propose runs Pass 2, and keeps the candidates whose definitions can be written down.
-func (j *job) propose(queries []stage3.Query) []*coverage.State {
+func (j *job) propose(ctx context.Context, queries []stage3.Query) []*coverage.State {
 	shared := make([]pass2.Query, len(queries))
 	for i, q := range queries {
 		shared[i] = pass2.Query{Plans: q.Plans, Grid: q.Grid, Accuracy: q.Accuracy}
 	}
-	all := slices.DeleteFunc(pass2.Propose(j.splitter, shared, j.model.Lookback), func(s *coverage.State) bool { return j.pinsTime(s) || !j.canFeed(s) })
-	j.describeAll(all)
+	all := slices.DeleteFunc(pass2.Propose(ctx, j.splitter, shared, j.model.Lookback), func(s *coverage.State) bool { return j.pinsTime(s) || !j.canFeed(s) })
+	j.describeAll(ctx, all)
+	if ctx.Err() != nil {
+		return nil
+	}
 	all = slices.DeleteFunc(all, j.unwritable)
 	for _, s := range all {
 		if s.Kind == coverage.Steps {
@@ -199,11 +208,11 @@ func (j *job) propose(queries []stage3.Query) []*coverage.State {
 	return all
 }
 
-func (j *job) choose(queries []stage3.Query) stage3.Choice {
-	candidates := j.propose(queries)
+func (j *job) choose(ctx context.Context, queries []stage3.Query) stage3.Choice {
+	candidates := j.propose(ctx, queries)
 	for {
-		choice := stage3.Choose(j.splitter, j.model, queries, candidates, j.plan.Budget)
-		if !j.withdraw(choice.States) {
+		choice := stage3.Choose(ctx, j.splitter, j.model, queries, candidates, j.plan.Budget)
+		if ctx.Err() != nil || !j.withdraw(choice.States) {
 			return choice
 		}
 		j.withdraw(candidates) // others are likely to fail alike
@@ -247,7 +256,7 @@ func (j *job) sized(spec *coverage.State) State {
 }
 
 // atOnePercent plans the exact queries that have an estimate both ways.
-func (j *job) atOnePercent() *Gain {
+func (j *job) atOnePercent(ctx context.Context) *Gain {
 	loose := Accuracy(workload.Accuracy{Kind: workload.Relative, Epsilon: 0.01}, j.workload.Confidence)
 	var exact, approximate []stage3.Query
 	gain := &Gain{}
@@ -264,7 +273,7 @@ func (j *job) atOnePercent() *Gain {
 		return nil
 	}
 	measure := func(queries []stage3.Query) (cost float64, bytes int64) {
-		choice := j.choose(queries)
+		choice := j.choose(ctx, queries)
 		for _, s := range choice.States {
 			bytes += int64(j.model.Bytes(s))
 		}

@@ -68,6 +68,9 @@ func (s *Setting) Explain(ctx context.Context, w *workload.Workload, stage Stage
 		x.Skipped = append(x.Skipped, Skip(skipped))
 	}
 	for _, q := range w.Queries {
+		if ctx.Err() != nil {
+			return nil, ctx.Err()
+		}
 		lowered, err := s.Lower(q, formsOf(q)[0].Text)
 		if err != nil {
 			x.Skipped = append(x.Skipped, Skip{q.File, q.Name, q.Text, err.Error()})

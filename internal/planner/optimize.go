@@ -93,6 +93,9 @@ func (s *Setting) Choose(lowered ir.Node, accuracy ir.Guarantee, id string) (ir.
 		}
 		return nil, fmt.Errorf("there is no candidate %q: this query's last is %s, and explain --stage pass1 lists them", id, candidateID(len(candidates)-1))
 	}
+	if coverage.IsTooLarge(lowered) {
+		return lowered, nil
+	}
 	candidates := pass1.Explore(lowered, accuracy, s.pass1Options(wideningRules...)).Candidates
 	best := candidates[0].Plan
 	model := stage3.Model{
@@ -109,6 +112,10 @@ func (s *Setting) Choose(lowered ir.Node, accuracy ir.Guarantee, id string) (ir.
 
 // explainPass1 fills in what normalization and the candidate rules make of a query.
 func (s *Setting) explainPass1(e *Explained, lowered ir.Node, accuracy ir.Guarantee, stage Stage) {
+	if coverage.IsTooLarge(lowered) {
+		e.Cut = coverage.TooLarge
+		return
+	}
 	opts := s.pass1Options()
 	opts.Explain = true
 	x := pass1.Explore(lowered, accuracy, opts)

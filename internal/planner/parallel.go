@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/asapd/asapd/coverage"
@@ -30,7 +31,7 @@ type lowering struct {
 }
 
 // lowerAll lowers each different form of a workload's queries.
-func (s *Setting) lowerAll(w *workload.Workload) map[source]*lowering {
+func (s *Setting) lowerAll(ctx context.Context, w *workload.Workload) map[source]*lowering {
 	all := map[source]*lowering{}
 	var tasks []func()
 	for _, q := range w.Queries {
@@ -44,19 +45,38 @@ func (s *Setting) lowerAll(w *workload.Workload) map[source]*lowering {
 						}
 					}()
 					var lowered Lowered
-					if lowered, l.err = s.Lower(q, form.Text); l.err == nil {
-						l.root, l.plans = lowered.Root, s.plansFor(lowered.Root)
+					lowered, l.err = s.Lower(q, form.Text)
+					if l.err == nil {
+						l.root = plannable(lowered.Root, form.Text)
+						l.plans = s.plansFor(l.root)
 					}
 				})
 			}
 		}
 	}
-	cores.Each(len(tasks), func(i int) { tasks[i]() })
+	runAll(ctx, tasks)
 	return all
 }
 
+// plannable returns a lowered query, or one that is left to the upstream if it is too large to plan.
+func plannable(root ir.Node, text string) ir.Node {
+	if coverage.IsTooLarge(root) {
+		return ir.Opaque{Text: text, Reason: coverage.TooLarge}.Build()
+	}
+	return root
+}
+
+// runAll runs tasks on all cores, until the context ends.
+func runAll(ctx context.Context, tasks []func()) {
+	cores.Each(len(tasks), func(i int) {
+		if ctx.Err() == nil {
+			tasks[i]()
+		}
+	})
+}
+
 // describeAll does beforehand what [job.described] would, for the states whose definitions can be written.
-func (j *job) describeAll(specs []*coverage.State) {
+func (j *job) describeAll(ctx context.Context, specs []*coverage.State) {
 	records := map[ir.ID]*State{}
 	var tasks []func()
 	for _, spec := range specs {
@@ -71,7 +91,7 @@ func (j *job) describeAll(specs []*coverage.State) {
 			}
 		})
 	}
-	cores.Each(len(tasks), func(i int) { tasks[i]() })
+	runAll(ctx, tasks)
 	for id, record := range records {
 		if record.Definition != "" {
 			j.records[id] = *record

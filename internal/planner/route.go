@@ -96,6 +96,9 @@ type Usable func(state *State, assumes []coverage.Assumption) bool
 // Route finds the states that answer a lowered query. With exact, no estimate is used whatever the
 // query's accuracy.
 func (r *Router) Route(root ir.Node, g coverage.Grid, exact bool, usable Usable) *Route {
+	if coverage.IsTooLarge(root) {
+		return &Route{Source: FromUpstream, Reason: coverage.TooLarge}
+	}
 	accuracy, ok := r.accuracies[accuracyKey(root)]
 	if !ok {
 		accuracy = r.plan.Accuracy.Guarantee()
