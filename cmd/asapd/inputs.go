@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -24,6 +25,7 @@ import (
 // inputs are the flags that most commands share. Each overrides the workload file.
 type inputs struct {
 	Upstream       string   `placeholder:"URL" help:"The Prometheus to read from."`
+	Replica        []string `placeholder:"URL" sep:"none" help:"A server with the upstream's targets, for when that is down. Repeatable."`
 	UpstreamConfig string   `placeholder:"FILE" help:"TLS and credentials for the upstream, as Prometheus's http_config."`
 	Tenant         string   `placeholder:"ID" help:"The upstream's tenant (X-Scope-OrgID)."`
 	Table          []string `placeholder:"NAME=PATH" sep:"none" help:"A table for SQL: a file, folder or glob of Parquet, CSV, NDJSON or Arrow, or the DSN of a ClickHouse. Repeatable."`
@@ -88,6 +90,9 @@ func (in *inputs) workloadFrom(files fs.FS, paths []string) (*workload.Workload,
 		w.Tables[i].Locate(path)
 	}
 	w.Upstream = cmp.Or(in.Upstream, w.Upstream)
+	if len(in.Replica) > 0 {
+		w.Replicas = in.Replica
+	}
 	return w, cmp.Or(
 		override(&w.Memory, "memory", in.Memory, workload.ParseSize),
 		override(&w.Retention, "retention", in.Retention, workload.ParseDuration),
@@ -99,15 +104,27 @@ func (in *inputs) workloadFrom(files fs.FS, paths []string) (*workload.Workload,
 }
 
 // identity returns how to reach the workload's upstream, or nil if it has none.
-func (in *inputs) identity(w *workload.Workload) (id *access.Identity, err error) {
-	if w.Upstream != "" {
-		address, err := prom.ParseURL(w.Upstream)
+func (in *inputs) identity(w *workload.Workload) (*access.Identity, error) {
+	if w.Upstream == "" && len(w.Replicas) > 0 {
+		return nil, usage("--replica needs --upstream")
+	}
+	if w.Upstream == "" {
+		return nil, nil
+	}
+	var servers []*url.URL
+	for _, text := range append([]string{w.Upstream}, w.Replicas...) {
+		address, err := prom.ParseURL(text)
 		if err != nil {
 			return nil, usageError{err}
 		}
-		return access.New(address, in.UpstreamConfig, in.Tenant)
+		servers = append(servers, address)
 	}
-	return id, err
+	id, err := access.New(servers[0], in.UpstreamConfig, in.Tenant)
+	if err != nil {
+		return nil, err
+	}
+	id.Headers = w.IdentityHeaders
+	return id, id.AddReplicas(servers[1:])
 }
 
 func (in *inputs) costs() (stage3.Costs, error) {

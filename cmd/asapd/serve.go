@@ -36,14 +36,16 @@ type serveCommand struct {
 	Plan           string   `placeholder:"FILE" help:"Build the states of this plan file instead of planning."`
 	Listen         string   `default:"127.0.0.1:9095" placeholder:"ADDR" help:"Where to serve HTTP (default ${default})."`
 	PgListen       string   `placeholder:"ADDR" help:"Also serve SQL here, as PostgreSQL does. Without a password, only on loopback."`
-	PgPasswordFile string   `placeholder:"FILE" help:"The password of every PostgreSQL user."`
+	PgPasswordFile string   `placeholder:"FILE" help:"The password of every PostgreSQL user. It also guards SQL, appends and the plan over HTTP."`
 	PgTLSCert      string   `name:"pg-tls-cert" placeholder:"FILE" and:"pg-tls" help:"Require TLS of PostgreSQL clients, with this certificate."`
 	PgTLSKey       string   `name:"pg-tls-key" placeholder:"FILE" and:"pg-tls" help:"The certificate's key."`
 	DataDir        string   `placeholder:"DIR" help:"Keep states, appended rows, the plan and what was learned here. Without it, nothing survives a restart."`
 	Learn          bool     `help:"Also plan for the traffic that the workload does not name. Without queries, this is always on."`
 	Shadow         bool     `help:"Forward every query, and only compare the states' answers with the upstream's."`
 	WebConfig      string   `placeholder:"FILE" help:"TLS and basic authentication, as Prometheus's web configuration."`
-	AllowWrites    bool     `help:"Also proxy the upstream's write and admin routes."`
+	IdentityHeader []string `placeholder:"NAME" help:"A header that changes what the upstream lets a caller see. Callers who send it are forwarded. Repeatable."`
+	AllowHost      []string `placeholder:"NAME" help:"A host name under which a loopback asapd may be reached, or whose web pages may call it. Repeatable."`
+	AllowWrites    bool     `help:"Also proxy the upstream's write and admin routes, and all others that are not known to only read."`
 	LogFormat      string   `enum:"text,json" default:"text" help:"text or json."`
 	feedChoice
 	inputs
@@ -73,10 +75,9 @@ func (c *serveCommand) Run(p *process) error {
 	if id == nil && len(w.Tables) == 0 {
 		return usage("serve needs --upstream or --table, or a workload file with an upstream or tables")
 	}
-	if id != nil {
-		if id.WebAuth, err = access.WebAuthenticates(c.WebConfig); err != nil {
-			return err
-		}
+	gate, err := c.gate(id)
+	if err != nil {
+		return err
 	}
 	config := sidecar.Config{Workload: w, Feed: c.Feed, Log: p.logger(c.LogFormat), Shadow: c.Shadow, Seed: rand.Uint64()}
 	config.Learn = c.Plan == "" && (c.Learn || len(w.Queries) == 0)
@@ -109,6 +110,8 @@ func (c *serveCommand) Run(p *process) error {
 	if err != nil {
 		return err
 	}
+	s.api.Gate = gate
+	s.postgres.Password = gate.Password
 	if c.PgListen != "" {
 		if err := c.listenPostgres(p.ctx, s); err != nil {
 			return err
@@ -120,16 +123,40 @@ func (c *serveCommand) Run(p *process) error {
 	return s.serve(ctx, listener, c.WebConfig)
 }
 
-func (c *serveCommand) listenPostgres(ctx context.Context, s *service) (err error) {
+// gate reads the secrets that guard the ports, and tells the identity, which may be nil, about its callers.
+func (c *serveCommand) gate(id *access.Identity) (gate access.Gate, err error) {
+	gate.Hosts = c.AllowHost
+	gate.WebAuth, err = access.WebAuthenticates(c.WebConfig)
+	if err != nil {
+		return gate, err
+	}
 	if c.PgPasswordFile != "" {
 		password, err := os.ReadFile(c.PgPasswordFile)
 		if err != nil {
-			return fmt.Errorf("--pg-password-file: %w", err)
+			return gate, fmt.Errorf("--pg-password-file: %w", err)
 		}
-		if s.postgres.Password = strings.TrimRight(string(password), "\r\n"); s.postgres.Password == "" {
-			return fmt.Errorf("--pg-password-file: %s is empty", c.PgPasswordFile)
+		gate.Password = strings.TrimRight(string(password), "\r\n")
+		if gate.Password == "" {
+			return gate, fmt.Errorf("--pg-password-file: %s is empty", c.PgPasswordFile)
 		}
 	}
+	if c.PgListen != "" && gate.Password == "" && (gate.WebAuth || id != nil && id.HasSecret()) {
+		return gate, usage("--pg-listen needs --pg-password-file here, or it would give anyone what --web-config or the upstream's credentials guard")
+	}
+	if id == nil {
+		return gate, nil
+	}
+	id.WebAuth = gate.WebAuth
+	for _, name := range c.IdentityHeader {
+		if _, err := workload.ParseHeaderName(name); err != nil {
+			return gate, usageError{fmt.Errorf("--identity-header: %w", err)}
+		}
+		id.Headers = append(id.Headers, name)
+	}
+	return gate, nil
+}
+
+func (c *serveCommand) listenPostgres(ctx context.Context, s *service) (err error) {
 	if c.PgTLSCert != "" {
 		pair, err := tls.LoadX509KeyPair(c.PgTLSCert, c.PgTLSKey)
 		if err != nil {
@@ -171,6 +198,7 @@ func newService(ctx context.Context, config sidecar.Config, id *access.Identity,
 	if id != nil {
 		config.PlanFile, planFile = live.SplitPlan(planFile)
 		config.Upstream, config.Tenant, config.Workload = prom.NewClient(id.URL, id.Own), id.Tenant, live.PromQLPart(whole)
+		config.NextServer = id.NextServer
 		s.sidecar = sidecar.New(config)
 		s.sidecar.Register(registry)
 	}
@@ -184,6 +212,7 @@ func newService(ctx context.Context, config sidecar.Config, id *access.Identity,
 	s.api = promapi.New(promapi.Config{Sidecar: s.sidecar, Identity: id, AllowWrites: allowWrites, Log: config.Log, Registry: registry})
 	s.api.HandleStatus(s.tables.Status, s.tables.Plan)
 	s.api.Handle("/asap/", ui.Handler(s.tables.Status, s.tables.Plan, s.api.Upstream()))
+	s.api.HandleInvalidate(s.tables.Invalidate)
 	s.tables.Mount(s.api)
 	return s, nil
 }
@@ -203,6 +232,7 @@ const drainTime = 25 * time.Second
 // serve feeds the states and answers requests until the context ends, and then drains.
 func (s *service) serve(ctx context.Context, listener net.Listener, webConfig string) error {
 	log := s.log
+	s.api.Gate.Address = listener.Addr()
 	server := &http.Server{
 		Handler: s.api, ReadHeaderTimeout: 30 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 5 * time.Minute,
 		MaxHeaderBytes: 4 * promapi.MaxQueryLength, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),

@@ -78,8 +78,8 @@ func (c *serveCommand) watch(ctx context.Context, files *watched, current *workl
 			s.log.Error("the workload cannot be read; the old plan stays", "error", err)
 			continue
 		}
-		if w.Upstream != current.Upstream {
-			s.log.Warn("the workload names another upstream, which takes a restart")
+		if w.Upstream != current.Upstream || !slices.Equal(w.Replicas, current.Replicas) || !slices.Equal(w.IdentityHeaders, current.IdentityHeaders) {
+			s.log.Warn("the workload names another upstream, replica or identity header, which takes a restart")
 		}
 		for _, broken := range keepBroken(w, current) {
 			s.log.Error("a file cannot be read; its old queries stay", "file", broken.File, "error", broken.Reason)

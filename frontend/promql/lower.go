@@ -90,6 +90,16 @@ func Lower(text string, opts Options) (Query, error) {
 	return q, nil
 }
 
+// LowerSelector returns the scan of a selector's text.
+func LowerSelector(text string, opts Options) (*ir.Scan, error) {
+	matchers, err := stable.ParseMetricSelector(text)
+	if err != nil {
+		return nil, err
+	}
+	l := &lowering{Options: opts}
+	return l.scan(matchers), nil
+}
+
 func whyNotLowered(text string, expr parser.Expr, opts Options) string {
 	if t := expr.Type(); t != parser.ValueTypeVector && t != parser.ValueTypeScalar {
 		return fmt.Sprintf("its result is a %s", parser.DocumentedType(t))

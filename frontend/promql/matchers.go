@@ -230,3 +230,13 @@ func alternation(arms []ir.Expr) (all labels.Matcher, ok bool) {
 	all.Type, all.Value = labels.MatchRegexp, strings.Join(patterns, "|")
 	return all, true
 }
+
+// Selects reports whether a scan's selector is one that Prometheus accepts: some matcher must
+// reject the empty label. A scan whose only such matcher is a variable has none.
+func Selects(scan *ir.Scan) bool {
+	matchers, _ := Matchers(scan)
+	return slices.ContainsFunc(matchers, func(m labels.Matcher) bool {
+		compiled, err := labels.NewMatcher(m.Type, m.Name, m.Value)
+		return err == nil && !compiled.Matches("")
+	})
+}

@@ -135,6 +135,12 @@ func pinsAChangingCall(expr parser.Expr) (found bool) {
 	return found
 }
 
+// IsScalar reports whether a query is valid and gives a scalar.
+func IsScalar(query string) bool {
+	expr, err := experimental.ParseExpr(query)
+	return err == nil && expr.Type() == parser.ValueTypeScalar
+}
+
 // Pin returns a query with @ start() and @ end() replaced by the given times, so that a piece of
 // its range can be asked for alone.
 func Pin(query string, start, end time.Time) (string, error) {

@@ -29,6 +29,9 @@ const TenantHeader = "X-Scope-Orgid"
 // otherTenantHeaders name the tenant in Thanos, and in a VictoriaMetrics cluster unless the path does.
 var otherTenantHeaders = []string{"THANOS-TENANT", "AccountID", "ProjectID"}
 
+// labelPolicyHeader restricts the series that Mimir shows. Grafana adds it for a team's rules.
+const labelPolicyHeader = "X-Prom-Label-Policy"
+
 // Identity is how asapd presents itself to the upstream.
 type Identity struct {
 	URL    *url.URL // without credentials
@@ -37,8 +40,11 @@ type Identity struct {
 	Own, Bare http.RoundTripper
 	// WebAuth says that callers have already been authenticated.
 	WebAuth bool
+	// Headers names further headers that change what the upstream lets a caller see.
+	Headers []string
 
-	config config.HTTPClientConfig
+	config   config.HTTPClientConfig
+	replicas *replicas // nil if there are none
 }
 
 // Anonymous returns the identity without credentials that uses a given transport.
@@ -176,28 +182,65 @@ func same(a, b []string) bool {
 	return subtle.ConstantTimeCompare([]byte(strings.Join(a, "\n")), []byte(strings.Join(b, "\n"))) == 1
 }
 
-// Refusal says why states may not answer a request, or is empty if they may.
-func (id *Identity) Refusal(r *http.Request) string {
+// HasSecret reports whether the upstream is read with credentials.
+func (id *Identity) HasSecret() bool {
+	if id.config.HTTPHeaders != nil {
+		for _, h := range id.config.HTTPHeaders.Headers {
+			if len(h.Secrets)+len(h.Files) > 0 {
+				return true
+			}
+		}
+	}
+	return len(id.authorization()) > 0 || id.hasCertificateOrOAuth()
+}
+
+func (id *Identity) hasCertificateOrOAuth() bool {
+	return id.config.OAuth2 != nil || id.config.TLSConfig.Cert != "" || id.config.TLSConfig.CertFile != ""
+}
+
+// differs reports whether a request has a header, with another value than the states were built with.
+func (id *Identity) differs(r *http.Request, name string) bool {
+	sent := r.Header.Values(name)
+	return len(sent) > 0 && !same(sent, id.header(name))
+}
+
+// ViewRefusal says why the upstream may show a request's caller other series than the states hold,
+// or is empty. The upstream's flags may name a header of its own for the tenant.
+func (id *Identity) ViewRefusal(r *http.Request, tenantHeader string) string {
+	const otherTenant = "the states belong to another tenant"
+	if tenants := r.Header[TenantHeader]; len(tenants) > 0 && !same(tenants, []string{id.Tenant}) {
+		return otherTenant
+	}
+	differs := func(name string) bool { return !strings.EqualFold(name, TenantHeader) && id.differs(r, name) }
+	if differs(tenantHeader) || slices.ContainsFunc(otherTenantHeaders, differs) {
+		return otherTenant
+	}
+	for _, name := range append([]string{labelPolicyHeader}, id.Headers...) {
+		if differs(name) {
+			return "the header " + name + " may change what the caller sees"
+		}
+	}
+	return ""
+}
+
+// DataRefusal adds to [Identity.ViewRefusal] what the page cannot ask of a browser, which names no
+// tenant and sends the cookies of everything else on the same host.
+func (id *Identity) DataRefusal(r *http.Request) string {
 	if id.Tenant != "" && len(r.Header[TenantHeader]) == 0 && !id.WebAuth {
 		return "the states belong to a tenant, and the request names none"
 	}
-	return id.CredentialRefusal(r)
+	if id.differs(r, "Cookie") {
+		return "a cookie may change what the caller sees"
+	}
+	return ""
 }
 
-// CredentialRefusal is [Identity.Refusal] for a request that need not name a tenant, as a browser's cannot.
+// CredentialRefusal says why a request lacks the credentials that the states were built with, or is empty.
 func (id *Identity) CredentialRefusal(r *http.Request) string {
-	if tenants := r.Header[TenantHeader]; len(tenants) > 0 && !same(tenants, []string{id.Tenant}) {
-		return "the states belong to another tenant"
-	}
-	for _, name := range otherTenantHeaders {
-		if named := r.Header.Values(name); len(named) > 0 && !same(named, id.header(name)) {
-			return "the states belong to another tenant"
-		}
-	}
 	if id.WebAuth {
 		return ""
 	}
-	if tls := id.config.TLSConfig; id.config.OAuth2 != nil || tls.Cert != "" || tls.CertFile != "" {
+	if id.hasCertificateOrOAuth() {
 		return "the states were built with credentials that a caller cannot present; turn web authentication on"
 	}
 	presented := same(r.Header["Authorization"], id.authorization())

@@ -14,6 +14,7 @@ import (
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/labelset"
 	"github.com/asapd/asapd/internal/samples"
+	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -52,7 +53,7 @@ func (s *Setting) newCensus(ctx context.Context, roots []ir.Node, past time.Dura
 	var selectors []string
 	for _, root := range roots {
 		ir.Walk(root, func(n ir.Node) {
-			if scan, ok := n.(*ir.Scan); ok && scan.Table.Metric {
+			if scan, ok := n.(*ir.Scan); ok && scan.Table.Metric && promql.Selects(scan) {
 				selectors = append(selectors, selectorOf(scan))
 			}
 		})
@@ -65,6 +66,9 @@ func (s *Setting) newCensus(ctx context.Context, roots []ir.Node, past time.Dura
 	for _, selector := range slices.Compact(selectors) {
 		group.Go(func() error {
 			sets, err := s.Series(ctx, selector, past)
+			if err != nil && !prom.IsOutage(err) { // it keeps the assumed sizes
+				return nil
+			}
 			if err != nil {
 				return fmt.Errorf("listing the series of %s: %w", selector, err)
 			}

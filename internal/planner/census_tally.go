@@ -2,7 +2,6 @@ package planner
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,6 +12,7 @@ import (
 	"github.com/prometheus/common/model"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/asapd/asapd/frontend/promql"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/samples"
 	"github.com/asapd/asapd/internal/source/prom"
@@ -61,7 +61,7 @@ func questionsOf(roots []ir.Node) map[string]*question {
 		var scans []*ir.Scan
 		labels, withouts := map[string]bool{}, map[string]bool{}
 		ir.Walk(root, func(n ir.Node) {
-			if scan, ok := n.(*ir.Scan); ok && scan.Table.Metric {
+			if scan, ok := n.(*ir.Scan); ok && scan.Table.Metric && promql.Selects(scan) {
 				scans = append(scans, scan)
 			}
 			if a, ok := n.(*ir.Aggregate); ok && isPromQL(a) && len(a.Keys) > 0 && !keyed(a) {
@@ -99,9 +99,10 @@ func (c *census) countUpstream(ctx context.Context, s *Setting, roots []ir.Node)
 	for selector, q := range questionsOf(roots) {
 		group.Go(func() error {
 			groups, t, err := q.ask(ctx, s, selector)
-			if refusal := (*prom.Error)(nil); prom.TooMuch(err) || errors.As(err, &refusal) && !prom.IsOutage(err) {
+			if err != nil && !prom.IsOutage(err) {
 				return nil
-			} else if err != nil {
+			}
+			if err != nil {
 				return fmt.Errorf("counting the series of %s: %w", selector, err)
 			}
 			mu.Lock()

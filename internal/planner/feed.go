@@ -20,15 +20,16 @@ const notVerbatim = "the upstream evaluates MetricsQL, so only a state that hold
 func (s *Setting) CountWith(client *prom.Client, now func() time.Time) {
 	const patience = 2 * time.Minute
 	s.Series = func(ctx context.Context, selector string, past time.Duration) ([]labelset.Set, error) {
-		ctx, cancel := context.WithTimeout(ctx, patience)
+		limited, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
-		return client.Series(ctx, selector, now().Add(-past).UnixMilli(), now().UnixMilli())
+		sets, err := client.Series(limited, selector, now().Add(-past).UnixMilli(), now().UnixMilli())
+		return sets, client.Isolate(ctx, err)
 	}
 	s.Ask = func(ctx context.Context, query string) (series.Vector, error) {
-		ctx, cancel := context.WithTimeout(ctx, patience)
+		limited, cancel := context.WithTimeout(ctx, patience)
 		defer cancel()
-		result, err := client.Query(ctx, query, series.Instant(now().Unix()*1000)) // older VictoriaMetrics rounds a fraction
-		return result.Vector, err
+		result, err := client.Query(limited, query, series.Instant(now().Unix()*1000)) // older VictoriaMetrics rounds a fraction
+		return result.Vector, client.Isolate(ctx, err)
 	}
 }
 

@@ -40,7 +40,7 @@ type fixture struct {
 	*Server
 	mu   sync.Mutex
 	last *http.Request
-	hang chan struct{} // closed when a request for /hang has been cancelled
+	hang chan struct{} // closed when a request that hangs has been cancelled
 }
 
 func newFixture(t *testing.T, userinfo *url.Userinfo, clientConfig, tenant string, webAuth bool) *fixture {
@@ -52,7 +52,7 @@ func newFixture(t *testing.T, userinfo *url.Userinfo, clientConfig, tenant strin
 	}
 	clock := func() time.Time { return now }
 	f, prometheus := &fixture{hang: make(chan struct{})}, promsim.NewServer(storage, clock)
-	prometheus.HandleFunc("/hang", func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done(); close(f.hang) })
+	prometheus.HandleFunc("/api/v1/status/hang", func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done(); close(f.hang) })
 	upstream := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		f.mu.Lock()
 		f.last = r.Clone(context.Background())
@@ -162,12 +162,15 @@ func TestOnlyRoutesThatReadAreProxied(t *testing.T) {
 	for route, proxied := range map[string]bool{
 		"GET /api/v1/status/buildinfo": true, "POST /api/v1/series": true, "POST /api/v1/labels": true, "GET /api/v1/label/admin/values": true,
 		"GET /federate": true, "GET /graph": true, "OPTIONS /api/v1/query": true,
+		"POST /api/v1/search/label_values": true, "POST /api/v1/cardinality/label_names": true, "GET /vmui/index.html": true,
+		"GET /tags/delSeries?path=a": false, "GET /tags/tagSeries?path=a": false, "GET /prometheus/tags/delSeries": false, "GET /unheard/of": false,
+		"GET /api/v1/notifications/../admin/tsdb/delete_series": false, "GET /static/%2e%2e/tags/delSeries": false, "GET /api/v1/status/../admin": false,
 		"POST /api/v1/write": false, "POST /api/v1/otlp/v1/metrics": false, "POST /-/reload": false, "PUT /-/quit": false, "GET /-/quit": false,
 		"POST /api/v1/admin/tsdb/delete_series": false, "GET /api/v1/admin/tsdb/delete_series": false, "GET /api/v1/%61dmin/tsdb/snapshot": false,
 		"DELETE /api/v1/series": false, "DELETE /api/v1/query": false, "GET /debug/pprof/heap": false, "GET /-/healthy": false, "GET /metrics": false,
 	} {
 		method, path, _ := strings.Cut(route, " ")
-		if w, sent := f.do(t, method, path, nil); (sent != nil) != proxied || !proxied && w.Code != http.StatusForbidden && w.Code != http.StatusOK {
+		if w, sent := f.do(t, method, path, nil); (sent != nil) != proxied || !proxied && w.Code != http.StatusForbidden && w.Code >= http.StatusBadRequest {
 			t.Errorf("%s: status %d, proxied %v", route, w.Code, sent != nil)
 		}
 	}
@@ -237,13 +240,17 @@ func TestCancellationReachesTheUpstream(t *testing.T) {
 	go func() {
 		for reached := false; !reached; time.Sleep(time.Millisecond) {
 			f.mu.Lock()
-			reached = strings.HasSuffix(f.last.URL.Path, "/hang")
+			reached = strings.HasSuffix(f.last.URL.Path, "/api/v1/status/hang")
 			f.mu.Unlock()
 		}
 		cancel()
 	}()
-	f.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodGet, "/hang", nil))
-	<-f.hang
+	f.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodGet, "/api/v1/status/hang", nil))
+	select {
+	case <-f.hang:
+	case <-time.After(10 * time.Second):
+		t.Error("the upstream's request went on after the caller had gone")
+	}
 }
 
 func TestAnswersAreCompressedOffLoopback(t *testing.T) {

@@ -7,43 +7,32 @@ import (
 	"log/slog"
 	"net/http"
 	"net/http/httputil"
-	"path"
-	"slices"
 	"strings"
 	"sync"
+	"time"
 )
-
-// postsThatRead are the routes under /api/v1/ that take a POST and change nothing.
-var postsThatRead = []string{
-	"query", "query_range", "query_exemplars", "query_cost", "query_range_cost", "series", "labels", "values",
-	"format_query", "parse_query", "read", "export",
-}
-
-// actsOnGet are path segments of routes that change something even on a GET, in some upstream.
-var actsOnGet = []string{"admin", "write", "push", "import", "otlp", "reload", "quit", "snapshot", "internal", "debug", "flush", "shutdown"}
-
-// reads reports whether a request leaves the upstream as it is.
-func reads(r *http.Request) bool {
-	clean := strings.ToLower(path.Clean(r.URL.Path))
-	if matched, _ := path.Match("/api/v1/label/*/values", clean); !matched { // a label may have any name
-		if slices.ContainsFunc(strings.Split(clean, "/"), func(segment string) bool { return slices.Contains(actsOnGet, segment) }) {
-			return false
-		}
-	}
-	if r.Method == http.MethodPost {
-		return strings.HasPrefix(clean, "/api/v1/") && slices.Contains(postsThatRead, path.Base(clean))
-	}
-	return r.Method == http.MethodGet || r.Method == http.MethodHead || r.Method == http.MethodOptions
-}
 
 // pass proxies any route that is not asapd's own.
 func (s *Server) pass(w http.ResponseWriter, r *http.Request) {
-	if !s.AllowWrites && !reads(r) {
+	switch {
+	case reads(r):
+		if _, err := keepBody(r); errors.Is(err, errTooLarge) {
+			s.refuseBody(w)
+			return
+		}
+		limit := s.timeLimit(r.URL.Query().Get("timeout"))
+		s.forward(w, r, time.Now().Add(limit), limit)
+	case s.AllowWrites:
+		s.write(w, r)
+	default:
 		s.metrics.refused.WithLabelValues("write").Inc()
-		Fail(w, http.StatusForbidden, "forbidden", "asapd proxies only the routes that read; start it with --allow-writes to proxy this one")
-		return
+		Fail(w, http.StatusForbidden, "forbidden", "asapd proxies only the routes that it knows to read; start it with --allow-writes to proxy this one")
 	}
-	s.proxy.ServeHTTP(w, r)
+}
+
+func (s *Server) refuseBody(w http.ResponseWriter) {
+	s.metrics.refused.WithLabelValues("body").Inc()
+	Fail(w, http.StatusRequestEntityTooLarge, "bad_data", "the request's body is over asapd's limit of 10 MiB")
 }
 
 // Upstream returns a handler that proxies what reads, past the states. It is nil without an upstream.
@@ -72,8 +61,12 @@ func (s *Server) newProxy() *httputil.ReverseProxy {
 		Transport:  s.Identity,
 		BufferPool: &buffers{},
 		ErrorLog:   slog.NewLogLogger(s.Log.Handler(), slog.LevelDebug),
-		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
 			const callerLeft = 499
+			if errors.Is(context.Cause(r.Context()), errNoAnswer) {
+				Fail(w, http.StatusServiceUnavailable, "timeout", fmt.Sprintf("the upstream %s did not answer within the query's time limit", s.Sidecar.Upstream.Address()))
+				return
+			}
 			if errors.Is(err, context.Canceled) {
 				Fail(w, callerLeft, "canceled", "the request was canceled")
 				return

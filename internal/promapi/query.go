@@ -35,8 +35,7 @@ func (s *Server) query(w http.ResponseWriter, r *http.Request, instant bool) {
 	began := time.Now()
 	form, err := readForm(r)
 	if errors.Is(err, errTooLarge) {
-		s.metrics.refused.WithLabelValues("body").Inc()
-		Fail(w, http.StatusRequestEntityTooLarge, "bad_data", "the request's body is over asapd's limit of 10 MiB")
+		s.refuseBody(w)
 		return
 	}
 	if len(form.Get("query")) > MaxQueryLength {
@@ -53,20 +52,18 @@ func (s *Server) query(w http.ResponseWriter, r *http.Request, instant bool) {
 	if err == nil {
 		request, err = s.admit(r, form, instant)
 	}
+	limit := s.timeLimit(form.Get("timeout"))
 	answer := sidecar.Answer{Source: planner.FromUpstream}
 	if err != nil {
 		answer.Reason = err.Error()
 	} else {
-		ctx := r.Context()
-		if timeout, err := ParseDuration(form.Get("timeout")); err == nil {
-			var cancel context.CancelFunc
-			ctx, cancel = context.WithTimeout(ctx, timeout)
-			defer cancel()
-		}
+		ctx, cancel := context.WithDeadline(r.Context(), began.Add(limit))
+		defer cancel()
 		body, asked := buffer(), request
 		defer bodies.Put(body)
 		asked.JSON = (*body)[:0]
-		if answer = s.Sidecar.Answer(ctx, asked); answer.JSON != nil {
+		answer = s.Sidecar.Answer(ctx, asked)
+		if answer.JSON != nil {
 			*body = answer.JSON
 		}
 	}
@@ -74,7 +71,10 @@ func (s *Server) query(w http.ResponseWriter, r *http.Request, instant bool) {
 	if answer.Source != planner.FromUpstream {
 		s.allowOrigin(w.Header(), r)
 		writeBody(w, r, answer.JSON)
-	} else if s.proxy.ServeHTTP(w, r); err == nil {
+	} else {
+		s.forward(w, r, began.Add(limit), limit)
+	}
+	if answer.Source == planner.FromUpstream && err == nil {
 		s.Sidecar.Forwarded(request, time.Since(began))
 	}
 	s.metrics.answers.WithLabelValues(answer.Source).Observe(time.Since(began).Seconds())
@@ -82,7 +82,7 @@ func (s *Server) query(w http.ResponseWriter, r *http.Request, instant bool) {
 
 // admit returns the request for the sidecar, or why the upstream has to answer.
 func (s *Server) admit(r *http.Request, form url.Values, instant bool) (sidecar.Request, error) {
-	if why := s.Identity.Refusal(r); why != "" {
+	if why := s.stateRefusal(r); why != "" {
 		return sidecar.Request{}, errors.New(why)
 	}
 	for name := range r.Header {

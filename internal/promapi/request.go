@@ -84,31 +84,39 @@ func ParseRequest(form url.Values, instant bool, now time.Time) (r sidecar.Reque
 	return r, nil
 }
 
-func readAtMost(r io.Reader) ([]byte, error) {
-	body, err := io.ReadAll(io.LimitReader(r, MaxBody+1))
-	if len(body) > MaxBody {
+// keepBody returns a request's body, and leaves it to be read again: by the upstream, and by a
+// replica if that is down.
+func keepBody(r *http.Request) ([]byte, error) {
+	if r.ContentLength > MaxBody {
 		return nil, errTooLarge
 	}
+	if r.Body == nil || r.Body == http.NoBody {
+		return nil, nil
+	}
+	body, err := io.ReadAll(io.LimitReader(r.Body, MaxBody+1))
+	if len(body) > MaxBody {
+		r.Body = io.NopCloser(io.MultiReader(bytes.NewReader(body), r.Body))
+		return nil, errTooLarge
+	}
+	r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(bytes.NewReader(body)), nil }
+	r.Body = io.NopCloser(bytes.NewReader(body))
 	return body, err
 }
 
 // readForm returns a request's parameters, the body's first, and leaves the body to be read again.
 func readForm(r *http.Request) (url.Values, error) {
 	inURL, err := url.ParseQuery(r.URL.RawQuery)
-	if r.Method != http.MethodPost {
+	if r.Method != http.MethodPost && r.Method != http.MethodPut {
 		return inURL, err
 	}
-	if r.ContentLength > MaxBody {
-		return nil, errTooLarge
-	}
-	body, readErr := readAtMost(r.Body)
-	if r.Body = io.NopCloser(bytes.NewReader(body)); readErr != nil || err != nil || len(body) == 0 {
+	body, readErr := keepBody(r)
+	if readErr != nil || err != nil || len(body) == 0 {
 		return inURL, errors.Join(readErr, err)
 	}
 	if encoding := r.Header.Get("Content-Encoding"); encoding != "" {
 		if inflated, err := gzip.NewReader(bytes.NewReader(body)); err == nil {
-			if _, err := readAtMost(inflated); errors.Is(err, errTooLarge) {
-				return nil, err
+			if size, _ := io.CopyN(io.Discard, inflated, MaxBody+1); size > MaxBody { // a damaged one is the upstream's to refuse
+				return nil, errTooLarge
 			}
 		}
 		return inURL, errors.New("its body is compressed")

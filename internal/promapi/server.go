@@ -23,6 +23,7 @@ import (
 type Config struct {
 	Sidecar  *sidecar.Sidecar // nil if there is no upstream
 	Identity *access.Identity // likewise
+	Gate     access.Gate
 	// AllowWrites also proxies the upstream's write and admin routes.
 	AllowWrites bool
 	Log         *slog.Logger
@@ -62,36 +63,16 @@ func New(c Config) *Server {
 	return s
 }
 
-// Handle adds one of asapd's own routes. They show what the states hold, so they are for the
-// callers whom states answer.
-func (s *Server) Handle(pattern string, h http.Handler) {
-	s.guard(pattern, h, (*access.Identity).CredentialRefusal)
-}
-
-// HandleData adds a route that gives or takes data. As for PromQL, its caller must also name the tenant.
-func (s *Server) HandleData(pattern string, h http.Handler) {
-	s.guard(pattern, h, (*access.Identity).Refusal)
-}
-
-func (s *Server) guard(pattern string, h http.Handler, refusal func(*access.Identity, *http.Request) string) {
-	s.mux.Handle(pattern, s.limited(func(w http.ResponseWriter, r *http.Request) {
-		if s.Identity != nil {
-			if why := refusal(s.Identity, r); why != "" {
-				w.Header().Set("WWW-Authenticate", `Basic realm="asapd"`)
-				Fail(w, http.StatusUnauthorized, "unauthorized", why)
-				return
-			}
-		}
-		h.ServeHTTP(w, r)
-	}))
-}
-
 // HandleStatus adds the routes that show the status and the plan in force.
 func (s *Server) HandleStatus(status func() sidecar.Status, plan func() *planner.Plan) {
-	s.Handle("GET /asap/api/status", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+	s.guard("GET /asap/api/status", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		shown := status()
+		if s.Gate.NeedsPassword(r) {
+			shown = shown.WithoutMessages()
+		}
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(status()) // the caller has gone
-	}))
+		_ = json.NewEncoder(w).Encode(shown) // the caller has gone
+	}), s.statusRefusal)
 	s.Handle("GET /asap/api/plan", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		p := plan()
 		if p == nil {
@@ -103,7 +84,11 @@ func (s *Server) HandleStatus(status func() sidecar.Status, plan func() *planner
 	}))
 }
 
-func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.ServeHTTP(w, r) }
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if s.admitBrowser(w, r) {
+		s.mux.ServeHTTP(w, r)
+	}
+}
 
 // Fail answers with an error in Prometheus's shape.
 func Fail(w http.ResponseWriter, status int, kind, message string) {
@@ -154,7 +139,7 @@ func newMetrics(r prometheus.Registerer) *metrics {
 	for _, source := range []string{planner.FromState, planner.FromBoth, planner.FromUpstream} {
 		m.answers.WithLabelValues(source)
 	}
-	for _, reason := range []string{"body", "concurrency", "nesting", "query", "write"} {
+	for _, reason := range []string{"access", "body", "concurrency", "nesting", "query", "write"} {
 		m.refused.WithLabelValues(reason)
 	}
 	r.MustRegister(m.answers, m.refused)

@@ -72,6 +72,15 @@ func (s *Storage) DropBefore(t int64) {
 	}
 }
 
+// Rewrite replaces the samples of each series. The function must not change those that it is given.
+func (s *Storage) Rewrite(with func(labels.Labels, samples.Points) samples.Points) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for i := range s.series {
+		s.series[i].points = with(s.series[i].labels, s.series[i].points)
+	}
+}
+
 // Snapshot returns a storage that keeps showing the samples that there are now.
 func (s *Storage) Snapshot() *Storage {
 	s.mu.RLock()

@@ -72,24 +72,10 @@ func victoriaCluster(t *testing.T) (*upstream, *realprom.Process) {
 	return loadVictoria(t, write, read, clusterBack, storages...), storages[1]
 }
 
-func prometheus3(t *testing.T, config string) *realprom.Process {
-	t.Helper()
-	binary, err := realprom.Binary("ASAPD_PROMETHEUS3")
-	if err != nil {
-		t.Fatal(err)
-	}
-	p, err := realprom.Prometheus(t.Context(), binary, t.TempDir(), config)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(p.Kill)
-	return p
-}
-
 // half starts a Prometheus that has half of every service's pods.
 func half(t *testing.T, shard int, now time.Time) *realprom.Process {
 	t.Helper()
-	p := prometheus3(t, fmt.Sprintf(`global: {external_labels: {shard: "%d"}}`, shard))
+	p := startPrometheus(t, "ASAPD_PROMETHEUS3", fmt.Sprintf(`global: {external_labels: {shard: "%d"}}`, shard))
 	loader := realprom.Loader{Fleet: synth.NewFleet(steadyFleet), URLs: []string{p.URL + "/api/v1/write"}, Next: now.Add(-history).Truncate(synth.Interval)}
 	loader.Relabel = func(set labels.Labels) labels.Labels {
 		if pod := "0" + set.Get("pod"); int(pod[len(pod)-1])%2 != shard {
@@ -110,7 +96,7 @@ func remoteReader(t *testing.T) (*upstream, *realprom.Process) {
 	now := time.Now()
 	first, second := half(t, 0, now), half(t, 1, now)
 	u := &upstream{clock: newClock(now.Add(-clusterBack)), transport: http.DefaultTransport}
-	u.url, _ = url.Parse(prometheus3(t, fmt.Sprintf(config, first.URL, second.URL)).URL)
+	u.url, _ = url.Parse(startPrometheus(t, "ASAPD_PROMETHEUS3", fmt.Sprintf(config, first.URL, second.URL)).URL)
 	return u, second
 }
 

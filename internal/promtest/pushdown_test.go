@@ -35,6 +35,22 @@ type exchange struct {
 	bytes int
 }
 
+// exchangeOf describes a request. Its query is without the part that asks which server answers.
+func exchangeOf(r *http.Request, now time.Time) exchange {
+	form, e := formOf(r), exchange{path: r.URL.Path}
+	times := map[string][]string{"time": form["time"], "start": form["start"], "end": form["end"], "step": form["step"]}
+	if asked, err := promapi.ParseRequest(times, !form.Has("step"), now); err == nil {
+		e.query, _, _ = strings.Cut(form.Get("query"), "\nor label_replace(absent(")
+		e.grid = asked.Grid
+	}
+	return e
+}
+
+// watches reports whether a query is for a digest or a witness, and feeds no state.
+func (e exchange) watches() bool {
+	return slices.ContainsFunc([]string{"sum(count_over_time(", "sum(floor(asinh(", "topk(2, "}, func(start string) bool { return strings.HasPrefix(e.query, start) })
+}
+
 // tap stands between a sidecar and its upstream.
 type tap struct {
 	mu   sync.Mutex
@@ -46,12 +62,7 @@ type tap struct {
 func tapInto(u *upstream) *tap {
 	p, honest := &tap{}, u.transport
 	u.transport = roundTripper(func(r *http.Request) (*http.Response, error) {
-		form, e := formOf(r), exchange{path: r.URL.Path}
-		if asked, err := promapi.ParseRequest(map[string][]string{
-			"time": form["time"], "start": form["start"], "end": form["end"], "step": form["step"],
-		}, !form.Has("step"), u.now()); err == nil {
-			e.query, e.grid = form.Get("query"), asked.Grid
-		}
+		e := exchangeOf(r, u.now())
 		resp, err := honest.RoundTrip(r)
 		if err != nil || r.UserAgent() != "asapd" {
 			return resp, err
@@ -81,7 +92,7 @@ func (p *tap) take(t *testing.T, metric string) []exchange {
 	}); i >= 0 {
 		t.Errorf("raw series were read: %+v", all[i])
 	}
-	return slices.DeleteFunc(all, func(e exchange) bool { return !strings.Contains(e.query, metric) })
+	return slices.DeleteFunc(all, func(e exchange) bool { return !strings.Contains(e.query, metric) || e.watches() })
 }
 
 func refusal(status int, kind, message string) (int, string) {
@@ -129,7 +140,7 @@ func TestPushDownEqualsTheEngine(t *testing.T) {
 	checkRandomWorkloads(t, u, 6)
 }
 
-func TestPushDownAsksForEachSealedInstantOnce(t *testing.T) {
+func TestPushDownAsksForEachGuardedInstantOnce(t *testing.T) {
 	u := simulated(steadyFleet, history).fedBy(coverage.PushDown)
 	p := tapInto(u)
 	r := serving(t, u, asked(time.Hour, requestRate))
@@ -146,10 +157,11 @@ func TestPushDownAsksForEachSealedInstantOnce(t *testing.T) {
 	}
 	cycles := 0
 	for range 100 {
-		sealed := r.sidecar.Status().AsOf.Add(-time.Minute).UnixMilli()
+		const slice = 45_000 // sealed instants are guarded a slice at a time
+		sealed := r.sidecar.Status().AsOf.Add(-time.Minute).UnixMilli() / slice * slice
 		r.run(3 * time.Second)
 		for _, e := range p.take(t, "http_requests_total") {
-			if cycles++; e.query != definition || e.grid.Start <= sealed || e.grid.Len > 3 {
+			if cycles++; e.query != definition || e.grid.Start <= sealed || e.grid.Len > 5 {
 				t.Fatalf("with instants sealed up to %d, it asked for %+v", sealed, e)
 			}
 		}
@@ -177,7 +189,9 @@ func TestPiecesShrinkWhenRefused(t *testing.T) {
 				if e.grid.Len <= c.most || !strings.Contains(e.query, "http_requests_total") {
 					return 0, ""
 				}
-				refused++
+				if !e.watches() {
+					refused++
+				}
 				return refusal(c.status, c.kind, c.message)
 			}
 			r := serving(t, u, asked(2*time.Hour, requestRate))

@@ -169,6 +169,7 @@ func newRig(t *testing.T, u *upstream, c sidecar.Config) *rig {
 	c.Upstream, c.Now, c.Feed = prom.NewClient(u.url, u), u.now, u.feed
 	r := &rig{upstream: u, t: t, sidecar: sidecar.New(c)}
 	r.api = promapi.New(promapi.Config{Sidecar: r.sidecar, Identity: access.Anonymous(u.url, u)})
+	r.api.HandleInvalidate(nil)
 	r.sidecar.Register(r.api.Registry)
 	return r
 }

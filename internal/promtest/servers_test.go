@@ -22,15 +22,7 @@ import (
 // realUpstream starts the Prometheus that a variable names, with some history of the rough fleet.
 func realUpstream(t *testing.T, variable, config string, relabel func(labels.Labels) labels.Labels, flags ...string) *upstream {
 	t.Helper()
-	binary, err := realprom.Binary(variable)
-	if err != nil {
-		t.Fatal(err)
-	}
-	p, err := realprom.Prometheus(t.Context(), binary, t.TempDir(), config, flags...)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(p.Kill)
+	p := startPrometheus(t, variable, config, flags...)
 	u := &upstream{clock: newClock(time.Now().Truncate(step).Add(-23 * time.Second)), transport: http.DefaultTransport, feed: coverage.Pull}
 	u.url, _ = url.Parse(p.URL)
 	loader := realprom.Loader{Fleet: synth.NewFleet(roughFleet), URLs: []string{p.URL + "/api/v1/write"}, Next: u.now().Add(-history).Truncate(synth.Interval), Relabel: relabel}

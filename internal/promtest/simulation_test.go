@@ -16,8 +16,11 @@ import (
 	"testing/iotest"
 	"time"
 
+	"github.com/prometheus/prometheus/model/labels"
+
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/promsim"
+	"github.com/asapd/asapd/internal/samples"
 	"github.com/asapd/asapd/internal/sidecar"
 	"github.com/asapd/asapd/internal/synth"
 	"github.com/asapd/asapd/workload"
@@ -34,15 +37,21 @@ type sample struct {
 type world struct {
 	*rig
 	*rand.Rand
-	config   sidecar.Config
-	queries  []string
-	pending  []sample
-	past     map[int64]*promsim.Storage // what the upstream held at each time
-	honest   http.RoundTripper
-	mu       sync.Mutex // a cycle asks for several states at once
-	faulty   bool
-	mishaps  map[string]int
-	bySource map[string]int
+	config  sidecar.Config
+	queries []string
+	pending []sample
+	past    map[int64]*promsim.Storage // what the upstream held at each time
+	honest  http.RoundTripper
+	mu      sync.Mutex // a cycle asks for several states at once
+	faulty  bool
+	// shift is how much later the replica that answers has scraped than the first.
+	shift int64
+	// unnoticed is for how much longer a change that came without a word may go unnoticed.
+	unnoticed time.Duration
+	// failedOver is when the replica last changed. States from before that may be joined to its answers, point by point.
+	failedOver time.Time
+	mishaps    map[string]int
+	bySource   map[string]int
 }
 
 func (w *world) misbehave(r *http.Request) (*http.Response, error) {
@@ -54,7 +63,15 @@ func (w *world) misbehave(r *http.Request) (*http.Response, error) {
 	}
 	body, _ := io.ReadAll(resp.Body)
 	half := bytes.NewReader(body[:len(body)/2])
-	switch w.mishaps["bad answer"]++; w.IntN(3) {
+	w.mishaps["bad answer"]++
+	switch w.IntN(5) {
+	case 3:
+		resp.StatusCode, resp.Body = http.StatusInternalServerError, io.NopCloser(strings.NewReader("too many unhealthy instances in the ring"))
+	case 4:
+		if strings.HasSuffix(r.URL.Path, "/read") {
+			body = withoutLastFrames(body, 1+w.IntN(4))
+		}
+		resp.Body = io.NopCloser(bytes.NewReader(body))
 	case 0:
 		resp.StatusCode, resp.Body = http.StatusServiceUnavailable, io.NopCloser(strings.NewReader("busy"))
 	case 1:
@@ -67,14 +84,19 @@ func (w *world) misbehave(r *http.Request) (*http.Response, error) {
 
 // tick moves the clock, and lets the samples arrive that are due: most at once, some almost a minute late.
 func (w *world) tick() {
-	for w.advance(time.Duration(500+w.IntN(4000)) * time.Millisecond); !w.scraped.Add(synth.Interval).After(w.now()); {
+	elapsed := time.Duration(500+w.IntN(4000)) * time.Millisecond
+	if w.unnoticed > 0 && (w.down.Load() || w.sidecar.Status().Trouble != "") {
+		w.unnoticed = withinLimit
+	}
+	w.unnoticed -= elapsed
+	for w.advance(elapsed); !w.scraped.Add(synth.Interval).After(w.now()); {
 		w.scraped = w.scraped.Add(synth.Interval)
 		w.fleet.Scrape(w.scraped.UnixMilli(), func(series int, t int64, v float64) {
 			late := int64(0)
 			if w.IntN(10) == 0 {
 				late = w.Int64N(55_000)
 			}
-			w.pending = append(w.pending, sample{series, t, t + late, v})
+			w.pending = append(w.pending, sample{series, t - w.shift, t + late, v})
 		})
 	}
 	w.pending = slices.DeleteFunc(w.pending, func(s sample) bool {
@@ -112,6 +134,37 @@ func (w *world) upset() {
 		w.sidecar.Reload(w.config.Workload)
 	case roll < 24:
 		w.burst(1500)
+	case roll < 27:
+		w.mishaps["changed history"]++
+		w.addLateSeries(time.Duration(12+w.IntN(10)) * time.Minute)
+		w.unnoticed = withinLimit
+	case roll < 31:
+		w.mishaps["invalidation"]++
+		w.rewrite(15*time.Minute, 10*time.Minute, deleted)
+		for _, storage := range w.past {
+			(&upstream{clock: w.clock, storage: storage}).rewrite(15*time.Minute, 10*time.Minute, deleted)
+		}
+		w.call(http.MethodPost, "/asap/api/invalidate?match[]="+requests, nil)
+	case roll < 33:
+		w.mishaps["failover"]++
+		w.failOver()
+	}
+}
+
+// failOver puts a replica in the upstream's place, which has scraped everything a little earlier.
+func (w *world) failOver() {
+	const earlier = 700
+	w.shift += earlier
+	w.failedOver = w.now()
+	w.storage.Rewrite(func(_ labels.Labels, p samples.Points) samples.Points {
+		times := slices.Clone(p.T)
+		for i := range times {
+			times[i] -= earlier
+		}
+		return samples.Points{T: times, V: slices.Clone(p.V)}
+	})
+	for i := range w.pending {
+		w.pending[i].t -= earlier
 	}
 }
 
@@ -130,13 +183,17 @@ func (w *world) check() {
 		q = at(text, w.now().Add(-time.Duration(w.IntN(3000))*time.Millisecond))
 	}
 	got := w.ask(q)
-	if w.bySource[got.source()]++; got.source() == "upstream" {
+	if got.source() == "upstream" || w.unnoticed > 0 {
 		return
 	}
 	asOf, err := time.Parse(time.RFC3339, got.header.Get("X-Asap-As-Of"))
 	if err != nil {
 		w.t.Fatal(err)
 	}
+	if got.source() == "mixed" && asOf.Before(w.failedOver.Add(time.Millisecond)) {
+		return
+	}
+	w.bySource[got.source()]++
 	// What a mixed answer has from the upstream is as of now.
 	var differences []error
 	for _, storage := range []*promsim.Storage{w.past[asOf.UnixMilli()], w.storage} {
@@ -187,7 +244,7 @@ func TestSimulation(t *testing.T) {
 			w.mishaps["eviction"] += int(w.metric("asapd_state_evictions_total"))
 			t.Logf("answers: %v; mishaps: %v", w.bySource, w.mishaps)
 			// A burst of raw series does not reach a state that is pushed down.
-			if 2*w.bySource["state"] < steps || len(w.mishaps) < 5 || w.mishaps["eviction"] == 0 && feed == coverage.Pull {
+			if 2*w.bySource["state"] < steps || len(w.mishaps) < 7 || w.mishaps["eviction"] == 0 && feed == coverage.Pull {
 				t.Error("too little was served from states, or too little went wrong")
 			}
 		})

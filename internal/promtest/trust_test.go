@@ -16,9 +16,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/prometheus/model/labels"
+
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/datadir"
 	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/samples"
 	"github.com/asapd/asapd/internal/sidecar"
 	"github.com/asapd/asapd/internal/synth"
 	"github.com/asapd/asapd/workload"
@@ -42,12 +45,17 @@ func (r *rig) metric(name string) float64 {
 
 func logTo(buffer *bytes.Buffer) *slog.Logger { return slog.New(slog.NewTextHandler(buffer, nil)) }
 
-// backfillUpstream adds a series to the upstream's past, as promtool would.
-func backfillUpstream(u *upstream) {
-	s := u.addSeries("http_requests_total", "service", "svc-0", "pod", "imported")
-	for i := range 120 {
-		u.storage.Append(s, u.now().Add(-50*time.Minute+time.Duration(i)*synth.Interval).UnixMilli(), float64(10_000*i))
-	}
+// swapNeighbours changes the upstream's past in a way that no digest shows: pairs of samples in the same minute swap their values.
+func swapNeighbours(u *upstream) {
+	u.storage.Rewrite(func(_ labels.Labels, p samples.Points) samples.Points {
+		values := slices.Clone(p.V)
+		for i := 0; i+1 < len(values) && p.T[i] < u.now().Add(-20*time.Minute).UnixMilli(); i += 3 {
+			if (p.T[i]-1)/60_000 == (p.T[i+1]-1)/60_000 {
+				values[i], values[i+1] = values[i+1], values[i]
+			}
+		}
+		return samples.Points{T: p.T, V: values}
+	})
 }
 
 func TestAuditWithdrawsAndRebuilds(t *testing.T) { eachFeed(t, checkAuditWithdrawsAndRebuilds) }
@@ -64,7 +72,7 @@ func checkAuditWithdrawsAndRebuilds(t *testing.T, feed coverage.Feed) {
 		if r.metric(`asapd_audits_total{result="equal"}`) != 1 || r.metric("asapd_state_withdrawals_total") != 0 {
 			t.Fatalf("%s: a right answer did not pass its audit:\n%s", q, &log)
 		}
-		backfillUpstream(u)
+		swapNeighbours(u)
 		for i := 0; i < 10 && r.metric("asapd_state_withdrawals_total") == 0; i++ {
 			r.ask(u.last(q, time.Hour))
 			r.run(6 * time.Second)
@@ -81,8 +89,8 @@ func TestAQueryThatKeepsDifferingIsForwarded(t *testing.T) {
 	u := simulated(steadyFleet, history)
 	honest := u.transport
 	u.transport = roundTripper(func(r *http.Request) (*http.Response, error) { // its queries disagree with its samples
-		if body := formOf(r); body.Get("query") == requestRate {
-			body.Set("query", "2 * "+requestRate)
+		if body := formOf(r); strings.HasPrefix(body.Get("query"), requestRate) {
+			body.Set("query", "2 * "+body.Get("query"))
 			r = withForm(r, body)
 		}
 		return honest.RoundTrip(r)

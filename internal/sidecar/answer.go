@@ -62,6 +62,9 @@ func (s *Sidecar) Answer(ctx context.Context, r Request) (a Answer) {
 	if now.Before(v.distrusted[r.Query]) {
 		return forward("audits found that its answers differ from the upstream's")
 	}
+	if v.profile.AlignsRanges && !r.Instant && r.Grid.Start%r.Grid.Step != 0 {
+		return forward("the upstream moves a range's start to a multiple of its step")
+	}
 	key, seen := v.keyOf(r, now), r
 	seen.JSON = nil
 	if c := v.compile(key); s.Shadow {
@@ -76,7 +79,8 @@ func (s *Sidecar) Answer(ctx context.Context, r Request) (a Answer) {
 		defer v.scratch.Release()
 	}
 	a, err := s.answer(ctx, v, v.compile(key), r, v.fresh(now))
-	if key.exact = true; errors.Is(err, summaries.ErrAssumption) {
+	if errors.Is(err, summaries.ErrAssumption) {
+		key.exact = true
 		a, err = s.answer(ctx, v, v.compile(key), r, v.fresh(now))
 	}
 	if err != nil {
@@ -109,7 +113,7 @@ func (s *Sidecar) answer(ctx context.Context, v *view, c *compiled, r Request, f
 	if c.Plan == nil {
 		return forward(c.Reason), nil
 	}
-	request, least := series.Request{Start: r.Grid.Start, End: r.End}, store.Sealed
+	request, least := series.Request{Start: r.Grid.Start, End: r.End}, store.Unguarded
 	// A part that the upstream computes now may only meet cells that it would still agree with.
 	if fresh && c.Source == planner.FromState {
 		least = store.Provisional
@@ -120,7 +124,7 @@ func (s *Sidecar) answer(ctx context.Context, v *view, c *compiled, r Request, f
 			return forward("the upstream evaluates MetricsQL, which has its own meaning for so short a range"), nil
 		}
 		if statuses[r.Grid.Len-1] == store.Missing {
-			least = store.Sealed
+			least = store.Unguarded
 		}
 	}
 	i, j := longestRun(statuses, least)
@@ -133,17 +137,7 @@ func (s *Sidecar) answer(ctx context.Context, v *view, c *compiled, r Request, f
 			a.Warnings = c.Warnings.Instant
 		}
 	}
-	upstream := func(ctx context.Context, query string, grid series.Grid) (series.Vector, error) {
-		query, err := promql.Pin(query, time.UnixMilli(request.Start), time.UnixMilli(request.End))
-		if err != nil {
-			return series.Vector{}, err
-		}
-		result, err := s.Upstream.Piece(ctx, v.profile, prom.Piece{Query: query, Grid: grid, From: request.Start, To: request.End, Cached: true})
-		if result.Partial || slices.ContainsFunc(result.Warnings, func(w string) bool { return !slices.Contains(a.Warnings, w) }) {
-			return series.Vector{}, series.ErrWarning
-		}
-		return result.Vector, err
-	}
+	upstream := s.askFor(v.profile, request, a.Warnings)
 	raw := s.newRaw(v, fresh)
 	evaluator := v.evaluator(raw, request, upstream)
 	if a.Guarantee.Kind != ir.Exact {
@@ -169,7 +163,10 @@ func (s *Sidecar) answer(ctx context.Context, v *view, c *compiled, r Request, f
 	}
 	if j-i < r.Grid.Len {
 		a.Source, a.Reason = planner.FromBoth, v.whyLacking(c, r.Grid, statuses, least, fresh)
-		if a.Vector, err = stitch(ctx, r, a.Vector, i, j, upstream); err != nil {
+		anyServer := v.profile // it gives whole points, which need not be from the states' replica
+		anyServer.Witness = nil
+		a.Vector, err = stitch(ctx, r, a.Vector, i, j, s.askFor(anyServer, request, a.Warnings))
+		if err != nil {
 			return a, err
 		}
 	}
@@ -177,6 +174,21 @@ func (s *Sidecar) answer(ctx context.Context, v *view, c *compiled, r Request, f
 		a.Vector.SortByLabels()
 	}
 	return a, nil
+}
+
+// askFor returns what asks the upstream for a part of a request. An answer with another warning than those expected fails.
+func (s *Sidecar) askFor(profile prom.Profile, request series.Request, expected []string) askUpstream {
+	return func(ctx context.Context, query string, grid series.Grid) (series.Vector, error) {
+		query, err := promql.Pin(query, time.UnixMilli(request.Start), time.UnixMilli(request.End))
+		if err != nil {
+			return series.Vector{}, err
+		}
+		result, err := s.Upstream.Piece(ctx, profile, prom.Piece{Query: query, Grid: grid, From: request.Start, To: request.End, Cached: true})
+		if result.Partial || slices.ContainsFunc(result.Warnings, func(w string) bool { return !slices.Contains(expected, w) }) {
+			return series.Vector{}, series.ErrWarning
+		}
+		return result.Vector, err
+	}
 }
 
 // stitch adds the upstream's answers for the instants before and after positions [i, j).
@@ -208,6 +220,9 @@ func (v *view) whyLacking(c *compiled, grid series.Grid, statuses []store.Status
 	for _, s := range c.States {
 		if fault := v.faults[s.ID]; fault != "" && t >= v.oldest(s) {
 			return fmt.Sprintf("state %s cannot be fed: %s", s.ID, fault)
+		}
+		if v.isWithheld(s.ID, t, t) {
+			return "the upstream's history may have changed, and is being compared with the states'"
 		}
 	}
 	switch {

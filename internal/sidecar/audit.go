@@ -4,9 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -14,6 +12,7 @@ import (
 	"github.com/asapd/asapd/frontend/promql"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/equal"
+	"github.com/asapd/asapd/internal/history"
 	"github.com/asapd/asapd/internal/labelset"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/source/prom"
@@ -85,8 +84,9 @@ func (s *Sidecar) audit(ctx context.Context) error {
 	if !ok {
 		return nil
 	}
-	if r.Instant && r.End > v.sealedUpTo() {
-		r.Grid, r.End = series.Instant(v.sealedUpTo()), v.sealedUpTo()
+	if r.Instant && r.End > v.guarded {
+		r.Grid = series.Instant(v.guarded)
+		r.End = v.guarded
 	}
 	c := v.compile(v.keyOf(r, began))
 	if c.Plan == nil {
@@ -99,6 +99,9 @@ func (s *Sidecar) audit(ctx context.Context) error {
 	}
 	stride := (j - i + auditInstants - 1) / auditInstants
 	grid := series.NewGrid(r.Grid.At(i+s.random.IntN(stride)), r.Grid.At(j-1), int64(stride)*r.Grid.Step)
+	if v.profile.AlignsRanges && !r.Instant {
+		grid = series.Multiples(r.Grid.At(i), r.Grid.At(j-1), int64(min(stride+s.random.IntN(stride), j-i))*r.Grid.Step)
+	}
 	if v.profile.Syntax.MetricsQL { // its values depend on the step
 		if r.Grid.Len == 1 {
 			return nil
@@ -109,10 +112,39 @@ func (s *Sidecar) audit(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, feedTimeout)
 	defer cancel()
 	result, difference := s.compare(ctx, v, c, r.Query, request, grid)
-	if s.counters.audits.WithLabelValues(result).Inc(); result == auditDifferent {
+	if result == auditDifferent && s.explainedByHistory(ctx, v, c, grid, difference) {
+		result = auditUndecided
+	}
+	s.counters.audits.WithLabelValues(result).Inc()
+	if result == auditDifferent {
 		s.withdraw(r.Query, c.States, difference)
 	}
 	return nil
+}
+
+// explainedByHistory reports whether the samples behind a difference have changed, or may have.
+// Then only their blocks are dropped, and the query is not to blame.
+func (s *Sidecar) explainedByHistory(ctx context.Context, v *view, c *compiled, grid series.Grid, difference error) bool {
+	instants := history.Span{From: grid.Start, To: grid.End()}
+	var found *equal.Difference
+	if errors.As(difference, &found) {
+		instants = history.Span{From: found.At, To: found.At}
+	}
+	var earlier time.Duration // the query's windows over the states' own instants
+	coverage.EachSample(c.Root, func(n *ir.Sample, _, oldest time.Duration) {
+		earlier = max(earlier, oldest+n.Offset+max(n.Range, v.profile.Semantics.Lookback))
+	})
+	explained := s.view.Load().routes != v.routes // something was dropped meanwhile
+	for _, state := range c.States {
+		for _, in := range v.inputs[state.ID] {
+			span := in.samplesOf(instants)
+			span.From = min(span.From, instants.From-earlier.Milliseconds())
+			changes, err := s.ledger.Compare(ctx, s.digestSource(), in.scan, span)
+			s.drop(changes)
+			explained = explained || len(changes) > 0 || err != nil
+		}
+	}
+	return explained
 }
 
 func (s *Sidecar) compare(ctx context.Context, v *view, c *compiled, query string, request series.Request, grid series.Grid) (result string, difference error) {
@@ -124,9 +156,13 @@ func (s *Sidecar) compare(ctx context.Context, v *view, c *compiled, query strin
 	if err != nil {
 		return auditUndecided, nil
 	}
-	theirs, err := s.Upstream.Piece(ctx, v.profile, prom.Piece{Query: query, Grid: grid, From: request.Start, To: request.End})
-	// VictoriaMetrics and Thanos give a fault in their storage the status of a query that fails.
-	if refusal := (*prom.Error)(nil); errors.As(err, &refusal) && refusesQuery(refusal) && !v.profile.Syntax.MetricsQL && !v.profile.ListsStores {
+	piece := prom.Piece{Query: query, Grid: grid, From: request.Start, To: request.End}
+	theirs, err := s.Upstream.Piece(ctx, v.profile, piece)
+	if prom.HasNoAnswer(err) { // once may be a fault of the moment
+		theirs, err = s.Upstream.Piece(ctx, v.profile, piece)
+	}
+	// Clusters give a fault in their storage the status of a query that fails.
+	if prom.HasNoAnswer(err) && !v.profile.Cluster {
 		return auditDifferent, err
 	}
 	if err != nil || theirs.Partial {
@@ -139,6 +175,11 @@ func (s *Sidecar) compare(ctx context.Context, v *view, c *compiled, query strin
 	}
 	if slices.ContainsFunc(theirs.Warnings, func(w string) bool { return !slices.Contains(c.Warnings.Range, w) }) {
 		return auditUndecided, nil // that is how Thanos says that a store did not answer
+	}
+	if v.profile.PicksReplicas && slices.ContainsFunc(c.States, func(state *planner.State) bool {
+		return state.Feed == coverage.PushDown && s.dependsOnStart(ctx, v, state, found.At)
+	}) {
+		return auditUndecided, nil
 	}
 	if !rule.Fragile && !rule.Cancels {
 		return auditDifferent, difference
@@ -156,10 +197,27 @@ func (s *Sidecar) compare(ctx context.Context, v *view, c *compiled, query strin
 	return auditUndecided, nil
 }
 
-// refusesQuery reports whether an error says that the query has no answer, rather than that a limit was met.
-func refusesQuery(e *prom.Error) bool {
-	return (e.Status == http.StatusBadRequest || e.Status == http.StatusUnprocessableEntity) && !strings.Contains(e.Message, "too many") &&
-		!strings.Contains(e.Message, "limit") && !strings.Contains(e.Message, "exceed")
+// dependsOnStart reports whether an upstream that picks replicas by where a range starts gives
+// other values at an instant when it starts earlier. The states may then hold those.
+func (s *Sidecar) dependsOnStart(ctx context.Context, v *view, state *planner.State, at int64) bool {
+	rule := equal.For(state.Spec.Def, ir.Guarantee{})
+	step := state.Spec.Step.Milliseconds()
+	at = v.cells[state.ID].Grid(at-step+1, at).Start
+	var first series.Vector
+	for i, back := range []int64{0, 1, 2, 3, 5, 8, 21, 64, (at - v.oldest(state)) / step} {
+		grid := series.NewGrid(at-min(max(back, 0), mostInstants-1)*step, at, step)
+		whole, err := s.push(ctx, v, state, grid, v.sealedUpTo())
+		if err != nil {
+			return true // nothing is proved
+		}
+		last := prom.Crop(whole, grid.Slice(grid.Len-1, grid.Len))
+		if i == 0 {
+			first = last
+		} else if _, err := rule.Compare(first, last); err != nil {
+			return true
+		}
+	}
+	return false
 }
 
 // recompute evaluates a step state at one instant from samples that are read anew, and says how it differs.

@@ -8,6 +8,7 @@ import (
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/engine/series"
+	"github.com/asapd/asapd/internal/history"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/store"
@@ -35,7 +36,7 @@ type piece struct {
 	grid  series.Grid
 }
 
-// missing returns a state's newest run of missing instants in [from, to] that ought to be sealed.
+// missing returns a state's newest run of instants in [from, to] that ought to be guarded, and are not.
 func (s *Sidecar) missing(v *view, state *planner.State, from, to int64) series.Grid {
 	cells := v.cells[state.ID]
 	if cells == nil {
@@ -44,14 +45,14 @@ func (s *Sidecar) missing(v *view, state *planner.State, from, to int64) series.
 	if r := s.retries[state.ID]; s.Now().Before(r.until) {
 		to = min(to, r.before-1)
 	}
-	grid := cells.Grid(max(from, v.oldest(state)), min(to, v.sealedFor(state)))
+	grid := cells.Grid(max(from, v.oldest(state)), min(to, v.guardedFor(state)))
 	statuses := cells.Statuses(grid)
 	j := len(statuses)
-	for j > 0 && statuses[j-1] != store.Missing {
+	for j > 0 && statuses[j-1] == store.Sealed {
 		j--
 	}
 	i := j
-	for i > 0 && statuses[i-1] == store.Missing {
+	for i > 0 && statuses[i-1] != store.Sealed {
 		i--
 	}
 	return grid.Slice(i, j)
@@ -108,37 +109,66 @@ func (s *Sidecar) nextPieces(v *view) (pieces []piece) {
 	return pieces
 }
 
+// longestRest bounds the pause after a piece of backfill, or of comparing digests.
+const longestRest = 2 * time.Second
+
 // backfill fills one piece of what is missing: the past of a new state, or a gap.
 func (s *Sidecar) backfill(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, feedTimeout)
 	defer cancel()
-	began, forwarded, f := s.Now(), s.forwarded.Load(), s.newFeeding()
-	pieces := s.nextPieces(f.view)
+	began, forwarded := s.Now(), s.forwarded.Load()
+	pieces := s.nextPieces(s.view.Load())
 	if len(pieces) == 0 {
 		if s.progress.waited && !s.progress.began.IsZero() {
 			s.progress.waited, s.next.cycle = false, time.Time{}
 		}
-		s.report(f.view, true)
+		s.logProgress(s.view.Load(), true)
 		s.next.backfill = s.next.cycle.Add(time.Nanosecond)
 		return nil
 	}
-	fill := s.pullPast
-	if pieces[0].state.Feed == coverage.PushDown {
-		fill = s.pushPast
-	}
-	if err := fill(ctx, f, pieces); err != nil {
+	if err := s.fillPast(ctx, pieces); err != nil {
 		return err
 	}
-	s.commit(f.view)
-	s.report(f.view, false)
+	s.logProgress(s.view.Load(), false)
 	// Resting leaves the upstream room for its users, and more of it while they are asking.
-	const longestRest = 2 * time.Second
 	rest := s.Now().Sub(began)
 	if s.forwarded.Load() == forwarded {
 		rest /= 4
 	}
 	s.rested.backfill = s.Now().Add(min(rest, longestRest))
 	s.next.backfill = s.rested.backfill
+	return nil
+}
+
+// fillPast takes some of the digests that pieces lack or, if they lack none, computes them.
+func (s *Sidecar) fillPast(ctx context.Context, pieces []piece) error {
+	for _, p := range pieces {
+		took, err := s.guard(ctx, p.state, history.Span{From: p.grid.Start, To: p.grid.End()})
+		if prom.IsOutage(err) {
+			return err
+		}
+		if err != nil {
+			s.publish(func(v *view) {
+				s.putOff(v, p, err)
+				if !errors.Is(err, prom.ErrPartial) { // nothing would notice a change to them
+					v.cells[p.state.ID] = v.cells[p.state.ID].Demote(p.grid.Start, p.grid.End(), store.Unguarded, store.Missing)
+					v.routes = &routes{}
+				}
+			})
+		}
+		if took {
+			return nil
+		}
+	}
+	fill := s.pullPast
+	if pieces[0].state.Feed == coverage.PushDown {
+		fill = s.pushPast
+	}
+	f := s.newFeeding()
+	if err := fill(ctx, f, pieces); err != nil {
+		return err
+	}
+	s.commit(f.view)
 	return nil
 }
 
@@ -153,7 +183,7 @@ func (s *Sidecar) pullPast(ctx context.Context, f *feeding, pieces []piece) erro
 	}
 	for _, p := range pieces {
 		err := f.fill(ctx, p.state, p.grid)
-		if prom.IsOutage(err) {
+		if prom.IsOutage(s.Upstream.Isolate(ctx, err)) {
 			return err
 		}
 		if (errors.Is(err, series.ErrTooLarge) || errors.Is(err, prom.ErrTooLarge)) && p.grid.Len > 1 {
@@ -197,7 +227,7 @@ func (v *view) filled(s *planner.State) (have, want int) {
 	return have, len(statuses)
 }
 
-func (s *Sidecar) report(v *view, done bool) {
+func (s *Sidecar) logProgress(v *view, done bool) {
 	const every = 2 * time.Second
 	p, now := &s.progress, s.Now()
 	if !done && p.began.IsZero() {
@@ -211,7 +241,8 @@ func (s *Sidecar) report(v *view, done bool) {
 		h, w := v.filled(&v.plan.States[i])
 		have, want = have+h, want+w
 	}
-	if p.logged = now; done {
+	p.logged = now
+	if done {
 		s.Log.Info("backfilled", "took", now.Sub(p.began).Round(time.Millisecond), "bytes", v.bytes(), "instants_missing", want-have)
 		p.began, s.next.save = time.Time{}, time.Time{}
 		return

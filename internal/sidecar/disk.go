@@ -1,6 +1,7 @@
 package sidecar
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/asapd/asapd/internal/history"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/store"
@@ -24,6 +26,7 @@ const saveEvery = 30 * time.Second
 const (
 	planFile     = "plan"
 	trafficFile  = "traffic"
+	digestsFile  = "digests"
 	statesFolder = "states"
 	observedFile = "observed"
 )
@@ -41,6 +44,12 @@ type disk struct {
 	failing   bool
 	// distrusted says that the blocks on disk are not for this upstream, and are still to be removed.
 	distrusted bool
+	// foreign says that the manifest is of another upstream or identity.
+	foreign bool
+	// guarded is from the file of digests. It is nil except before the first plan, when states are loaded.
+	guarded map[string][]history.Span
+	// unchecked says that the ledger is from that file, and the upstream has not been reached since.
+	unchecked bool
 }
 
 // manifest is the content of the plan file.
@@ -59,53 +68,98 @@ func (s *Sidecar) inputs() string {
 	return fmt.Sprintf("%016x%016x%s", xxh3.Hash(w), xxh3.Hash(s.PlanFile), s.Feed)
 }
 
-// restore takes up what an earlier run left, if that stood in front of the same upstream. The
+// digests is the content of the file of that name.
+type digests struct {
+	Ledger json.RawMessage `json:"ledger"`
+	// Guarded has, for each state, the instants that were read after their digests were taken.
+	Guarded map[string][]history.Span `json:"guarded"`
+}
+
+// readManifest returns what an earlier run left, if that stood in front of the same upstream and
+// this one has no view of its own yet.
+func (s *Sidecar) readManifest(v *view) *manifest {
+	var m manifest
+	if s.Dir == nil || v.setting != nil || !s.Dir.Read(planFile, func(content []byte) error { return json.Unmarshal(content, &m) }) {
+		return nil
+	}
+	if m.Upstream != s.Upstream.Address() || m.Tenant != s.Tenant || m.Credentials != s.Credentials {
+		s.disk.foreign = true
+		return nil
+	}
+	return &m
+}
+
+// restore takes up what an earlier run left under a manifest, or drops it if that is nil. The
 // profile is nil while the upstream cannot be asked for it.
-func (s *Sidecar) restore(profile *prom.Profile) {
+func (s *Sidecar) restore(ctx context.Context, m *manifest, profile *prom.Profile) {
 	if s.Dir == nil {
 		return
 	}
-	var m manifest
-	found := s.Dir.Read(planFile, func(content []byte) error { return json.Unmarshal(content, &m) })
 	if s.Learn && len(s.traffic.queries(s.Now(), nil)) == 0 && s.Dir.Read(trafficFile, s.traffic.decode) {
 		s.learned = s.traffic.queries(s.Now(), nil)
 	}
 	s.disk.blocks = map[string]map[int64]store.Block{}
-	if !found || m.Upstream != s.Upstream.Address() || m.Tenant != s.Tenant || m.Credentials != s.Credentials || profile != nil && !sameDialect(*profile, m.Profile) {
-		if found && profile != nil {
-			s.Log.Warn("the stored states were built for another upstream, identity or dialect, and are dropped")
+	if m == nil {
+		if s.disk.foreign {
+			s.Log.Warn("the stored states were built for another upstream or identity, and are dropped")
 		}
-		if profile != nil {
-			s.disk.distrusted = true
-			s.save()
-		}
+		s.disk.foreign = false
+		s.disk.distrusted = true
+		s.save()
 		return
 	}
+	s.readDigests(m.Profile)
 	if profile != nil {
-		profile.Stores = m.Profile.Stores
+		s.resume(ctx)
 	}
 	if m.Inputs != s.inputs() { // a new plan is needed, which finds the states that it shares with the old
 		return
 	}
-	setting := s.view.Load().setting
+	v := s.view.Load()
 	if profile == nil {
-		setting, profile = s.settingFor(m.Profile), &m.Profile
+		v = newView(s.settingFor(m.Profile), m.Profile)
 	}
-	plan, err := setting.Load(m.Plan)
+	plan, err := v.setting.Load(m.Plan)
 	if err != nil {
 		s.Dir.SetAside(planFile, err)
 		return
 	}
-	s.view.Store(&view{setting: setting, profile: *profile, routes: &routes{}})
+	s.commit(v)
 	s.adopt(plan, m.Inputs)
 	const settle = time.Minute // first catch up; then count the series again
 	s.next.plan = s.Now().Add(settle)
 }
 
+// readDigests loads the ledger. Without one, all stored instants are unguarded, and so are read again.
+func (s *Sidecar) readDigests(profile prom.Profile) {
+	s.disk.guarded = map[string][]history.Span{}
+	s.disk.unchecked = s.Dir.Read(digestsFile, func(content []byte) error {
+		var d digests
+		if err := json.Unmarshal(content, &d); err != nil {
+			return err
+		}
+		ledger, err := history.Load(d.Ledger, profile.Syntax)
+		if err != nil {
+			return err
+		}
+		s.ledger = ledger
+		maps.Copy(s.disk.guarded, d.Guarded)
+		return nil
+	})
+}
+
+// resume withholds the stored states until they have been compared, once the upstream can be asked.
+func (s *Sidecar) resume(ctx context.Context) {
+	if s.disk.unchecked {
+		s.disk.unchecked = false
+		s.ledger.Resume(ctx, s.digestSource())
+	}
+}
+
 // load returns what the data directory has of a state.
 func (s *Sidecar) load(state *planner.State) *store.Cells {
 	cells, folder := emptyCells(state), statesFolder+"/"+state.ID
-	if s.Dir == nil || s.disk.distrusted {
+	if s.disk.guarded == nil {
 		return cells
 	}
 	add := func(name string, with func(*store.Cells, []byte) (*store.Cells, error)) bool {
@@ -124,6 +178,11 @@ func (s *Sidecar) load(state *planner.State) *store.Cells {
 		if name != observedFile {
 			add(name, (*store.Cells).WithBlock)
 		}
+	}
+	from := history.Always.From
+	for _, span := range append(s.disk.guarded[state.ID], history.Span{From: history.Always.To}) {
+		cells = cells.Demote(from, span.From-1, store.Sealed, store.Unguarded)
+		from = span.To + 1
 	}
 	s.disk.blocks[state.ID] = cells.Blocks()
 	return cells
@@ -146,7 +205,8 @@ func (s *Sidecar) save() {
 	case err == nil && s.disk.failing:
 		s.Log.Info("the data directory can be written again")
 	}
-	if s.disk.failing = err != nil; err != nil {
+	s.disk.failing = err != nil
+	if err != nil {
 		s.counters.saveFailures.Inc()
 	}
 }
@@ -176,6 +236,9 @@ func (s *Sidecar) prune(v *view) (err error) {
 			delete(s.disk.blocks, id)
 			err = errors.Join(err, s.Dir.Remove(folder))
 		}
+	}
+	if s.disk.distrusted {
+		err = errors.Join(err, s.Dir.Remove(digestsFile))
 	}
 	s.disk.distrusted = s.disk.distrusted && err != nil
 	return err
@@ -226,7 +289,25 @@ func (s *Sidecar) write(v *view) error {
 			s.disk.blocks[id][index] = b
 		}
 	}
-	return nil
+	// Last, so that it never vouches for a block that was read before a change.
+	content, err := s.encodeDigests(v)
+	return write(digestsFile, content, err)
+}
+
+func (s *Sidecar) encodeDigests(v *view) (_ []byte, err error) {
+	d := digests{Guarded: map[string][]history.Span{}}
+	for id, cells := range v.cells {
+		for _, span := range cells.Timeline(cells.Extent()) {
+			if span.Status == store.Sealed {
+				d.Guarded[id] = append(d.Guarded[id], history.Span{From: span.From, To: span.To})
+			}
+		}
+	}
+	d.Ledger, err = json.Marshal(s.ledger)
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(d)
 }
 
 func (t *traffic) encode() ([]byte, error) {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/engine/series"
+	"github.com/asapd/asapd/internal/history"
 	"github.com/asapd/asapd/internal/labelset"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/source/prom"
@@ -23,13 +24,30 @@ type feeding struct {
 	*view
 	raw       *raw
 	evaluator *series.Evaluator
+	// isGuarded reports whether the samples of some instants had digests when the work began.
+	isGuarded func(*planner.State, history.Span) bool
 }
 
 func (s *Sidecar) newFeeding() *feeding {
 	v := s.view.Load().clone()
 	f := &feeding{view: v, raw: s.newRaw(v, true)}
+	f.isGuarded = func(state *planner.State, instants history.Span) bool { return s.isGuarded(v, state, instants) }
 	f.forget()
 	return f
+}
+
+// put stores some instants of a step state.
+func (f *feeding) put(s *planner.State, vector series.Vector) {
+	f.cells[s.ID] = f.cells[s.ID].Put(vector, f.sealedFor(s))
+	f.markUnguarded(s, vector.Grid)
+}
+
+func (f *feeding) markUnguarded(s *planner.State, grid series.Grid) {
+	from := grid.Start
+	if _, j := grid.Between(grid.Start, f.guardedFor(s)); j > 0 && f.isGuarded(s, history.Span{From: grid.Start, To: grid.At(j - 1)}) {
+		from = grid.At(j)
+	}
+	f.cells[s.ID] = f.cells[s.ID].Demote(from, grid.End(), store.Sealed, store.Unguarded)
 }
 
 // forget frees the intermediate results so far.
@@ -74,11 +92,14 @@ func (f *feeding) compute(ctx context.Context, s *planner.State, grid series.Gri
 		panes, err := f.evaluator.Summarize(ctx, scan, grid)
 		if err == nil {
 			f.cells[s.ID] = f.cells[s.ID].PutPanes(panes)
+			f.markUnguarded(s, grid)
 		}
 		return err
 	}
+	_, guarded := grid.Between(grid.Start, f.guardedFor(s))
 	i := slices.IndexFunc(s.Feeds, func(feed ir.Node) bool {
-		return !slices.Contains(f.statuses(feed, grid, series.Request{}, true), store.Missing)
+		statuses := f.statuses(feed, grid, series.Request{}, true)
+		return !slices.Contains(statuses, store.Missing) && !slices.Contains(statuses[:guarded], store.Unguarded)
 	})
 	if i < 0 {
 		return errWaiting
@@ -91,7 +112,7 @@ func (f *feeding) compute(ctx context.Context, s *planner.State, grid series.Gri
 		err = f.observe(ctx, s, grid)
 	}
 	if err == nil {
-		f.cells[s.ID] = f.cells[s.ID].Put(vector, f.sealedFor(s))
+		f.put(s, vector)
 	}
 	return err
 }
@@ -161,99 +182,4 @@ func (s *Sidecar) note(v *view, state *planner.State, err error) {
 	default:
 		v.faults[state.ID] = err.Error()
 	}
-}
-
-// newest returns the instants that a cycle gives a state. After a stall, those in between are left to the backfill.
-func (v *view) newest(s *planner.State, sealedBefore int64) series.Grid {
-	from := max(sealedBefore, v.sealedUpTo()-v.timing.Unsealed().Milliseconds()) - v.lookahead(s).Milliseconds() + 1
-	to := min(v.horizon(), v.profile.Horizon(v.asOf.Add(-v.lag).UnixMilli(), s.Spec.Step.Milliseconds()))
-	if s.Kind == coverage.Panes || v.timing.Staleness == 0 {
-		to = v.sealedFor(s)
-	}
-	return v.cells[s.ID].Grid(from, to)
-}
-
-// cycle reads what is new upstream, and computes every instant that is not yet sealed.
-func (s *Sidecar) cycle(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, feedTimeout)
-	defer cancel()
-	if err := s.followStores(ctx); err != nil {
-		return err
-	}
-	f := s.newFeeding()
-	sealedBefore := f.sealedUpTo()
-	f.asOf = s.Now()
-	pushed := s.pushNewest(ctx, f.view, sealedBefore)
-	for i := range f.plan.States {
-		state := &f.plan.States[i]
-		var err error
-		if f.evicted[state.ID] {
-			continue
-		} else if state.Kind == coverage.Head {
-			err = f.advance(ctx, state)
-		} else if cells := f.cells[state.ID]; cells != nil {
-			f.cells[state.ID] = cells.WithoutProvisional().Since(f.oldest(state))
-			grid := f.newest(state, sealedBefore)
-			if grid.Len == 0 {
-				continue
-			}
-			if state.Feed == coverage.PushDown {
-				err = f.keep(state, pushed[i])
-			} else {
-				err = f.fill(ctx, state, grid)
-			}
-			s.progress.waited = s.progress.waited || errors.Is(err, errWaiting)
-		}
-		if prom.IsOutage(err) {
-			return err
-		}
-		if errors.Is(err, series.ErrTooLarge) || errors.Is(err, prom.ErrTooLarge) {
-			s.evict(f.view, state, "keeping it current takes more memory than the budget allows")
-		} else {
-			s.note(f.view, state, err)
-		}
-		if h := f.heads[state.ID]; h != nil && h.Bytes > 2*state.Bytes+f.plan.Budget/16 { // an explosion: make room before reading on
-			s.enforceBudget(f.view)
-		}
-	}
-	if f.trouble = ""; s.failures > 0 {
-		s.Log.Info("the upstream answers again")
-	}
-	s.commit(f.view)
-	s.failures, s.next.cycle = 0, later(f.asOf.Add(f.timing.Cycle()), s.Now().Add(s.Now().Sub(f.asOf)))
-	s.next.backfill = later(s.rested.backfill, f.asOf)
-	return nil
-}
-
-// advance brings a head up to date.
-func (f *feeding) advance(ctx context.Context, s *planner.State) error {
-	// A head that trails the present reads ahead, to read less often. One that does not reads what
-	// little lies in the future, for negative offsets.
-	const readAhead, future = 5 * time.Minute, time.Hour
-	scan, _ := s.Spec.Def.(*ir.Scan)
-	delay, sealed := s.Spec.Delay.Milliseconds(), f.sealedUpTo()
-	from, to := sealed-delay-(s.Spec.Retention+f.timing.Unsealed()).Milliseconds(), f.horizon()-delay
-	h := f.heads[s.ID]
-	if h == nil || h.Sealed < from || h.From > from+f.timing.Unsealed().Milliseconds() {
-		h = store.NewHead(from)
-	}
-	if h.Sealed >= to {
-		return nil
-	}
-	if delay > 0 {
-		to += readAhead.Milliseconds()
-	} else {
-		to += future.Milliseconds()
-	}
-	delete(f.heads, s.ID) // if this fails, its unsealed samples must not pass for this cycle's
-	fresh, err := f.raw.reader.Select(ctx, scan, h.Sealed+1, to)
-	if err == nil {
-		h, err = h.Advance(fresh, from, min(sealed, to), to)
-	}
-	if err != nil {
-		f.raw.reads = append(f.raw.reads, &read{scan: scan, from: from, to: to, done: true, err: err})
-		return err
-	}
-	f.heads[s.ID] = h
-	return nil
 }

@@ -40,9 +40,7 @@ func (h *holdings) of(n ir.Node, grid series.Grid) []store.Status {
 	inputs := n.Inputs()
 	switch n := n.(type) {
 	case *ir.ReadState:
-		if out = all(grid.Len, store.Missing); h.cells[n.State] != nil {
-			out = h.cells[n.State].Statuses(grid)
-		}
+		out = h.ofCells(n.State, grid)
 	case *ir.Sample:
 		out, inputs = h.ofSample(n, grid), inputs[1:]
 	default:
@@ -57,6 +55,18 @@ func (h *holdings) of(n ir.Node, grid series.Grid) []store.Status {
 	return out
 }
 
+func (h *holdings) ofCells(state string, grid series.Grid) []store.Status {
+	if h.cells[state] == nil {
+		return all(grid.Len, store.Missing)
+	}
+	out := h.cells[state].Statuses(grid)
+	if span, ok := h.withheld[state]; ok {
+		i, j := grid.Between(span.From, span.To)
+		clear(out[i:j])
+	}
+	return out
+}
+
 func (h *holdings) ofSample(n *ir.Sample, grid series.Grid) []store.Status {
 	semantics := h.setting.Profile.Semantics
 	ends, reach := semantics.WindowEnds(n, grid, h.request), semantics.Reach(n)
@@ -68,21 +78,28 @@ func (h *holdings) ofSample(n *ir.Sample, grid series.Grid) []store.Status {
 	for f, ok := leaf.(*ir.Filter); ok; f, ok = leaf.(*ir.Filter) {
 		leaf = f.Input
 	}
-	held := h.anyRaw
+	held, best := h.anyRaw, store.Sealed
 	switch leaf := leaf.(type) {
 	case *ir.Scan:
 		held = held || h.head(leaf, from, to, true) != nil
 	case *ir.ReadState:
-		_, err := h.paneGrid(leaf.State, from, to)
+		panes, err := h.paneGrid(leaf.State, from, to)
 		held = err == nil
+		if held {
+			best = slices.Min(h.cells[leaf.State].Statuses(panes))
+		}
 	}
 	if !held {
 		return all(grid.Len, store.Missing)
 	}
-	out := all(grid.Len, store.Sealed)
+	out := all(grid.Len, best)
+	sealed := h.sealedUpTo()
 	for i := range out {
-		if ends.At(min(i, ends.Len-1)) > h.sealedUpTo() {
+		switch end := ends.At(min(i, ends.Len-1)); {
+		case end > sealed:
 			out[i] = store.Provisional
+		case end > h.guarded:
+			out[i] = store.Unguarded
 		}
 	}
 	return out

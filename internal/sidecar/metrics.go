@@ -5,6 +5,7 @@ import "github.com/prometheus/client_golang/prometheus"
 type counters struct {
 	audits                               *prometheus.CounterVec
 	withdrawals, evictions, saveFailures prometheus.Counter
+	changes, serverChanges               prometheus.Counter
 }
 
 func newCounters() counters {
@@ -15,9 +16,11 @@ func newCounters() counters {
 		audits: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "asapd_audits_total", Help: "Comparisons of served answers with the upstream's, by result.",
 		}, []string{"result"}),
-		withdrawals:  counter("asapd_state_withdrawals_total", "States that were emptied because an audit found a difference."),
-		evictions:    counter("asapd_state_evictions_total", "States that were dropped to stay within the memory budget."),
-		saveFailures: counter("asapd_save_failures_total", "Failed attempts to write the data directory."),
+		withdrawals:   counter("asapd_state_withdrawals_total", "States that were emptied because an audit found a difference."),
+		changes:       counter("asapd_history_changes_total", "Blocks of time whose samples changed after they were sealed, and were read again."),
+		serverChanges: counter("asapd_server_changes_total", "Times that all states were rebuilt because another replica took over."),
+		evictions:     counter("asapd_state_evictions_total", "States that were dropped to stay within the memory budget."),
+		saveFailures:  counter("asapd_save_failures_total", "Failed attempts to write the data directory."),
 	}
 	for _, result := range []string{auditEqual, auditDifferent, auditUndecided} {
 		c.audits.WithLabelValues(result)
@@ -35,7 +38,7 @@ func (s *Sidecar) Register(r prometheus.Registerer) {
 			return 0
 		}))
 	}
-	r.MustRegister(s.counters.audits, s.counters.withdrawals, s.counters.evictions, s.counters.saveFailures)
+	r.MustRegister(s.counters.audits, s.counters.withdrawals, s.counters.evictions, s.counters.saveFailures, s.counters.changes, s.counters.serverChanges)
 	gauge("asapd_state_bytes", "Memory that the states and heads hold.", func(v *view) float64 { return float64(v.used) })
 	gauge("asapd_rendered_bytes", "Memory that rendered answers hold.", func(v *view) float64 { return float64(v.routes.renderedBytes.Load()) })
 	gauge("asapd_budget_bytes", "The memory budget.", func(v *view) float64 { return float64(v.plan.Budget) })

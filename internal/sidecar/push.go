@@ -65,18 +65,11 @@ func (s *Sidecar) followStores(ctx context.Context) error {
 	if added != "" && len(before.Stores) > 0 {
 		s.Log.Warn("the upstream has gained a store; all states are rebuilt", "store", added)
 	}
-	s.publish(func(v *view) {
-		if v.profile.Stores = stores.All; added == "" {
-			return
-		}
-		for id := range v.cells {
-			v.cells[id] = emptyCells(v.plan.Router().State(id))
-		}
-		v.routes = &routes{}
-	})
+	s.publish(func(v *view) { v.profile.Stores = stores.All })
 	s.disk.planSaved = false
-	clear(s.retries)
-	s.save() // or a restart would bring them back
+	if added != "" {
+		s.dropAll()
+	}
 	return nil
 }
 
@@ -89,14 +82,14 @@ type pushed struct {
 // keep stores the answers, of which there are none if one failed.
 func (f *feeding) keep(state *planner.State, p pushed) error {
 	for _, vector := range p.vectors {
-		f.cells[state.ID] = f.cells[state.ID].Put(vector, f.sealedFor(state))
+		f.put(state, vector)
 	}
 	return p.err
 }
 
 // pushNewest asks for a cycle's instants of each push-down state, and returns the answers by
 // position in the plan.
-func (s *Sidecar) pushNewest(ctx context.Context, v *view, sealedBefore int64) []pushed {
+func (s *Sidecar) pushNewest(ctx context.Context, v *view, guardedBefore int64) []pushed {
 	all := make([]pushed, len(v.plan.States))
 	var group errgroup.Group
 	group.SetLimit(pushesAtOnce)
@@ -105,7 +98,7 @@ func (s *Sidecar) pushNewest(ctx context.Context, v *view, sealedBefore int64) [
 		if state.Feed != coverage.PushDown || v.cells[state.ID] == nil {
 			continue
 		}
-		p, grid := s.portionOf(v, state), v.newest(state, sealedBefore)
+		p, grid := s.portionOf(v, state), v.newest(state, guardedBefore)
 		if s.Now().Before(p.paused) {
 			all[i].err = p.why
 			continue
@@ -133,7 +126,7 @@ func (s *Sidecar) pushInPieces(cycle context.Context, v *view, state *planner.St
 		case err == nil:
 			vectors, i = append(vectors, vector), i+part.Len
 		case !prom.TooMuch(err) || cycle.Err() != nil:
-			return nil, err
+			return nil, s.Upstream.Isolate(ctx, err)
 		case !p.refused(part.Len, s.Now()) || ctx.Err() != nil:
 			p.paused, p.why = s.Now().Add(heavyPause), tooHeavy(err)
 			return nil, p.why
@@ -151,14 +144,14 @@ func (s *Sidecar) pushPast(ctx context.Context, f *feeding, pieces []piece) erro
 		vector, err := s.push(ctx, f.view, one.state, one.grid, f.sealedUpTo())
 		switch {
 		case err == nil:
-			f.cells[one.state.ID] = f.cells[one.state.ID].Put(vector, f.sealedFor(one.state))
+			f.put(one.state, vector)
 			// The next cycle waits for a piece, and must still end within the staleness.
 			p.answered(one.grid.Len, len(vector.Series), s.Now().Sub(began), max(f.timing.Cycle()/3, time.Second))
 		case prom.TooMuch(err):
 			if !p.refused(one.grid.Len, s.Now()) {
 				s.putOff(f.view, one, tooHeavy(err))
 			}
-		case prom.IsOutage(err):
+		case prom.IsOutage(s.Upstream.Isolate(ctx, err)):
 			return err
 		default:
 			s.putOff(f.view, one, err)

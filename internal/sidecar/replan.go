@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"maps"
-	"reflect"
 	"slices"
 	"time"
 
@@ -14,52 +13,8 @@ import (
 	"github.com/asapd/asapd/internal/store"
 )
 
-const (
-	// probeEvery bounds how long a reloaded configuration goes unnoticed.
-	probeEvery = time.Minute
-	// replanEvery bounds how long the series counts behind a plan go unrevised.
-	replanEvery = time.Hour
-)
-
-// probe learns the upstream's dialect. If that has changed, so has the meaning of every state.
-func (s *Sidecar) probe(ctx context.Context) error {
-	asked := s.Now()
-	profile, err := s.Upstream.Probe(ctx)
-	if err != nil {
-		if s.view.Load().setting == nil {
-			s.restore(nil) // what was sealed can be answered without the upstream
-		}
-		return err
-	}
-	if s.failures > 0 && s.view.Load().plan == nil {
-		s.failures = 0
-	}
-	s.next.probe = s.Now().Add(probeEvery)
-	before := s.view.Load().setting
-	profile.Stores = s.view.Load().profile.Stores
-	if before == nil || !sameDialect(before.Profile, profile) {
-		if before != nil {
-			s.Log.Warn("the upstream's semantics or settings have changed; all states are rebuilt")
-		}
-		s.view.Store(&view{setting: s.settingFor(profile), routes: &routes{}})
-		s.next.plan = time.Time{}
-		s.restore(&profile)
-	}
-	s.publish(func(v *view) {
-		v.profile, v.timing = profile, v.plan.Timing(*s.Workload, profile)
-		if v.lag = 0; !profile.Clock.IsZero() {
-			v.lag = max(0, asked.Sub(profile.Clock))
-		}
-		if v.plan == nil {
-			v.trouble = ""
-		}
-	})
-	return nil
-}
-
-func sameDialect(a, b prom.Profile) bool {
-	return reflect.DeepEqual(a.Dialect, b.Dialect) && a.RemoteRead == b.RemoteRead
-}
+// replanEvery bounds how long the series counts behind a plan go unrevised.
+const replanEvery = time.Hour
 
 func (s *Sidecar) settingFor(profile prom.Profile) *planner.Setting {
 	setting := &planner.Setting{Upstream: s.Upstream.Address(), Tenant: s.Tenant, Profile: profile, Feed: s.Feed, Catalog: s.Catalog, Costs: s.Costs}
@@ -80,7 +35,7 @@ func (s *Sidecar) replan(ctx context.Context) error {
 	v, w, began := s.view.Load(), *s.Workload, s.Now()
 	w.Queries = slices.Concat(w.Queries, s.learned)
 	result := planned{setting: v.setting, inputs: s.inputs()}
-	work := func() planned {
+	work := func(ctx context.Context) planned {
 		result.err = recovering(func() (err error) {
 			if s.PlanFile == nil {
 				result.plan, err = v.setting.Plan(ctx, &w)
@@ -95,13 +50,13 @@ func (s *Sidecar) replan(ctx context.Context) error {
 		return result
 	}
 	s.next.plan = began.Add(replanEvery)
-	if !s.background || v.plan == nil {
-		return s.conclude(work())
+	if s.background == nil || v.plan == nil {
+		return s.conclude(work(ctx))
 	}
 	done := make(chan planned, 1)
 	s.planning = done
 	go func() {
-		done <- work()
+		done <- work(s.background)
 		s.nudge()
 	}()
 	return nil
@@ -121,7 +76,10 @@ func (s *Sidecar) conclude(p planned) error {
 func (s *Sidecar) adopt(plan *planner.Plan, inputs string) {
 	kept := 0
 	s.publish(func(v *view) {
-		v.plan, v.routes, v.timing = plan, &routes{}, plan.Timing(*s.Workload, v.profile)
+		v.plan = plan
+		v.routes = &routes{}
+		v.timing = s.timingOf(v)
+		s.follow(v)
 		gone := func(id string) bool { return plan.Router().State(id) == nil }
 		maps.DeleteFunc(v.cells, func(id string, _ *store.Cells) bool { return gone(id) })
 		maps.DeleteFunc(v.heads, func(id string, _ *store.Head) bool { return gone(id) })
@@ -138,6 +96,7 @@ func (s *Sidecar) adopt(plan *planner.Plan, inputs string) {
 		}
 	})
 	s.disk.inputs, s.disk.planSaved = inputs, false
+	s.disk.guarded = nil // what is on disk from now on may be older than the ledger
 	s.next.cycle, s.next.backfill, s.next.save = time.Time{}, time.Time{}, time.Time{}
 	served := 0
 	for _, q := range plan.Queries {

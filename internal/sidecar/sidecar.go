@@ -7,11 +7,13 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/datadir"
+	"github.com/asapd/asapd/internal/history"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/stage3"
@@ -35,6 +37,9 @@ type Config struct {
 	// Credentials is a digest of what the upstream is read with. What was stored under others is dropped.
 	Credentials string
 
+	// NextServer, unless it is nil, is called when the upstream has fallen silent, to turn to a replica.
+	NextServer func()
+
 	Log  *slog.Logger
 	Now  func() time.Time
 	Seed uint64 // of what the audit picks
@@ -50,21 +55,27 @@ type Sidecar struct {
 	traffic   traffic
 	audits    audits
 	counters  counters
+	reported  reported
 
 	// Only Step touches the rest.
-	next   struct{ probe, learn, plan, cycle, backfill, audit, save time.Time }
+	next   struct{ probe, learn, plan, cycle, signs, check, backfill, audit, save, witness time.Time }
 	rested struct{ plan, backfill time.Time } // when each may be done again at the earliest
 	// failures counts the attempts to reach the upstream since the last that worked.
 	failures int
 	retries  map[string]retry
 	portions map[string]*portion // by push-down state
 	progress progress
-	learned  []workload.Query
-	random   *rand.Rand
-	disk     disk
+	ledger   *history.Ledger
+	// ruleLateness is by the metric that a rule writes.
+	ruleLateness map[string]measured
+	// pickedByQuery is when the witness's server lately answered every query but one.
+	pickedByQuery []time.Time
+	learned       []workload.Query
+	random        *rand.Rand
+	disk          disk
 	// planning is not nil while a plan is being made. That happens beside the steps only under Run.
 	planning   chan planned
-	background bool
+	background context.Context //nolint:containedctx // it is Run's, and outlasts a step's
 }
 
 // New returns a sidecar that forwards everything until it has been stepped.
@@ -75,7 +86,9 @@ func New(c Config) *Sidecar {
 	}
 	s := &Sidecar{Config: c, wake: make(chan struct{}, 1), retries: map[string]retry{}, random: rand.New(rand.NewPCG(c.Seed, 0))}
 	s.traffic.habits, s.portions, s.counters = map[way]*habit{}, map[string]*portion{}, newCounters()
-	s.view.Store(&view{routes: &routes{}})
+	s.ledger = &history.Ledger{}
+	s.ruleLateness = map[string]measured{}
+	s.view.Store(newView(nil, prom.Profile{}))
 	return s
 }
 
@@ -95,9 +108,10 @@ func (s *Sidecar) nudge() {
 // Run steps the sidecar until the context ends, or until it meets a fault in its configuration.
 func (s *Sidecar) Run(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
-	s.background = true
+	s.background = ctx
 	defer func() {
-		if cancel(); s.planning != nil {
+		cancel()
+		if s.planning != nil {
 			<-s.planning
 		}
 		s.save()
@@ -138,7 +152,10 @@ func (s *Sidecar) Backfill(ctx context.Context) error {
 		if status.Trouble != "" {
 			return errors.New(status.Trouble)
 		}
-		if s.next.backfill, s.rested.backfill = (time.Time{}), (time.Time{}); status.Backfilled {
+		s.next.backfill = time.Time{}
+		s.rested.backfill = time.Time{}
+		s.next.check = earlier(s.next.check, s.ledger.Due())
+		if status.Backfilled {
 			return s.CatchUp(ctx)
 		}
 	}
@@ -162,11 +179,14 @@ func (s *Sidecar) chores() []chore {
 	if v.setting != nil && s.planning == nil && s.failures == 0 || v.setting != nil && v.plan == nil {
 		all = append(all, chore{&s.next.plan, s.replan})
 	}
+	if len(v.inputs) > 0 && s.failures == 0 {
+		all = append(all, chore{&s.next.signs, s.readSigns})
+	}
 	if v.plan != nil {
 		all = append(all, chore{&s.next.cycle, s.cycle}, chore{&s.next.save, func(context.Context) error { s.save(); return nil }})
 	}
 	if v.plan != nil && s.failures == 0 && !v.asOf.IsZero() {
-		all = append(all, chore{&s.next.audit, s.audit}, chore{&s.next.backfill, s.backfill})
+		all = append(all, chore{&s.next.check, s.check}, chore{&s.next.audit, s.audit}, chore{&s.next.backfill, s.backfill})
 	}
 	return all
 }
@@ -176,6 +196,7 @@ func (s *Sidecar) Step(ctx context.Context) (idle time.Duration, err error) {
 	if w := s.reloaded.Swap(nil); w != nil {
 		s.Workload, s.next.plan = w, time.Time{}
 	}
+	s.takeReported()
 	select {
 	case result := <-s.planning:
 		s.planning = nil
@@ -195,7 +216,21 @@ func (s *Sidecar) Step(ctx context.Context) (idle time.Duration, err error) {
 
 // attempt does a piece of work. Its failure, even a panic, leaves the last view in force.
 func (s *Sidecar) attempt(ctx context.Context, do func(context.Context) error) error {
-	err := recovering(func() error { return do(ctx) })
+	work, end := context.WithCancelCause(ctx)
+	var watching sync.WaitGroup
+	watching.Go(func() { s.watchSilence(work, end) })
+	err := recovering(func() error { return do(work) })
+	if errors.Is(err, prom.ErrOtherServer) || errors.Is(err, prom.ErrServerByQuery) {
+		err = s.followServer(work, err)
+	}
+	end(nil)
+	watching.Wait()
+	if err != nil && errors.Is(context.Cause(work), errSilent) {
+		err = errSilent
+		if s.NextServer != nil {
+			s.NextServer()
+		}
+	}
 	if fault := (configError{}); errors.As(err, &fault) {
 		return fault.error
 	}
@@ -224,7 +259,7 @@ func (s *Sidecar) backOff(err error) {
 	again := s.Now().Add(min(first<<min(s.failures, 10), longest))
 	s.failures++
 	s.next.probe = again
-	for _, due := range []*time.Time{&s.next.learn, &s.next.plan, &s.next.cycle, &s.next.backfill, &s.next.audit, &s.next.save} {
+	for _, due := range []*time.Time{&s.next.learn, &s.next.plan, &s.next.cycle, &s.next.check, &s.next.backfill, &s.next.audit, &s.next.save} {
 		*due = later(*due, again)
 	}
 	s.publish(func(v *view) { v.trouble = err.Error() })
@@ -251,10 +286,16 @@ func (s *Sidecar) publish(change func(v *view)) {
 	s.commit(v)
 }
 
-// commit makes a view the current one, within the budget.
+// commit makes a view the current one, within the budget, and without what has changed meanwhile.
 func (s *Sidecar) commit(v *view) {
 	if v.plan != nil {
 		s.enforceBudget(v)
+		s.withhold(v)
+	}
+	s.reported.mu.Lock()
+	defer s.reported.mu.Unlock()
+	for _, c := range s.reported.changes {
+		v.apply(c)
 	}
 	s.view.Store(v)
 }

@@ -1,7 +1,10 @@
 package sidecar
 
 import (
+	"slices"
 	"time"
+
+	"github.com/prometheus/common/model"
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/planner"
@@ -18,6 +21,23 @@ type Status struct {
 	Upstream string    `json:"upstream"`
 	AsOf     time.Time `json:"as_of,omitzero"`
 	Trouble  string    `json:"trouble,omitempty"`
+	// Lateness is how late a sample may arrive before it changes what was sealed.
+	Lateness model.Duration `json:"lateness,omitempty"`
+}
+
+// WithoutMessages returns the status without the texts of errors, which may quote data.
+func (s Status) WithoutMessages() Status {
+	const hidden = "sign in to see why"
+	if s.Trouble != "" {
+		s.Trouble = hidden
+	}
+	s.States = slices.Clone(s.States)
+	for i := range s.States {
+		if s.States[i].Fault != "" {
+			s.States[i].Fault = hidden
+		}
+	}
+	return s
 }
 
 // StateStatus is what one state holds.
@@ -39,8 +59,16 @@ type Stretch struct {
 }
 
 func stretchOf(s store.Span) Stretch {
-	name := [...]string{store.Missing: "missing", store.Provisional: "provisional", store.Sealed: "sealed"}[s.Status]
+	name := [...]string{store.Missing: "missing", store.Provisional: "provisional", store.Unguarded: "sealed", store.Sealed: "sealed"}[s.Status]
 	return Stretch{time.UnixMilli(s.From).UTC(), time.UnixMilli(s.To).UTC(), name}
+}
+
+func extend(timeline []Stretch, next Stretch) []Stretch {
+	if last := len(timeline) - 1; last >= 0 && timeline[last].Status == next.Status {
+		timeline[last].To = next.To
+		return timeline
+	}
+	return append(timeline, next)
 }
 
 // Plan returns the plan in force, or nil before there is one.
@@ -49,11 +77,11 @@ func (s *Sidecar) Plan() *planner.Plan { return s.view.Load().plan }
 // Status returns the status as of the last piece of work.
 func (s *Sidecar) Status() Status {
 	v := s.view.Load()
-	status := Status{Upstream: s.Upstream.Address(), AsOf: v.asOf.UTC(), Trouble: v.trouble, States: []StateStatus{}}
+	status := Status{Upstream: s.Upstream.Address(), AsOf: v.asOf.UTC(), Trouble: v.trouble, Lateness: model.Duration(v.timing.Lateness), States: []StateStatus{}}
 	if v.plan == nil {
 		return status
 	}
-	status.Backfilled, status.Budget = !v.asOf.IsZero(), v.plan.Budget
+	status.Backfilled, status.Budget = !v.asOf.IsZero() && len(v.withheld) == 0, v.plan.Budget
 	for i := range v.plan.States {
 		state := &v.plan.States[i]
 		if state.Kind == coverage.Table {
@@ -62,9 +90,10 @@ func (s *Sidecar) Status() Status {
 		one := StateStatus{ID: state.ID, Feed: state.Feed, Fault: v.faults[state.ID], Timeline: []Stretch{}}
 		if h := v.heads[state.ID]; h != nil {
 			one.Bytes, one.Series, one.Filled = h.Bytes, len(h.Series), 1
-			one.Timeline = append(one.Timeline, stretchOf(store.Span{From: h.From, To: h.Sealed, Status: store.Sealed}))
-			if h.To > h.Sealed {
-				one.Timeline = append(one.Timeline, stretchOf(store.Span{From: h.Sealed, To: min(h.To, v.horizon()), Status: store.Provisional}))
+			sealed := min(h.To, v.sealedUpTo())
+			one.Timeline = append(one.Timeline, stretchOf(store.Span{From: h.From, To: sealed, Status: store.Sealed}))
+			if h.To > sealed {
+				one.Timeline = append(one.Timeline, stretchOf(store.Span{From: sealed, To: min(h.To, v.horizon()), Status: store.Provisional}))
 			}
 		} else if c := v.cells[state.ID]; c != nil {
 			have, want := v.filled(state)
@@ -74,7 +103,7 @@ func (s *Sidecar) Status() Status {
 				one.Filled, shown = float64(have+1)/float64(want+1), c.Grid(v.oldest(state), v.horizon())
 			}
 			for _, span := range c.Timeline(shown) {
-				one.Timeline = append(one.Timeline, stretchOf(span))
+				one.Timeline = extend(one.Timeline, stretchOf(span))
 			}
 		}
 		status.Backfilled = status.Backfilled && (one.Filled == 1 || one.Fault != "")

@@ -6,6 +6,7 @@ import (
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/engine/series"
+	"github.com/asapd/asapd/internal/history"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/store"
@@ -22,7 +23,11 @@ type view struct {
 	routes  *routes
 	scratch *store.Scratch // only in one request's own copy
 
-	asOf       time.Time // when the last feed cycle began
+	inputs map[string][]input // by state; it changes only with the plan
+
+	asOf       time.Time               // when the last feed cycle began
+	guarded    int64                   // the newest time that had a digest then
+	withheld   map[string]history.Span // by state: the instants that wait for their digests to be compared
 	cells      map[string]*store.Cells
 	heads      map[string]*store.Head
 	faults     map[string]string // by state: why it could not be fed
@@ -32,15 +37,23 @@ type view struct {
 	trouble    string               // why the upstream cannot be read
 }
 
+// newView returns a view without a plan. Its setting is nil until the upstream has been probed.
+func newView(setting *planner.Setting, profile prom.Profile) *view {
+	return &view{
+		setting: setting, profile: profile, routes: &routes{}, withheld: map[string]history.Span{},
+		cells: map[string]*store.Cells{}, heads: map[string]*store.Head{}, faults: map[string]string{},
+		evicted: map[string]bool{}, distrusted: map[string]time.Time{},
+	}
+}
+
 func (v *view) clone() *view {
 	c := *v
-	c.cells, c.heads, c.faults = map[string]*store.Cells{}, map[string]*store.Head{}, map[string]string{}
-	c.evicted, c.distrusted = map[string]bool{}, map[string]time.Time{}
-	maps.Copy(c.evicted, v.evicted)
-	maps.Copy(c.distrusted, v.distrusted)
-	maps.Copy(c.cells, v.cells)
-	maps.Copy(c.heads, v.heads)
-	maps.Copy(c.faults, v.faults)
+	c.withheld = maps.Clone(v.withheld)
+	c.cells = maps.Clone(v.cells)
+	c.heads = maps.Clone(v.heads)
+	c.faults = maps.Clone(v.faults)
+	c.evicted = maps.Clone(v.evicted)
+	c.distrusted = maps.Clone(v.distrusted)
 	return &c
 }
 
@@ -73,8 +86,8 @@ func (v *view) Cells(state string, grid series.Grid, keep series.Keep) (series.V
 }
 
 func (v *view) paneGrid(state string, from, to int64) (series.Grid, error) {
-	if c := v.cells[state]; c != nil {
-		return c.PaneGrid(from, to, 2*v.timing.Unsealed().Milliseconds())
+	if c := v.cells[state]; c != nil && !v.isWithheld(state, from, to) {
+		return c.PaneGrid(from, to, 2*v.timing.Unsealed().Milliseconds()+history.SliceWidth)
 	}
 	return series.Grid{}, store.ErrGap
 }
@@ -93,8 +106,10 @@ func (v *view) Panes(state string, from, to int64, keep series.Keep) (series.Pan
 func (v *view) head(scan *ir.Scan, from, to int64, provisional bool) (best *store.Head) {
 	for _, s := range v.plan.Router().Heads(scan.Table.Name) {
 		h := v.heads[s.ID]
-		if h != nil && h.From <= from && (to <= h.Sealed || provisional && to <= h.To) &&
-			(best == nil || len(h.Series) < len(best.Series)) && coverage.ScanContains(s.Spec.Def, scan) {
+		if h == nil || from < h.From || to > h.To || to > v.sealedUpTo() && !provisional || v.isWithheld(s.ID, from, to) {
+			continue
+		}
+		if (best == nil || len(h.Series) < len(best.Series)) && coverage.ScanContains(s.Spec.Def, scan) {
 			best = h
 		}
 	}

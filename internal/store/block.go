@@ -18,7 +18,11 @@ type Status uint8
 // The statuses. An instant that is not missing is known even if no series has a value at it.
 const (
 	Missing Status = iota
+	// Provisional instants may still gain samples.
 	Provisional
+	// Unguarded instants are sealed, but were read before a digest of their samples was taken. They
+	// are served, and are to be read again, since a change to them could go unnoticed.
+	Unguarded
 	Sealed
 )
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"maps"
+	"math"
 	"slices"
 	"unique"
 
@@ -132,20 +133,45 @@ func (c *Cells) put(g series.Grid, rows []row, status func(t int64) Status) *Cel
 
 // WithoutProvisional returns the contents with their provisional instants missing.
 func (c *Cells) WithoutProvisional() *Cells {
+	return c.Demote(math.MinInt64, math.MaxInt64, Provisional, Missing)
+}
+
+// Without returns the contents with their instants in [from, to] missing.
+func (c *Cells) Without(from, to int64) *Cells { return c.Demote(from, to, Sealed, Missing) }
+
+// Demote returns the contents with a lower status for the instants in [from, to] whose own is at most best.
+// Cells that become missing stay until they are overwritten, but are never read.
+func (c *Cells) Demote(from, to int64, best, lower Status) *Cells {
 	out := *c
-	out.blocks = slices.Clone(c.blocks)
-	for i, b := range out.blocks {
-		if slices.Contains(b.status[:], Provisional) {
-			plain := *b // its cells stay until they are overwritten, but are never read
-			for j, s := range plain.status {
-				if s == Provisional {
-					plain.status[j] = Missing
-				}
+	out.blocks = nil
+	for _, b := range c.blocks {
+		status := b.status
+		i, j := c.Grid(c.span(b)).Between(from, to)
+		for ; i < j; i++ {
+			if status[i] <= best {
+				status[i] = min(status[i], lower)
 			}
-			out.blocks[i] = &plain
+		}
+		if status != b.status {
+			demoted := *b
+			demoted.status = status
+			b = &demoted
+		}
+		if status != [blockLen]Status{} {
+			out.blocks = append(out.blocks, b)
 		}
 	}
 	return &out
+}
+
+// First returns the first instant that the state holds, or the end of time if it holds none.
+func (c *Cells) First() int64 {
+	for _, b := range c.blocks {
+		if i := slices.IndexFunc(b.status[:], func(s Status) bool { return s != Missing }); i >= 0 {
+			return c.Grid(c.span(b)).At(i)
+		}
+	}
+	return math.MaxInt64
 }
 
 // Since returns the contents without the instants before a time. It frees them a part of a block

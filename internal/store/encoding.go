@@ -21,7 +21,7 @@ type Block struct{ block *block }
 func (c *Cells) Blocks() map[int64]Block {
 	all := make(map[int64]Block, len(c.blocks))
 	for _, b := range c.blocks {
-		if slices.Contains(b.status[:], Sealed) {
+		if slices.Max(b.status[:]) >= Unguarded {
 			all[b.index] = Block{b}
 		}
 	}
@@ -51,7 +51,7 @@ func (b Block) Encode() (out []byte, err error) {
 	out = binary.AppendVarint(make([]byte, 0, b.block.bytes), b.block.index)
 	var sealed [blockLen / 8]byte
 	for i, s := range b.block.status {
-		if s == Sealed {
+		if s >= Unguarded {
 			sealed[i/8] |= 1 << (i % 8)
 		}
 	}

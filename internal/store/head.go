@@ -1,6 +1,7 @@
 package store
 
 import (
+	"math"
 	"slices"
 
 	"github.com/asapd/asapd/internal/labelset"
@@ -16,6 +17,36 @@ type Head struct {
 
 // NewHead returns a head that has no samples yet, and will start at a time.
 func NewHead(from int64) *Head { return &Head{From: from, Sealed: from - 1, To: from - 1} }
+
+// Before returns the head without its samples from a time on.
+func (h *Head) Before(t int64) *Head {
+	out := *h
+	out.Sealed = min(h.Sealed, t-1)
+	out.To = min(h.To, t-1)
+	return &out
+}
+
+// Agrees reports whether a new read has the head's sealed samples from a time on. It looks at a few
+// series, which is enough to tell that another replica has answered.
+func (h *Head) Agrees(fresh []samples.Series, from int64) bool {
+	const enough = 32
+	var ours, theirs samples.Decoder
+	from = max(from, h.From)
+	for i := 0; i < len(h.Series); i += 1 + len(h.Series)/enough {
+		again := &samples.Series{}
+		j, found := slices.BinarySearchFunc(fresh, h.Series[i].Labels, func(s samples.Series, set labelset.Set) int { return labelset.Compare(s.Labels, set) })
+		if found {
+			again = &fresh[j]
+		}
+		held, heldErr := ours.Decode(&h.Series[i], from, h.Sealed)
+		read, readErr := theirs.Decode(again, from, h.Sealed)
+		sameBits := func(a, b float64) bool { return math.Float64bits(a) == math.Float64bits(b) }
+		if heldErr != nil || readErr != nil || !slices.Equal(held.T, read.T) || !slices.EqualFunc(held.V, read.V, sameBits) {
+			return false
+		}
+	}
+	return true
+}
 
 // Advance returns the head with fresh, which is all that the upstream has after h.Sealed and up to
 // to, in place of its unsealed samples, and without what is older than from.

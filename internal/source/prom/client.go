@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 )
 
@@ -19,6 +20,8 @@ import (
 type Client struct {
 	base *url.URL
 	http *http.Client
+	// reconnect is how many of the next requests end their connection.
+	reconnect atomic.Int64
 }
 
 // ParseURL checks an upstream's address, which may have a path prefix.
@@ -41,19 +44,8 @@ func (c *Client) Address() string {
 	return (&url.URL{Scheme: c.base.Scheme, Host: c.base.Host, Path: c.base.Path}).String()
 }
 
-// ErrUnreachable marks a request that got no answer.
-var ErrUnreachable = errors.New("the upstream cannot be reached")
-
-// Error is an answer of the upstream that is not a success.
-type Error struct {
-	Status  int
-	Type    string
-	Message string
-}
-
-func (e *Error) Error() string {
-	return fmt.Sprintf("the upstream answered %d: %s", e.Status, e.Message)
-}
+// dropConnections lets a load balancer that picks a server for each connection pick again.
+func (c *Client) dropConnections() { c.reconnect.Store(1) }
 
 func (c *Client) send(ctx context.Context, method, path string, query url.Values, header http.Header, body io.Reader) (*http.Response, error) {
 	u := c.base.JoinPath(path)
@@ -67,6 +59,7 @@ func (c *Client) send(ctx context.Context, method, path string, query url.Values
 		return nil, err
 	}
 	req.Header = header
+	req.Close = c.reconnect.Add(-1) >= 0
 	req.Header.Set("User-Agent", "asapd")
 	resp, err := c.http.Do(req)
 	if failure := (*url.Error)(nil); errors.As(err, &failure) {
@@ -93,6 +86,8 @@ type envelope struct {
 	Infos     []string
 	IsPartial bool // VictoriaMetrics: some storage did not answer
 }
+
+var errNotPrometheus = errors.New("did not answer as Prometheus does")
 
 // maxAnswer bounds an answer that is read into memory.
 const maxAnswer = 1 << 30
@@ -124,9 +119,23 @@ func (c *Client) callWithin(ctx context.Context, method, path string, params url
 		return e, ErrTooLarge
 	}
 	if json.Unmarshal(body, &e) != nil || e.Status != "success" {
-		return e, fmt.Errorf("%s%s did not answer as Prometheus does", c.Address(), path)
+		return e, fmt.Errorf("%s%s %w", c.Address(), path, errNotPrometheus)
 	}
+	e.separateInfos()
 	return e, nil
+}
+
+// separateInfos moves advice out of the warnings, where Thanos and Prometheus before 2.54 put it.
+func (e *envelope) separateInfos() {
+	var warnings []string
+	for _, text := range e.Warnings {
+		if strings.HasPrefix(text, "PromQL info:") {
+			e.Infos = append(e.Infos, text)
+		} else {
+			warnings = append(warnings, text)
+		}
+	}
+	e.Warnings = warnings
 }
 
 // Seconds spells a time in milliseconds as the API takes it. A fraction is spelled as a date,

@@ -14,6 +14,7 @@ import (
 // not matter, since nothing is computed here from its answers.
 func (p *prober) metricsQL() {
 	p.pushOnly("the upstream evaluates MetricsQL")
+	p.profile.Cluster = true
 	p.profile.Syntax, p.profile.WarnsOfSort = promql.Options{MetricsQL: true, ClassicSyntax: true, NoRangeModifiers: true}, false
 	// It evaluates a query for the present at the offset before it, and stamps that with the present's whole second.
 	point := p.get("/api/v1/query", url.Values{"query": {"time()"}}).Get("result.0.value")

@@ -3,11 +3,7 @@ package prom
 import (
 	"cmp"
 	"context"
-	"errors"
-	"net/http"
 	"net/url"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/asapd/asapd/internal/engine/series"
@@ -25,15 +21,10 @@ type Piece struct {
 	MaxBytes int64
 }
 
-// Piece evaluates a query at some instants, to the values that they have in the whole range.
+// Piece evaluates a query at some instants, to the values that they have in the whole range. If the
+// profile has a witness, they are those of its server.
 func (c *Client) Piece(ctx context.Context, profile Profile, p Piece) (Result, error) {
-	params, asked := url.Values{}, p.Grid
-	if deadline, ok := ctx.Deadline(); ok { // so that the upstream stops when we stop waiting
-		params.Set("timeout", milliseconds(max(time.Until(deadline).Milliseconds(), 1)))
-	}
-	if !p.Cached {
-		params.Set("nocache", "1")
-	}
+	wanted, asked := p.Grid, p.Grid
 	if profile.Syntax.MetricsQL {
 		// It estimates scrape intervals from the samples in the range, treats a range of one instant
 		// as an instant query, and repeats the last value before its latency offset.
@@ -44,18 +35,38 @@ func (c *Client) Piece(ctx context.Context, profile Profile, p Piece) (Result, e
 	if err := c.checkStores(ctx, profile); err != nil {
 		return Result{}, err
 	}
-	r, err := c.query(ctx, p.Query, asked, params, cmp.Or(p.MaxBytes, maxAnswer))
+	p.Grid = asked
+	r, err := c.witnessedQuery(ctx, profile.Witness, p)
 	if err == nil {
 		err = c.checkStores(ctx, profile)
 	}
-	if err == nil && asked != p.Grid {
-		r.Vector = crop(r.Vector, p.Grid)
+	if err == nil && asked != wanted {
+		r.Vector = Crop(r.Vector, wanted)
 	}
 	return r, err
 }
 
-// crop returns a vector on a part of its grid.
-func crop(v series.Vector, grid series.Grid) series.Vector {
+// witnessedQuery asks for a piece's grid until the server with a witness answers.
+func (c *Client) witnessedQuery(ctx context.Context, w Witness, p Piece) (r Result, err error) {
+	params := url.Values{}
+	if !p.Cached {
+		params.Set("nocache", "1")
+	}
+	err = c.untilWitnessed(ctx, w, func() error {
+		if deadline, ok := ctx.Deadline(); ok { // so that the upstream stops when we stop waiting
+			params.Set("timeout", milliseconds(max(time.Until(deadline).Milliseconds(), 1)))
+		}
+		r, err = c.query(ctx, w.attach(p.Query), p.Grid, params, cmp.Or(p.MaxBytes, maxAnswer))
+		if err == nil && len(w) > 0 && fromOtherServer(r.Vector) {
+			return errNotWitnessed
+		}
+		return err
+	})
+	return r, err
+}
+
+// Crop returns a vector on a part of its grid.
+func Crop(v series.Vector, grid series.Grid) series.Vector {
 	out := series.Vector{Grid: grid}
 	first, end := v.Grid.Between(grid.Start, grid.End())
 	for _, s := range v.Series {
@@ -68,35 +79,4 @@ func crop(v series.Vector, grid series.Grid) series.Vector {
 		}
 	}
 	return out
-}
-
-// IsOutage reports whether an error is the upstream's as a whole, rather than one query's.
-func IsOutage(err error) bool {
-	var refusal *Error
-	if errors.As(err, &refusal) {
-		return refusal.Status > http.StatusNotImplemented || refusal.Status == http.StatusTooManyRequests || refusal.Status == http.StatusUnauthorized
-	}
-	return errors.Is(err, ErrUnreachable) || errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled)
-}
-
-// limitWords are in the messages with which Prometheus, Thanos, Mimir and VictoriaMetrics refuse a
-// query for its size. None of them has a status or a type for that.
-var limitWords = []string{
-	"too many", "exceed", "limit", "-search.max", "not enough memory", "timeout", "timed out", "deadline", "resourceexhausted",
-}
-
-// TooMuch reports whether a query that failed may work over fewer instants.
-func TooMuch(err error) bool {
-	var refusal *Error
-	if !errors.As(err, &refusal) {
-		return errors.Is(err, ErrTooLarge) || errors.Is(err, context.DeadlineExceeded)
-	}
-	switch refusal.Status {
-	case http.StatusTooManyRequests, http.StatusUnauthorized:
-		return false
-	case http.StatusRequestEntityTooLarge, http.StatusGatewayTimeout:
-		return true
-	}
-	message := strings.ToLower(refusal.Type + " " + refusal.Message)
-	return slices.ContainsFunc(limitWords, func(word string) bool { return strings.Contains(message, word) })
 }

@@ -1,6 +1,7 @@
 package prom
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,11 +43,28 @@ type Profile struct {
 	// just the Stores, which no probe sets: they are those that the caller's states were fed from.
 	ListsStores bool     `json:",omitempty"`
 	Stores      []string `json:",omitempty"`
-}
+	// Witness, which no probe sets either, names the server that the caller's states were fed from.
+	Witness Witness `json:",omitempty"`
 
-// untoldLateness is for an upstream that does not tell its intervals. It is what Prometheus's
-// default interval and timeout would give.
-const untoldLateness = 2*time.Minute + 10*time.Second
+	// Cluster says that the upstream is no single Prometheus, and merges its replicas itself.
+	Cluster bool `json:",omitempty"`
+	// PicksReplicas says that it may answer from another replica when a range starts elsewhere, as Thanos does.
+	PicksReplicas bool `json:",omitempty"`
+	// AlignsRanges says that it moves a range's start to a multiple of its step, as a query frontend does.
+	AlignsRanges bool `json:",omitempty"`
+	// TenantHeader is a header that the upstream's flags say names the tenant.
+	TenantHeader string `json:",omitempty"`
+	// QueryTimeout is how long the upstream works on a query; 0 if it does not tell.
+	QueryTimeout time.Duration `json:",omitempty"`
+
+	// Recorded holds the metrics that the upstream's rules write, with the longest interval of each.
+	Recorded map[string]time.Duration `json:"-"`
+	// LatenessGuessed says that a route that tells intervals failed.
+	LatenessGuessed bool `json:"-"`
+	// Failing is a request that kept failing while others were answered, and was taken for a refusal.
+	// If that is a passing fault, the rest of the profile may be wrong.
+	Failing string `json:",omitempty"`
+}
 
 // DefaultProfile is a current Prometheus with its default settings, for when there is none to ask.
 func DefaultProfile() Profile {
@@ -62,7 +80,11 @@ func (c *Client) Probe(ctx context.Context) (Profile, error) {
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	p := prober{ctx: ctx, client: c, profile: DefaultProfile(), at: probeTime}
-	one, err := c.Query(ctx, "1", series.Instant(p.at))
+	var one Result
+	err := p.retry(func() (err error) {
+		one, err = c.Query(ctx, "1", series.Instant(p.at))
+		return err
+	})
 	if err != nil {
 		return Profile{}, err
 	}
@@ -75,11 +97,14 @@ func (c *Client) Probe(ctx context.Context) (Profile, error) {
 		p.semantics()
 		p.syntax()
 		p.settings()
+		p.alignment()
 	}
-	reader := Reader{Client: c}
-	_, err = reader.Select(ctx, ir.ScanAll(ir.MetricTable("asapd_probe")), p.at, p.at)
+	err = p.retry(func() error {
+		_, err := Reader{Client: c}.read(ctx, ir.ScanAll(ir.MetricTable("asapd_probe")), p.at, p.at)
+		return err
+	})
 	p.profile.RemoteRead = err == nil
-	p.note(err)
+	p.note("/api/v1/read", err)
 	return p.profile, p.err
 }
 
@@ -94,13 +119,57 @@ type prober struct {
 	err     error // a failure that says nothing about the upstream's semantics
 }
 
-// note keeps an error unless it is a plain refusal.
-func (p *prober) note(err error) {
+// isPassing reports whether an error may be a fault of the moment, which says nothing of what the upstream supports.
+func isPassing(err error) bool {
 	var refusal *Error
-	passing := errors.As(err, &refusal) && (refusal.Status == http.StatusTooManyRequests || refusal.Status > http.StatusNotImplemented)
-	if p.err == nil && (passing || errors.Is(err, ErrUnreachable)) {
+	if !errors.As(err, &refusal) {
+		return errors.Is(err, ErrUnreachable) || errors.Is(err, errNotPrometheus)
+	}
+	switch refusal.Status {
+	case http.StatusTooManyRequests, http.StatusRequestTimeout:
+		return true
+	case http.StatusNotImplemented:
+		return false
+	}
+	return refusal.Status >= http.StatusInternalServerError
+}
+
+func (p *prober) retry(request func() error) (err error) {
+	const tries = 3
+	if p.err != nil {
+		return p.err
+	}
+	for range tries {
+		err = request()
+		if !isPassing(err) || p.ctx.Err() != nil {
+			break
+		}
+	}
+	return err
+}
+
+// note keeps what a request's error says of the probe as a whole.
+func (p *prober) note(request string, err error) {
+	switch {
+	case p.err != nil || !isPassing(err):
+	case errors.Is(err, ErrUnreachable):
+		p.err = err
+	default:
+		p.err = p.client.Ping(p.ctx)
+		p.profile.Failing = cmp.Or(p.profile.Failing, request)
+	}
+}
+
+func (p *prober) query(query string, grid series.Grid) (r Result, err error) {
+	err = p.retry(func() error {
+		r, err = p.client.Query(p.ctx, query, grid)
+		return err
+	})
+	if IsOutage(err) && p.err == nil { // a gateway may hide a route, but not one query of several
 		p.err = err
 	}
+	p.note(query, err)
+	return r, err
 }
 
 // foreign rules out all states.
@@ -118,15 +187,13 @@ func (p *prober) pushOnly(why string) {
 }
 
 func (p *prober) accepts(query string, grid series.Grid) bool {
-	_, err := p.client.Query(p.ctx, query, grid)
-	p.note(err)
+	_, err := p.query(query, grid)
 	return err == nil
 }
 
 // gives reports whether a query's value is the older one. Any third answer makes the upstream foreign.
 func (p *prober) gives(query string, current, older float64) bool {
-	r, err := p.client.Query(p.ctx, query, series.Instant(p.at))
-	p.note(err)
+	r, err := p.query(query, series.Instant(p.at))
 	is := func(want float64) bool {
 		got := r.Series[0].Values[0]
 		return got == want || math.Abs(got-want) < 1e-9 || math.IsNaN(got) && math.IsNaN(want)
@@ -164,7 +231,13 @@ func (p *prober) syntax() {
 	}
 	s.RelabelDoesNotMix = !p.accepts(labelled(apart("a"), "a", ""), two)
 	s.RangesDoNotMerge = !p.accepts("max_over_time("+apart(ir.MetricName)+"[30s:1m]) + -"+apart(ir.MetricName), two)
-	sorted, err := p.client.Query(p.ctx, "sort(vector(time()))", two)
-	p.note(err)
+	sorted, _ := p.query("sort(vector(time()))", two) // a refusal has no warnings
 	p.profile.WarnsOfSort = len(sorted.Warnings) > 0
+}
+
+// alignment asks for a range that starts between two multiples of its step.
+func (p *prober) alignment() {
+	const step = 60_000
+	_, err := p.query("vector(time())", series.Grid{Start: p.at - 2*step + 1000, Step: step, Len: 2})
+	p.profile.AlignsRanges = errors.Is(err, errOffGrid)
 }

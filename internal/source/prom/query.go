@@ -98,6 +98,8 @@ func parseSeries(item gjson.Result, grid series.Grid) (s series.Series, err erro
 	return s, err
 }
 
+var errOffGrid = errors.New("which was not asked for")
+
 func addPoint(s *series.Series, point gjson.Result, grid series.Grid) error {
 	var pair []gjson.Result
 	point.ForEach(func(_, part gjson.Result) bool { pair = append(pair, part); return true })
@@ -111,7 +113,7 @@ func addPoint(s *series.Series, point gjson.Result, grid series.Grid) error {
 		s.From = i
 	}
 	if err != nil || i == j || i < s.From+len(s.Values) {
-		return fmt.Errorf("the upstream sent the point %s, which was not asked for", point.Raw)
+		return fmt.Errorf("the upstream sent the point %s, %w", point.Raw, errOffGrid)
 	}
 	for s.From+len(s.Values) < i {
 		s.Values = append(s.Values, series.Absent)

@@ -13,6 +13,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/klauspost/compress/snappy"
 	"github.com/prometheus/prometheus/model/labels"
@@ -32,6 +33,8 @@ type Reader struct {
 	External []string
 	// MaxBytes bounds the memory of one read; 0 is no bound.
 	MaxBytes int64
+	// Witness names the server that is read. Without one, each read takes whichever answers.
+	Witness Witness
 }
 
 // ErrTooLarge says that a read or an answer passed its bound on memory.
@@ -40,13 +43,44 @@ var ErrTooLarge = errors.New("the samples take more memory than a read may use")
 // maxExternal bounds the external labels, since a read has a query for each subset of them.
 const maxExternal = 6
 
+var errCutShort = errors.New("the stream ended early")
+
 // Select implements [samples.Source]. Its series come in the order of their labels.
-func (r Reader) Select(ctx context.Context, scan *ir.Scan, from, to int64) ([]samples.Series, error) {
-	request := prompb.ReadRequest{AcceptedResponseTypes: []prompb.ReadRequest_ResponseType{prompb.ReadRequest_STREAMED_XOR_CHUNKS}}
+func (r Reader) Select(ctx context.Context, scan *ir.Scan, from, to int64) (all []samples.Series, err error) {
+	if len(r.Witness) == 0 && scan.Table.Name != "" {
+		r.Witness, err = r.Client.NewWitness(ctx, nil, []string{scan.Table.Name}, min(to, time.Now().UnixMilli()))
+		if err != nil {
+			return nil, err
+		}
+	}
+	err = r.Client.untilWitnessed(ctx, r.Witness, func() error {
+		all, err = r.read(ctx, scan, from, to)
+		return err
+	})
+	if errors.Is(err, ErrServerByQuery) { // the server is there, and its streams end before the witness
+		err = errCutShort
+	}
+	return all, err
+}
+
+// request asks for the witness, the scan, and the witness's first sample again. The stream has no
+// end marker of its own, so that sample is how a whole one is told from one that was cut between frames.
+func (r Reader) request(scan *ir.Scan, from, to int64) *prompb.ReadRequest {
+	request := &prompb.ReadRequest{AcceptedResponseTypes: []prompb.ReadRequest_ResponseType{prompb.ReadRequest_STREAMED_XOR_CHUNKS}}
+	for _, sample := range r.Witness {
+		request.Queries = append(request.Queries, &prompb.Query{StartTimestampMs: sample.Time, EndTimestampMs: sample.Time, Matchers: r.encode(sample.matchers())})
+	}
 	for own := range 1 << len(r.External) {
 		request.Queries = append(request.Queries, &prompb.Query{StartTimestampMs: from, EndTimestampMs: to, Matchers: r.matchers(scan, own)})
 	}
-	body, err := request.Marshal()
+	if len(r.Witness) > 0 {
+		request.Queries = append(request.Queries, request.Queries[0])
+	}
+	return request
+}
+
+func (r Reader) read(ctx context.Context, scan *ir.Scan, from, to int64) ([]samples.Series, error) {
+	body, err := r.request(scan, from, to).Marshal()
 	if err != nil {
 		return nil, err
 	}
@@ -73,16 +107,22 @@ var matcherTypes = map[labels.MatchType]prompb.LabelMatcher_Type{
 	labels.MatchRegexp: prompb.LabelMatcher_RE, labels.MatchNotRegexp: prompb.LabelMatcher_NRE,
 }
 
-// matchers selects the scan's series that have, of their own, just the external labels whose bits
-// are set. Only so can a label that was added be told from one that the series has.
-func (r Reader) matchers(scan *ir.Scan, own int) (all []*prompb.LabelMatcher) {
-	matchers, _ := promql.Matchers(scan)
+func (r Reader) encode(matchers []labels.Matcher) (all []*prompb.LabelMatcher) {
 	for _, m := range matchers {
 		if m.Type == labels.MatchEqual && slices.Contains(r.External, m.Name) { // the upstream would rewrite an equality
-			m.Type, m.Value = labels.MatchRegexp, regexp.QuoteMeta(m.Value)
+			m.Type = labels.MatchRegexp
+			m.Value = regexp.QuoteMeta(m.Value)
 		}
 		all = append(all, &prompb.LabelMatcher{Type: matcherTypes[m.Type], Name: m.Name, Value: m.Value})
 	}
+	return all
+}
+
+// matchers selects the scan's series that have, of their own, just the external labels whose bits
+// are set. Only so can a label that was added be told from one that the series has.
+func (r Reader) matchers(scan *ir.Scan, own int) []*prompb.LabelMatcher {
+	matchers, _ := promql.Matchers(scan)
+	all := r.encode(matchers)
 	if len(all) == 0 {
 		all = append(all, &prompb.LabelMatcher{Type: prompb.LabelMatcher_NEQ, Name: ir.MetricName})
 	}
@@ -126,22 +166,40 @@ func (r Reader) decode(stream io.Reader) (all []samples.Series, err error) {
 		size    int64
 		builder labelset.Builder
 	)
+	witnessed := make([]bool, len(r.Witness))
+	ended := len(r.Witness) == 0
 	for {
-		if frame, err = readFrame(in, frame); errors.Is(err, io.EOF) {
+		frame, err = readFrame(in, frame)
+		if errors.Is(err, io.EOF) {
 			break
-		} else if err != nil {
+		}
+		if err != nil {
 			return nil, err
 		}
 		var message prompb.ChunkedReadResponse
 		if err := message.Unmarshal(frame[crc32.Size:]); err != nil {
 			return nil, err
 		}
+		own := message.QueryIndex - int64(len(r.Witness))
+		switch {
+		case message.QueryIndex < 0:
+			return nil, errors.New("a frame answers no query")
+		case own < 0:
+			witnessed[message.QueryIndex] = witnessed[message.QueryIndex] || r.has(&message, r.Witness[message.QueryIndex])
+			continue
+		case slices.Contains(witnessed, false):
+			return nil, errNotWitnessed
+		case own >= 1<<len(r.External):
+			ended = true
+			continue
+		}
 		for _, s := range message.ChunkedSeries {
-			series, err := r.convert(s, message.QueryIndex, &builder)
+			series, err := r.convert(s, own, &builder)
 			if err != nil {
 				return nil, err
 			}
-			if size += series.Bytes(); r.MaxBytes > 0 && size > r.MaxBytes {
+			size += series.Bytes()
+			if r.MaxBytes > 0 && size > r.MaxBytes {
 				return nil, ErrTooLarge
 			}
 			if last := len(all) - 1; last >= 0 && all[last].Labels == series.Labels { // a series may span frames
@@ -151,10 +209,28 @@ func (r Reader) decode(stream io.Reader) (all []samples.Series, err error) {
 			}
 		}
 	}
+	if slices.Contains(witnessed, false) {
+		return nil, errNotWitnessed
+	}
+	if !ended {
+		return nil, errCutShort
+	}
 	if len(r.External) > 0 {
 		slices.SortFunc(all, func(a, b samples.Series) int { return labelset.Compare(a.Labels, b.Labels) })
 	}
 	return all, nil
+}
+
+// has reports whether a frame holds a sample.
+func (r Reader) has(message *prompb.ChunkedReadResponse, sample WitnessSample) bool {
+	return slices.ContainsFunc(message.ChunkedSeries, func(s *prompb.ChunkedSeries) bool {
+		series, err := r.convert(s, 0, new(labelset.Builder))
+		if err != nil {
+			return false
+		}
+		points, err := new(samples.Decoder).Decode(&series, sample.Time, sample.Time)
+		return err == nil && slices.Contains(points.V, sample.Value)
+	})
 }
 
 var floatEncodings = map[prompb.Chunk_Encoding]chunkenc.Encoding{prompb.Chunk_XOR: chunkenc.EncXOR, prompb.Chunk_XOR2: chunkenc.EncXOR2}

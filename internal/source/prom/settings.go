@@ -2,6 +2,7 @@ package prom
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"math"
@@ -22,7 +23,7 @@ import (
 // harmless are the PromQL features that change no answer of a query that works without them.
 var harmless = []string{
 	"promql-at-modifier", "promql-negative-offset", "promql-per-step-stats", "promql-experimental-functions",
-	"promql-duration-expr", "promql-extended-range-selectors", "promql-binop-fill-modifiers",
+	"promql-duration-expr", "promql-extended-range-selectors", "promql-binop-fill-modifiers", "promql-unquoted-utf8-names",
 }
 
 func changesAnswers(feature string) bool {
@@ -30,7 +31,24 @@ func changesAnswers(feature string) bool {
 		strings.HasPrefix(feature, "promql-") && !slices.Contains(harmless, feature)
 }
 
-type intervals struct {
+// configuration is what is read of Prometheus's.
+type configuration struct {
+	Global  section
+	Jobs    []section  `yaml:"scrape_configs"`
+	Others  []struct{} `yaml:"remote_read"`
+	Storage struct {
+		TSDB struct {
+			OutOfOrder string `yaml:"out_of_order_time_window"`
+		}
+	}
+}
+
+func (c configuration) takesOutOfOrder() bool {
+	return !slices.Contains([]string{"", "0", "0s"}, c.Storage.TSDB.OutOfOrder)
+}
+
+type section struct {
+	Name               string            `yaml:"job_name"`
 	ScrapeInterval     model.Duration    `yaml:"scrape_interval"`
 	ScrapeTimeout      model.Duration    `yaml:"scrape_timeout"`
 	EvaluationInterval model.Duration    `yaml:"evaluation_interval"`
@@ -38,10 +56,19 @@ type intervals struct {
 	ExternalLabels     map[string]string `yaml:"external_labels"`
 }
 
+func (p *prober) tryGet(ctx context.Context, path string, params url.Values) (gjson.Result, error) {
+	var e envelope
+	err := p.retry(func() (err error) {
+		e, err = p.client.call(ctx, http.MethodGet, path, params)
+		return err
+	})
+	return gjson.ParseBytes(e.Data), err
+}
+
 func (p *prober) get(path string, params url.Values) gjson.Result {
-	e, err := p.client.call(p.ctx, http.MethodGet, path, params)
-	p.note(err)
-	return gjson.ParseBytes(e.Data)
+	data, err := p.tryGet(p.ctx, path, params)
+	p.note(path, err)
+	return data
 }
 
 // clock returns the upstream's time, or zero if it does not tell.
@@ -63,8 +90,8 @@ func (p *prober) hiddenFeatures() {
 
 // subqueryStep measures the step of a subquery that names none.
 func (p *prober) subqueryStep() {
-	r, err := p.client.Query(p.ctx, "idelta(vector(time())[1h:])", series.Instant(p.at))
-	if p.note(err); err != nil || len(r.Series) != 1 || !(r.Series[0].Values[0] >= 0.001) {
+	r, err := p.query("idelta(vector(time())[1h:])", series.Instant(p.at))
+	if err != nil || len(r.Series) != 1 || !(r.Series[0].Values[0] >= 0.001) {
 		p.foreign("the upstream does not tell the step of its subqueries")
 		return
 	}
@@ -92,12 +119,11 @@ func (p *prober) settings() {
 		}
 	}
 	p.profile.Clock = p.clock()
+	p.profile.TenantHeader = cmp.Or(flags["query.tenant-header"].Str, flags["query-frontend.tenant-header"].Str)
+	timeout, _ := model.ParseDuration(flags["query.timeout"].Str) // 0 if it does not tell
+	p.profile.QueryTimeout = time.Duration(timeout)
 
-	var config struct {
-		Global intervals
-		Jobs   []intervals `yaml:"scrape_configs"`
-		Others []struct{}  `yaml:"remote_read"`
-	}
+	var config configuration
 	text := p.get("/api/v1/status/config", nil).Get("yaml")
 	if !text.Exists() || yaml.Unmarshal([]byte(text.Str), &config) != nil {
 		p.pushOnly("the upstream does not show its configuration")
@@ -105,26 +131,30 @@ func (p *prober) settings() {
 	if len(config.Others) > 0 {
 		p.pushOnly("the upstream reads others by remote_read, and only its queries warn when one is down")
 	}
-	if p.profile.Syntax.SubqueryStep = time.Duration(config.Global.EvaluationInterval); p.profile.Pushable {
+	if config.takesOutOfOrder() && p.profile.Semantics.ZeroBeforeCap {
+		p.pushOnly("the upstream takes samples out of order, and is so old that its remote read may leave them out")
+	}
+	p.profile.Syntax.SubqueryStep = time.Duration(config.Global.EvaluationInterval)
+	if p.profile.Pushable {
 		p.subqueryStep()
 		p.profile.Lateness = untoldLateness
 	}
-	if mayBeThanos := flags["query.auto-downsampling"].Exists() || len(flags) == 0; mayBeThanos && !text.Exists() {
-		p.profile.ListsStores = p.get(storesPath, nil).IsObject()
+	if !text.Exists() {
+		p.cluster(flags)
 	}
-	if p.profile.External = slices.Sorted(maps.Keys(config.Global.ExternalLabels)); len(p.profile.External) > maxExternal {
+	p.profile.External = slices.Sorted(maps.Keys(config.Global.ExternalLabels))
+	if len(p.profile.External) > maxExternal {
 		p.pushOnly(fmt.Sprintf("the upstream has more than %d external labels", maxExternal))
 	}
-	var scrapes []time.Duration
-	for _, job := range config.Jobs {
-		interval := time.Duration(cmp.Or(job.ScrapeInterval, config.Global.ScrapeInterval))
-		scrapes = append(scrapes, interval)
-		p.profile.Lateness = max(p.profile.Lateness, 2*interval+time.Duration(cmp.Or(job.ScrapeTimeout, config.Global.ScrapeTimeout)))
+	p.intervals(config)
+}
+
+// cluster tells Thanos and Mimir from a Prometheus whose configuration is hidden.
+func (p *prober) cluster(flags map[string]gjson.Result) {
+	thanos := flags["query.auto-downsampling"].Exists() || flags["query.replica-label"].Exists()
+	if thanos || len(flags) == 0 {
+		p.profile.ListsStores = p.get(storesPath, nil).IsObject()
 	}
-	if slices.Sort(scrapes); len(scrapes) > 0 && scrapes[0] > 0 {
-		p.profile.ScrapeInterval = scrapes[(len(scrapes)-1)/2]
-	}
-	for _, interval := range p.get("/api/v1/rules", url.Values{"exclude_alerts": {"true"}}).Get("groups.#.interval").Array() {
-		p.profile.Lateness = max(p.profile.Lateness, time.Duration(2*interval.Num*float64(time.Second))+time.Duration(config.Global.RuleQueryOffset))
-	}
+	p.profile.PicksReplicas = thanos || p.profile.ListsStores
+	p.profile.Cluster = p.profile.PicksReplicas || p.get("/api/v1/status/buildinfo", nil).Get("application").Exists()
 }

@@ -1,0 +1,150 @@
+package history
+
+import (
+	"context"
+	"time"
+
+	"github.com/asapd/asapd/internal/source/prom"
+	"github.com/asapd/asapd/ir"
+)
+
+const (
+	// roundEvery leaves time to notice a change, and to act on it, within a minute.
+	roundEvery = time.Duration(SliceWidth) * time.Millisecond
+	// recentDepth is how far back a Prometheus takes a series' samples without counting them as out of order.
+	recentDepth = time.Hour
+	// grace is how long what may have changed is still served while it is being compared.
+	grace = 20 * time.Second
+)
+
+func (w *watch) suspect(span Span, withholdAt time.Time) {
+	if w.doubt.Empty() || w.withholdAt.IsZero() || withholdAt.Before(w.withholdAt) {
+		w.withholdAt = withholdAt
+	}
+	w.doubt = w.doubt.Hull(span)
+}
+
+// Suspect has a span of some scans compared before anything else. It is served meanwhile, for a while.
+func (l *Ledger) Suspect(which func(*ir.Scan) bool, span Span, now time.Time) {
+	for _, w := range l.Selectors {
+		if which(w.scan) && span.From <= l.stored.UpTo {
+			w.suspect(span, now.Add(grace))
+		}
+	}
+}
+
+// Withhold has a span of all scans compared before it is served again.
+func (l *Ledger) Withhold(span Span, now time.Time) {
+	for _, w := range l.Selectors {
+		w.suspect(span, now)
+	}
+}
+
+// Withheld returns the times of a scan that may not be served until they have been compared.
+func (l *Ledger) Withheld(scan *ir.Scan, now time.Time) Span {
+	w := l.watchOf[scan.ID()]
+	if w.withholdAt.IsZero() || now.Before(w.withholdAt) {
+		return Never
+	}
+	return w.doubt
+}
+
+// recentSpan returns the times that may have changed without a sign since the last recent sweep.
+func (l *Ledger) recentSpan() Span {
+	return Span{l.RecentUpTo - max(l.depth, recentDepth).Milliseconds(), floor(l.stored.UpTo, BlockWidth)}
+}
+
+// Due returns when [Ledger.Check] next has something to do.
+func (l *Ledger) Due() time.Time {
+	due, rotating := l.next.recent, false
+	sooner := func(t time.Time) {
+		if t.Before(due) {
+			due = t
+		}
+	}
+	for _, w := range l.Selectors {
+		if !w.doubt.Empty() {
+			sooner(w.retryAt)
+		}
+		if !w.recent.Empty() {
+			sooner(time.Time{})
+		}
+		rotating = rotating || !w.rotation.Empty()
+	}
+	if rotating {
+		sooner(l.next.rotationPiece)
+	}
+	return due
+}
+
+// beginRound starts a recent sweep, and a rotation if the last has ended and another is due.
+func (l *Ledger) beginRound(upstream Upstream) {
+	const rotateEvery = time.Hour // where signs tell of changes
+	rotating := false
+	for _, w := range l.Selectors {
+		w.recent = w.recent.Hull(l.recentSpan())
+		rotating = rotating || !w.rotation.Empty()
+	}
+	l.RecentUpTo = l.stored.UpTo
+	l.depth = 0
+	l.next.recent = upstream.Now.Add(roundEvery)
+	if rotating || l.givesSigns(upstream) && upstream.Now.Before(l.next.rotation) {
+		return
+	}
+	l.next.rotation = upstream.Now.Add(rotateEvery)
+	for _, w := range l.Selectors {
+		w.rotation = Span{Always.From, floor(l.stored.UpTo, BlockWidth)}
+	}
+}
+
+// newestOf returns the watch with the newest time in one kind of sweep, or nil.
+func (l *Ledger) newestOf(sweep func(*watch) Span) (newest *watch) {
+	for _, w := range l.Selectors {
+		if !sweep(w).Empty() && (newest == nil || sweep(w).To > sweep(newest).To) {
+			newest = w
+		}
+	}
+	return newest
+}
+
+// Check makes the most urgent comparison. It is told the time by a clock, to pace the rotation.
+func (l *Ledger) Check(ctx context.Context, upstream Upstream, clock func() time.Time) ([]Change, error) {
+	if !upstream.Now.Before(l.next.recent) {
+		l.beginRound(upstream)
+	}
+	inDoubt := func(w *watch) Span {
+		if upstream.Now.Before(w.retryAt) {
+			return Never
+		}
+		return w.doubt
+	}
+	if w := l.newestOf(inDoubt); w != nil {
+		return l.step(ctx, upstream, w, &w.doubt, true)
+	}
+	if w := l.newestOf(func(w *watch) Span { return w.recent }); w != nil {
+		return l.step(ctx, upstream, w, &w.recent, false)
+	}
+	w := l.newestOf(func(w *watch) Span { return w.rotation })
+	if w == nil || upstream.Now.Before(l.next.rotationPiece) {
+		return nil, nil
+	}
+	changes, err := l.step(ctx, upstream, w, &w.rotation, true)
+	share := time.Duration(100)
+	if l.givesSigns(upstream) {
+		share = 1000
+	}
+	l.next.rotationPiece = upstream.Now.Add(share * clock().Sub(upstream.Now))
+	return changes, err
+}
+
+// step moves one of a watch's sweeps on.
+func (l *Ledger) step(ctx context.Context, upstream Upstream, w *watch, sweep *Span, checksums bool) ([]Change, error) {
+	c := w.compareWith(upstream)
+	left, err := l.sweep(ctx, c, *sweep, checksums)
+	*sweep = left
+	if err != nil && !prom.IsOutage(err) {
+		*sweep = Never
+		w.failed(left, err, upstream.Now)
+	}
+	return l.conclude(c), err
+}

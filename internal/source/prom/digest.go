@@ -1,0 +1,58 @@
+package prom
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/asapd/asapd/frontend/promql"
+	"github.com/asapd/asapd/internal/engine/series"
+	"github.com/asapd/asapd/ir"
+)
+
+// Counts returns a number for each instant of a grid, which changes when a scan gains or loses a
+// sample in the step that ends there.
+func (c *Client) Counts(ctx context.Context, profile Profile, scan *ir.Scan, grid series.Grid) ([]int64, error) {
+	return c.digest(ctx, profile, fmt.Sprintf("sum(count_over_time(%s))", windowOf(scan, grid.Step)), grid)
+}
+
+// Checksums is like [Client.Counts], and changes with the samples' values. Each series gives a
+// whole number, so that the order in which they are added up does not matter, and NaN gives none.
+func (c *Client) Checksums(ctx context.Context, profile Profile, scan *ir.Scan, grid series.Grid) ([]int64, error) {
+	const digits, modulus = 1 << 30, 1 << 20 // asinh keeps about nine digits of a sum of any size
+	query := fmt.Sprintf("sum(floor(asinh(sum_over_time(%s)) * %d) %% %d > -Inf)", windowOf(scan, grid.Step), digits, modulus)
+	return c.digest(ctx, profile, query, grid)
+}
+
+func windowOf(scan *ir.Scan, width int64) string {
+	selector := promql.Selector(scan)
+	if scan.Table.Name != "" {
+		return fmt.Sprintf("%s[%s]", selector, milliseconds(width))
+	}
+	// A window's function drops the name, and fails on series that differ in nothing else.
+	return fmt.Sprintf(`label_replace(%s, "asapd_name", "$1", "__name__", "(.*)")[%s:15s]`, selector, milliseconds(width))
+}
+
+func (c *Client) digest(ctx context.Context, profile Profile, query string, grid series.Grid) ([]int64, error) {
+	r, err := c.Piece(ctx, profile, Piece{Query: query, Grid: grid, From: grid.Start, To: grid.End()})
+	if err != nil {
+		return nil, err
+	}
+	fromStorage := func(warning string) bool { return !strings.HasPrefix(warning, "PromQL ") }
+	if i := slices.IndexFunc(r.Warnings, fromStorage); i >= 0 {
+		return nil, fmt.Errorf("%w: %.200s", ErrPartial, r.Warnings[i])
+	}
+	if r.Partial {
+		return nil, ErrPartial
+	}
+	numbers := make([]int64, grid.Len)
+	for _, s := range r.Series {
+		for i, value := range s.Values {
+			if !series.IsAbsent(value) {
+				numbers[s.From+i] = int64(value)
+			}
+		}
+	}
+	return numbers, nil
+}
