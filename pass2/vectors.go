@@ -131,8 +131,16 @@ func (p *proposer) visitVector(n ir.Node, g coverage.Grid, accuracy ir.Guarantee
 		}
 	}
 	for i, in := range n.Inputs() {
+		for isProject(n) && isProject(in) && isProject(in.Inputs()[0]) { // a state in the middle of a chain of arithmetic saves next to nothing
+			in = in.Inputs()[0]
+		}
 		p.visitVector(in, g.Below(n, i), accuracy)
 	}
+}
+
+func isProject(n ir.Node) bool {
+	_, ok := n.(*ir.Project)
+	return ok
 }
 
 // proposeRaw proposes what answers a Sample at any instant: its raw samples, or panes and edges.

@@ -88,7 +88,7 @@ func waitFor(t *testing.T, what string, holds func() bool) {
 func TestServeReloadsDrainsAndLeavesNothingRunning(t *testing.T) {
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 	simulated, arrived, release := simulation(), make(chan struct{}), make(chan struct{})
-	simulated.HandleFunc("/slow", func(w http.ResponseWriter, _ *http.Request) {
+	simulated.HandleFunc("/api/v1/status/slow", func(w http.ResponseWriter, _ *http.Request) {
 		close(arrived)
 		<-release
 		_, _ = w.Write([]byte("done"))
@@ -135,7 +135,7 @@ func TestServeReloadsDrainsAndLeavesNothingRunning(t *testing.T) {
 
 	answered := make(chan string)
 	go func() {
-		body, err := realprom.Get(t.Context(), "http://"+address+"/slow")
+		body, err := realprom.Get(t.Context(), "http://"+address+"/api/v1/status/slow")
 		answered <- fmt.Sprint(string(body), " ", err)
 	}()
 	<-arrived

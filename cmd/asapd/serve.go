@@ -39,7 +39,7 @@ type serveCommand struct {
 	PgPasswordFile string   `placeholder:"FILE" help:"The password of every PostgreSQL user. It also guards SQL, appends and the plan over HTTP."`
 	PgTLSCert      string   `name:"pg-tls-cert" placeholder:"FILE" and:"pg-tls" help:"Require TLS of PostgreSQL clients, with this certificate."`
 	PgTLSKey       string   `name:"pg-tls-key" placeholder:"FILE" and:"pg-tls" help:"The certificate's key."`
-	DataDir        string   `placeholder:"DIR" help:"Keep states, appended rows, the plan and what was learned here. Without it, nothing survives a restart."`
+	DataDir        string   `placeholder:"DIR" help:"Keep states, appended rows, the plan and what was learned here. Without it, nothing survives a restart, and appends are refused."`
 	Learn          bool     `help:"Also plan for the traffic that the workload does not name. Without queries, this is always on."`
 	Shadow         bool     `help:"Forward every query, and only compare the states' answers with the upstream's."`
 	WebConfig      string   `placeholder:"FILE" help:"TLS and basic authentication, as Prometheus's web configuration."`

@@ -62,10 +62,10 @@ func panel(query string) *workload.Workload {
 }
 
 func TestWorkGrowsNoFasterThanTheQuery(t *testing.T) {
-	const small = 90
+	const small = 60
 	for name, query := range largeQueries {
 		base := allocations(t, query(small))
-		for _, times := range []int{2, 5} {
+		for _, times := range []int{3, 8} {
 			if growth := allocations(t, query(times*small)) / base; growth > 2*float64(times) {
 				t.Errorf("%s: %d times the size took %.0f times the work", name, times, growth)
 			}
