@@ -32,7 +32,7 @@ func proposedFor(t *testing.T, grid coverage.Grid, texts ...string) []string {
 		queries = append(queries, Query{Plans: []ir.Node{lowered.Root}, Grid: grid})
 	}
 	var proposed []string
-	for _, state := range Propose(coverage.NewSplitter(), queries, lookback) {
+	for _, state := range Propose(t.Context(), coverage.NewSplitter(), queries, lookback) {
 		if scan, raw := state.Def.(*ir.Scan); raw {
 			proposed = append(proposed, fmt.Sprintf("%s %s", state.Kind, promql.Selector(scan)))
 			continue
@@ -116,7 +116,7 @@ func TestProposalsForSQL(t *testing.T) {
 				queries = append(queries, Query{Plans: []ir.Node{lowered.Root}})
 			}
 			var proposed []string
-			for _, state := range Propose(coverage.NewSplitter(), queries, lookback) {
+			for _, state := range Propose(t.Context(), coverage.NewSplitter(), queries, lookback) {
 				definition, err := sql.Spell(state.Def)
 				if err != nil {
 					t.Fatal(err)
