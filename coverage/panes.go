@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/asapd/asapd/internal/pgtime"
+	"github.com/asapd/asapd/internal/pg/pgtime"
 	"github.com/asapd/asapd/ir"
 )
 

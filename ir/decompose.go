@@ -1,6 +1,6 @@
 package ir
 
-import "github.com/asapd/asapd/internal/pgnumeric"
+import "github.com/asapd/asapd/internal/pg/pgnumeric"
 
 // Parts is a measure taken apart into measures that roll up.
 type Parts struct {

@@ -4,8 +4,8 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/asapd/asapd/internal/pgtext"
-	"github.com/asapd/asapd/internal/pgtime"
+	"github.com/asapd/asapd/internal/pg/pgtext"
+	"github.com/asapd/asapd/internal/pg/pgtime"
 )
 
 // Signature is one way to call a SQL function.

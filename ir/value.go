@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/asapd/asapd/internal/pgnumeric"
-	"github.com/asapd/asapd/internal/pgtext"
-	"github.com/asapd/asapd/internal/pgtime"
+	"github.com/asapd/asapd/internal/pg/pgnumeric"
+	"github.com/asapd/asapd/internal/pg/pgtext"
+	"github.com/asapd/asapd/internal/pg/pgtime"
 )
 
 // Value is one constant. Only the fields that its type uses are set.

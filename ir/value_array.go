@@ -3,7 +3,7 @@ package ir
 import (
 	"time"
 
-	"github.com/asapd/asapd/internal/pgtext"
+	"github.com/asapd/asapd/internal/pg/pgtext"
 )
 
 // ArrayValue returns the array of type t that holds the items.

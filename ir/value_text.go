@@ -6,9 +6,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/asapd/asapd/internal/pgnumeric"
-	"github.com/asapd/asapd/internal/pgtext"
-	"github.com/asapd/asapd/internal/pgtime"
+	"github.com/asapd/asapd/internal/pg/pgnumeric"
+	"github.com/asapd/asapd/internal/pg/pgtext"
+	"github.com/asapd/asapd/internal/pg/pgtime"
 )
 
 // ParseValue reads a value of type t from PostgreSQL's text form. A timestamptz is in the given zone unless it names its own.

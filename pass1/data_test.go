@@ -13,15 +13,15 @@ import (
 
 	"github.com/asapd/asapd/frontend/promql"
 	"github.com/asapd/asapd/frontend/sql"
+	"github.com/asapd/asapd/internal/e2e/sqltest"
 	"github.com/asapd/asapd/internal/engine"
+	"github.com/asapd/asapd/internal/engine/equal"
+	"github.com/asapd/asapd/internal/engine/labelset"
+	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/engine/vector"
-	"github.com/asapd/asapd/internal/equal"
-	"github.com/asapd/asapd/internal/labelset"
-	"github.com/asapd/asapd/internal/samples"
-	"github.com/asapd/asapd/internal/sqltest"
-	"github.com/asapd/asapd/internal/synth"
+	"github.com/asapd/asapd/internal/testkit/synth"
 	"github.com/asapd/asapd/ir"
 )
 

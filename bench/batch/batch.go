@@ -17,9 +17,9 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/bench/duckdb"
-	"github.com/asapd/asapd/internal/batch"
-	"github.com/asapd/asapd/internal/database"
+	"github.com/asapd/asapd/internal/command/batch"
 	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/source/database"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/workload"
 )

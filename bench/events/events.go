@@ -22,11 +22,11 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"github.com/asapd/asapd/bench/duckdb"
-	"github.com/asapd/asapd/internal/datadir"
+	"github.com/asapd/asapd/internal/api/promapi"
 	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/engine/vector"
-	"github.com/asapd/asapd/internal/live"
-	"github.com/asapd/asapd/internal/promapi"
+	"github.com/asapd/asapd/internal/server/tables"
+	"github.com/asapd/asapd/internal/state/datadir"
 	"github.com/asapd/asapd/workload"
 )
 
@@ -90,7 +90,7 @@ func run(ctx context.Context, workDir string, rows int64, out io.Writer) error {
 		w.Queries = append(w.Queries, q)
 	}
 	began := time.Now()
-	s, err := live.New(ctx, live.Config{Workload: w, Dir: dir})
+	s, err := tables.New(ctx, tables.Config{Workload: w, Dir: dir})
 	if err != nil {
 		return err
 	}
@@ -106,7 +106,7 @@ func run(ctx context.Context, workDir string, rows int64, out io.Writer) error {
 	return appends(ctx, s, int(rows/10), out)
 }
 
-func (p panel) compare(ctx context.Context, s *live.Service, file string, out io.Writer) error {
+func (p panel) compare(ctx context.Context, s *tables.Service, file string, out io.Writer) error {
 	var ours, exact, approximate []float64
 	worst, how := 0.0, ""
 	for try := range tries {
@@ -161,7 +161,7 @@ func duckDB(ctx context.Context, statement string) (rows map[string]float64, sec
 }
 
 // appends times Arrow batches through the HTTP handler, until they are on disk and in the states.
-func appends(ctx context.Context, s *live.Service, rows int, out io.Writer) error {
+func appends(ctx context.Context, s *tables.Service, rows int, out io.Writer) error {
 	const n = 100_000
 	schema := arrow.NewSchema([]arrow.Field{
 		{Name: "ts", Type: &arrow.TimestampType{Unit: arrow.Microsecond}}, {Name: "route", Type: arrow.BinaryTypes.String},

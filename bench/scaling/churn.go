@@ -5,9 +5,9 @@ import (
 	"io"
 	"runtime"
 
+	"github.com/asapd/asapd/internal/engine/labelset"
 	"github.com/asapd/asapd/internal/engine/series"
-	"github.com/asapd/asapd/internal/labelset"
-	"github.com/asapd/asapd/internal/store"
+	"github.com/asapd/asapd/internal/state/store"
 )
 
 // churn prints the heap that a day of a thousand pods' cells takes, as the pods are replaced more often.

@@ -11,10 +11,10 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/frontend/promql"
+	"github.com/asapd/asapd/internal/engine/equal"
 	"github.com/asapd/asapd/internal/engine/series"
-	"github.com/asapd/asapd/internal/equal"
-	"github.com/asapd/asapd/internal/realprom"
 	"github.com/asapd/asapd/internal/source/prom"
+	"github.com/asapd/asapd/internal/testkit/realprom"
 	"github.com/asapd/asapd/ir"
 )
 

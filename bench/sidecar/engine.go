@@ -9,12 +9,12 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/frontend/promql"
+	"github.com/asapd/asapd/internal/engine/promjson"
+	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/internal/engine/series"
-	"github.com/asapd/asapd/internal/promjson"
-	"github.com/asapd/asapd/internal/samples"
 	"github.com/asapd/asapd/internal/source/prom"
-	"github.com/asapd/asapd/internal/store"
-	"github.com/asapd/asapd/internal/synth"
+	"github.com/asapd/asapd/internal/state/store"
+	"github.com/asapd/asapd/internal/testkit/synth"
 	"github.com/asapd/asapd/ir"
 )
 

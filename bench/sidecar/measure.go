@@ -10,7 +10,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/asapd/asapd/internal/realprom"
+	"github.com/asapd/asapd/internal/testkit/realprom"
 )
 
 // bestOf returns the least of up to three timings; fewer if they take long.

@@ -13,9 +13,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/asapd/asapd/internal/engine/series"
-	"github.com/asapd/asapd/internal/realprom"
-	"github.com/asapd/asapd/internal/sidecar"
-	"github.com/asapd/asapd/internal/synth"
+	"github.com/asapd/asapd/internal/server/timeseries"
+	"github.com/asapd/asapd/internal/testkit/realprom"
+	"github.com/asapd/asapd/internal/testkit/synth"
 )
 
 func sleep(ctx context.Context, d time.Duration) {
@@ -158,6 +158,6 @@ func (r *Rig) Explosion(ctx context.Context, _ string, out io.Writer) error {
 	after := status(ctx, asapd)
 	_, err = fmt.Fprintf(out, "ten times the series with --memory %dMB: peak resident memory %.0f MB, the bound being %.0f MB; %d states took %.0f MB, and now %d take %.0f MB\n",
 		budgetMB, peakMB(asapd), 1.3*budgetMB+150, len(before.States), float64(before.Bytes)/1e6,
-		len(slices.DeleteFunc(after.States, func(s sidecar.StateStatus) bool { return s.Bytes == 0 })), float64(after.Bytes)/1e6)
+		len(slices.DeleteFunc(after.States, func(s timeseries.StateStatus) bool { return s.Bytes == 0 })), float64(after.Bytes)/1e6)
 	return err
 }

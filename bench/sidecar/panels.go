@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/internal/planner"
-	"github.com/asapd/asapd/internal/realprom"
-	"github.com/asapd/asapd/internal/synth"
+	"github.com/asapd/asapd/internal/testkit/realprom"
+	"github.com/asapd/asapd/internal/testkit/synth"
 )
 
 // slides is how many requests are timed for a panel, each one step later than the last, up to the present.

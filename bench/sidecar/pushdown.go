@@ -12,8 +12,8 @@ import (
 	"text/tabwriter"
 	"time"
 
-	"github.com/asapd/asapd/internal/realprom"
-	"github.com/asapd/asapd/internal/synth"
+	"github.com/asapd/asapd/internal/testkit/realprom"
+	"github.com/asapd/asapd/internal/testkit/synth"
 )
 
 // pushedSide is a Prometheus with a fleet of one size, and an asapd that pushes down to it.

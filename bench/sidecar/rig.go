@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/asapd/asapd/internal/realprom"
-	"github.com/asapd/asapd/internal/sidecar"
-	"github.com/asapd/asapd/internal/synth"
+	"github.com/asapd/asapd/internal/server/timeseries"
+	"github.com/asapd/asapd/internal/testkit/realprom"
+	"github.com/asapd/asapd/internal/testkit/synth"
 )
 
 const (
@@ -139,7 +139,7 @@ func panelQueries() (all []string) {
 	return all
 }
 
-func status(ctx context.Context, p *realprom.Process) (s sidecar.Status) {
+func status(ctx context.Context, p *realprom.Process) (s timeseries.Status) {
 	if body, err := realprom.Get(ctx, p.URL+"/asap/api/status"); err == nil {
 		_ = json.Unmarshal(body, &s) // an empty status only keeps the caller waiting
 	}

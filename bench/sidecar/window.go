@@ -11,8 +11,8 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/asapd/asapd/internal/engine/series"
-	"github.com/asapd/asapd/internal/realprom"
-	"github.com/asapd/asapd/internal/synth"
+	"github.com/asapd/asapd/internal/testkit/realprom"
+	"github.com/asapd/asapd/internal/testkit/synth"
 )
 
 // LongWindow times a week's increase over 1,000 series, as an instant query at an odd millisecond.

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/bench/duckdb"
-	"github.com/asapd/asapd/internal/sqltest"
+	"github.com/asapd/asapd/internal/e2e/sqltest"
 )
 
 var timerLine = regexp.MustCompile(`(?m)^Run Time \(s\): real ([0-9.]+).*\n`)

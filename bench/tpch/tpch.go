@@ -13,11 +13,11 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/frontend/sql"
+	"github.com/asapd/asapd/internal/e2e/sqltest"
 	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/source/files"
-	"github.com/asapd/asapd/internal/sqltest"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/pass1"
 )

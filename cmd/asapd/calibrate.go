@@ -4,9 +4,9 @@ import (
 	"encoding/json"
 	"fmt"
 
-	"github.com/asapd/asapd/internal/calibrate"
+	"github.com/asapd/asapd/internal/command/calibrate"
+	"github.com/asapd/asapd/internal/command/wholefile"
 	"github.com/asapd/asapd/internal/source/prom"
-	"github.com/asapd/asapd/internal/wholefile"
 )
 
 type calibrateCommand struct {

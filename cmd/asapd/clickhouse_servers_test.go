@@ -14,8 +14,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
-	"github.com/asapd/asapd/internal/realclickhouse"
-	"github.com/asapd/asapd/internal/realprom"
+	"github.com/asapd/asapd/internal/testkit/realclickhouse"
+	"github.com/asapd/asapd/internal/testkit/realprom"
 )
 
 func TestEachCommandReadsClickHouse(t *testing.T) {

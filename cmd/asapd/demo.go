@@ -6,9 +6,9 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/asapd/asapd/internal/datadir"
-	"github.com/asapd/asapd/internal/demo"
-	"github.com/asapd/asapd/internal/sidecar"
+	"github.com/asapd/asapd/internal/command/demo"
+	"github.com/asapd/asapd/internal/server/timeseries"
+	"github.com/asapd/asapd/internal/state/datadir"
 )
 
 type demoCommand struct {
@@ -40,7 +40,7 @@ func (c *demoCommand) Run(p *process) (err error) {
 		return err
 	}
 	defer dir.Close()
-	s, err := newService(p.ctx, sidecar.Config{Workload: d.Workload, Dir: dir, Log: log}, d.Identity, false)
+	s, err := newService(p.ctx, timeseries.Config{Workload: d.Workload, Dir: dir, Log: log}, d.Identity, false)
 	if err != nil {
 		return err
 	}

@@ -10,10 +10,10 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/asapd/asapd/coverage"
-	"github.com/asapd/asapd/internal/database"
+	"github.com/asapd/asapd/internal/command/report"
 	"github.com/asapd/asapd/internal/planner"
-	"github.com/asapd/asapd/internal/report"
 	"github.com/asapd/asapd/internal/source/clickhouse"
+	"github.com/asapd/asapd/internal/source/database"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
 )

@@ -8,13 +8,13 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/asapd/asapd/internal/export"
-	"github.com/asapd/asapd/internal/export/clickhouse"
-	"github.com/asapd/asapd/internal/export/rules"
-	"github.com/asapd/asapd/internal/export/substrait"
+	"github.com/asapd/asapd/internal/command/export"
+	"github.com/asapd/asapd/internal/command/export/clickhouse"
+	"github.com/asapd/asapd/internal/command/export/rules"
+	"github.com/asapd/asapd/internal/command/export/substrait"
+	"github.com/asapd/asapd/internal/command/report"
+	"github.com/asapd/asapd/internal/command/wholefile"
 	"github.com/asapd/asapd/internal/planner"
-	"github.com/asapd/asapd/internal/report"
-	"github.com/asapd/asapd/internal/wholefile"
 )
 
 // targets has an entry for each choice of --to.

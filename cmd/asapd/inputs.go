@@ -13,10 +13,10 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/coverage"
-	"github.com/asapd/asapd/internal/access"
-	"github.com/asapd/asapd/internal/database"
+	"github.com/asapd/asapd/internal/api/access"
+	"github.com/asapd/asapd/internal/command/report"
 	"github.com/asapd/asapd/internal/planner"
-	"github.com/asapd/asapd/internal/report"
+	"github.com/asapd/asapd/internal/source/database"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/stage3"
 	"github.com/asapd/asapd/workload"

@@ -19,9 +19,9 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/asapd/asapd/internal/planner"
-	"github.com/asapd/asapd/internal/promsim"
-	"github.com/asapd/asapd/internal/realprom"
-	"github.com/asapd/asapd/internal/synth"
+	"github.com/asapd/asapd/internal/testkit/promsim"
+	"github.com/asapd/asapd/internal/testkit/realprom"
+	"github.com/asapd/asapd/internal/testkit/synth"
 )
 
 func TestMain(m *testing.M) {

@@ -14,7 +14,7 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/asapd/asapd/internal/realprom"
+	"github.com/asapd/asapd/internal/testkit/realprom"
 )
 
 var screenshots = flag.String("screenshots", "", "save pictures of the page in this folder")

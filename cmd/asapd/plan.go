@@ -10,10 +10,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/asapd/asapd/internal/api/ui"
+	"github.com/asapd/asapd/internal/command/report"
+	"github.com/asapd/asapd/internal/command/wholefile"
 	"github.com/asapd/asapd/internal/planner"
-	"github.com/asapd/asapd/internal/report"
-	"github.com/asapd/asapd/internal/ui"
-	"github.com/asapd/asapd/internal/wholefile"
 	"github.com/asapd/asapd/workload"
 )
 

@@ -11,14 +11,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/asapd/asapd/internal/database"
+	"github.com/asapd/asapd/internal/api/promapi"
+	"github.com/asapd/asapd/internal/command/report"
 	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/planner"
-	"github.com/asapd/asapd/internal/promapi"
-	"github.com/asapd/asapd/internal/report"
-	"github.com/asapd/asapd/internal/sidecar"
+	"github.com/asapd/asapd/internal/server/timeseries"
+	"github.com/asapd/asapd/internal/source/database"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/summaries"
@@ -116,20 +116,20 @@ func (c *queryCommand) Run(p *process) error {
 	return err
 }
 
-func (c *queryCommand) request() (sidecar.Request, error) {
+func (c *queryCommand) request() (timeseries.Request, error) {
 	instant := c.Start == "" && c.Step == ""
 	if len(c.PromQL) == 0 && (!instant || c.End != "") {
-		return sidecar.Request{}, errors.New("--start, --end and --step are for --promql")
+		return timeseries.Request{}, errors.New("--start, --end and --step are for --promql")
 	}
 	if !instant && (c.Start == "" || c.Step == "") {
-		return sidecar.Request{}, errors.New("a range needs both --start and --step")
+		return timeseries.Request{}, errors.New("a range needs both --start and --step")
 	}
 	end := cmp.Or(c.End, prom.Seconds(time.Now().UnixMilli()))
 	return promapi.ParseRequest(url.Values{"query": c.PromQL, "time": {end}, "start": {c.Start}, "end": {end}, "step": {c.Step}}, instant, time.Now())
 }
 
 // runPromQL evaluates a query here. Where that cannot be done, the upstream's answer or error stands.
-func runPromQL(p *process, db *database.Database, plan ir.Node, r sidecar.Request, rows *report.Rows) error {
+func runPromQL(p *process, db *database.Database, plan ir.Node, r timeseries.Request, rows *report.Rows) error {
 	var result series.Vector
 	relation, err := db.Series(p.ctx, plan, r.Grid, r.End)
 	switch {

@@ -12,7 +12,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/asapd/asapd/internal/realprom"
+	"github.com/asapd/asapd/internal/testkit/realprom"
 )
 
 // readmeFiles are the files that the README's commands name.

@@ -9,8 +9,8 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
-	"github.com/asapd/asapd/internal/batch"
-	"github.com/asapd/asapd/internal/report"
+	"github.com/asapd/asapd/internal/command/batch"
+	"github.com/asapd/asapd/internal/command/report"
 )
 
 type runCommand struct {

@@ -19,15 +19,15 @@ import (
 	"github.com/prometheus/exporter-toolkit/web"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/asapd/asapd/internal/access"
-	"github.com/asapd/asapd/internal/datadir"
-	"github.com/asapd/asapd/internal/live"
-	"github.com/asapd/asapd/internal/pgwire"
+	"github.com/asapd/asapd/internal/api/access"
+	"github.com/asapd/asapd/internal/api/pgwire"
+	"github.com/asapd/asapd/internal/api/promapi"
+	"github.com/asapd/asapd/internal/api/ui"
 	"github.com/asapd/asapd/internal/planner"
-	"github.com/asapd/asapd/internal/promapi"
-	"github.com/asapd/asapd/internal/sidecar"
+	"github.com/asapd/asapd/internal/server/tables"
+	"github.com/asapd/asapd/internal/server/timeseries"
 	"github.com/asapd/asapd/internal/source/prom"
-	"github.com/asapd/asapd/internal/ui"
+	"github.com/asapd/asapd/internal/state/datadir"
 	"github.com/asapd/asapd/workload"
 )
 
@@ -79,7 +79,7 @@ func (c *serveCommand) Run(p *process) error {
 	if err != nil {
 		return err
 	}
-	config := sidecar.Config{Workload: w, Feed: c.Feed, Log: p.logger(c.LogFormat), Shadow: c.Shadow, Seed: rand.Uint64()}
+	config := timeseries.Config{Workload: w, Feed: c.Feed, Log: p.logger(c.LogFormat), Shadow: c.Shadow, Seed: rand.Uint64()}
 	config.Learn = c.Plan == "" && (c.Learn || len(w.Queries) == 0)
 	if config.Costs, err = c.costs(); err != nil {
 		return err
@@ -181,8 +181,8 @@ func limitMemory(w *workload.Workload) {
 
 // service is a sidecar and tables behind their APIs.
 type service struct {
-	sidecar *sidecar.Sidecar // nil without an upstream
-	tables  *live.Service
+	sidecar *timeseries.Sidecar // nil without an upstream
+	tables  *tables.Service
 	api     *promapi.Server
 	log     *slog.Logger
 
@@ -191,18 +191,18 @@ type service struct {
 }
 
 // newService gives the PromQL of config's workload to a sidecar, and the rest to the tables.
-func newService(ctx context.Context, config sidecar.Config, id *access.Identity, allowWrites bool) (_ *service, err error) {
+func newService(ctx context.Context, config timeseries.Config, id *access.Identity, allowWrites bool) (_ *service, err error) {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	s, whole, planFile := &service{log: config.Log}, config.Workload, config.PlanFile
 	if id != nil {
-		config.PlanFile, planFile = live.SplitPlan(planFile)
-		config.Upstream, config.Tenant, config.Workload = prom.NewClient(id.URL, id.Own), id.Tenant, live.PromQLPart(whole)
+		config.PlanFile, planFile = tables.SplitPlan(planFile)
+		config.Upstream, config.Tenant, config.Workload = prom.NewClient(id.URL, id.Own), id.Tenant, tables.PromQLPart(whole)
 		config.NextServer = id.NextServer
-		s.sidecar = sidecar.New(config)
+		s.sidecar = timeseries.New(config)
 		s.sidecar.Register(registry)
 	}
-	s.tables, err = live.New(ctx, live.Config{
+	s.tables, err = tables.New(ctx, tables.Config{
 		Workload: whole, PlanFile: planFile, Costs: config.Costs, Learn: config.Learn, Sidecar: s.sidecar, Dir: config.Dir, Log: config.Log,
 	})
 	if err != nil {
@@ -219,7 +219,7 @@ func newService(ctx context.Context, config sidecar.Config, id *access.Identity,
 
 func (s *service) reload(ctx context.Context, w *workload.Workload) {
 	if s.sidecar != nil {
-		s.sidecar.Reload(live.PromQLPart(w))
+		s.sidecar.Reload(tables.PromQLPart(w))
 	}
 	if err := s.tables.Reload(ctx, w); err != nil {
 		s.log.Error("the tables stay as they were", "error", err)

@@ -8,9 +8,9 @@ import (
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"github.com/asapd/asapd/frontend/sql/internal/typing"
-	"github.com/asapd/asapd/internal/pgtext"
-	"github.com/asapd/asapd/internal/pgtime"
-	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/internal/pg/pgtext"
+	"github.com/asapd/asapd/internal/pg/pgtime"
+	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
 

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/asapd/asapd/internal/pgtext"
-	"github.com/asapd/asapd/internal/pgtime"
+	"github.com/asapd/asapd/internal/pg/pgtext"
+	"github.com/asapd/asapd/internal/pg/pgtime"
 	"github.com/asapd/asapd/ir"
 )
 

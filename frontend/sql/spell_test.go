@@ -5,7 +5,7 @@ import (
 	"testing"
 
 	"github.com/asapd/asapd/frontend/sql"
-	"github.com/asapd/asapd/internal/sqltest"
+	"github.com/asapd/asapd/internal/e2e/sqltest"
 	"github.com/asapd/asapd/ir"
 )
 

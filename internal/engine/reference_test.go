@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/asapd/asapd/internal/engine/kernel"
-	"github.com/asapd/asapd/internal/pgnumeric"
+	"github.com/asapd/asapd/internal/pg/pgnumeric"
 	"github.com/asapd/asapd/ir"
 )
 

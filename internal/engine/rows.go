@@ -7,7 +7,7 @@ import (
 	"github.com/asapd/asapd/internal/engine/kernel"
 	"github.com/asapd/asapd/internal/engine/keys"
 	"github.com/asapd/asapd/internal/engine/vector"
-	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
 

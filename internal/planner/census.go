@@ -11,9 +11,9 @@ import (
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/frontend/promql"
+	"github.com/asapd/asapd/internal/engine/labelset"
+	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/internal/engine/series"
-	"github.com/asapd/asapd/internal/labelset"
-	"github.com/asapd/asapd/internal/samples"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/ir"
 )

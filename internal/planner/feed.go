@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/internal/engine/labelset"
 	"github.com/asapd/asapd/internal/engine/series"
-	"github.com/asapd/asapd/internal/labelset"
 	"github.com/asapd/asapd/internal/source/prom"
 )
 

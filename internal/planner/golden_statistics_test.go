@@ -11,7 +11,7 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/promql/parser"
 
-	"github.com/asapd/asapd/internal/labelset"
+	"github.com/asapd/asapd/internal/engine/labelset"
 	"github.com/asapd/asapd/ir"
 )
 

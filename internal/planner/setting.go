@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/internal/engine/labelset"
 	"github.com/asapd/asapd/internal/engine/series"
-	"github.com/asapd/asapd/internal/labelset"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/stage3"

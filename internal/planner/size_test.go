@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/asapd/asapd/internal/labelset"
+	"github.com/asapd/asapd/internal/engine/labelset"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/workload"
 )

@@ -1,7 +1,7 @@
 package substrait
 
 import (
-	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/asapd/asapd/frontend/sql/internal/typing"
-	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
 

@@ -4,11 +4,11 @@ import (
 	"testing"
 
 	"github.com/asapd/asapd/frontend/sql/substrait"
-	"github.com/asapd/asapd/internal/sqltest"
+	"github.com/asapd/asapd/internal/e2e/sqltest"
 	"github.com/asapd/asapd/ir"
 )
 
-// That DataFusion agrees is shown in internal/sqltest.
+// That DataFusion agrees is shown in internal/e2e/sqltest.
 func TestPortablePlansAreEqualAndReadBack(t *testing.T) {
 	const queries = 600
 	portable := 0

@@ -14,11 +14,11 @@ import (
 
 	"github.com/asapd/asapd/frontend/sql"
 	"github.com/asapd/asapd/frontend/sql/substrait"
-	"github.com/asapd/asapd/internal/sqltest"
+	"github.com/asapd/asapd/internal/e2e/sqltest"
 	"github.com/asapd/asapd/ir"
 )
 
-// Binary round trips of every kind of query are a mode of internal/sqltest.
+// Binary round trips of every kind of query are a mode of internal/e2e/sqltest.
 
 var db = sqltest.NewDatabase(sqltest.RandomTables(3)...)
 

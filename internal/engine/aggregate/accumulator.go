@@ -5,7 +5,7 @@ import (
 	"unsafe"
 
 	"github.com/asapd/asapd/internal/engine/vector"
-	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/summaries"
 )

@@ -7,7 +7,7 @@ import (
 
 	"github.com/asapd/asapd/internal/engine/kernel"
 	"github.com/asapd/asapd/internal/engine/vector"
-	"github.com/asapd/asapd/internal/pgnumeric"
+	"github.com/asapd/asapd/internal/pg/pgnumeric"
 	"github.com/asapd/asapd/ir"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/asapd/asapd/internal/engine/order"
 	"github.com/asapd/asapd/internal/engine/vector"
-	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
 

@@ -5,7 +5,7 @@ import (
 	"math/bits"
 
 	"github.com/asapd/asapd/internal/engine/vector"
-	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
 

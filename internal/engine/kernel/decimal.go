@@ -8,7 +8,7 @@ import (
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 
 	"github.com/asapd/asapd/internal/engine/vector"
-	"github.com/asapd/asapd/internal/pgnumeric"
+	"github.com/asapd/asapd/internal/pg/pgnumeric"
 	"github.com/asapd/asapd/ir"
 )
 

@@ -1,7 +1,7 @@
 package kernel
 
 import (
-	"github.com/asapd/asapd/internal/labelset"
+	"github.com/asapd/asapd/internal/engine/labelset"
 	"github.com/asapd/asapd/ir"
 )
 

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/internal/engine/vector"
-	"github.com/asapd/asapd/internal/pgtext"
-	"github.com/asapd/asapd/internal/pgtime"
+	"github.com/asapd/asapd/internal/pg/pgtext"
+	"github.com/asapd/asapd/internal/pg/pgtime"
 	"github.com/asapd/asapd/ir"
 )
 

@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/internal/engine/vector"
-	"github.com/asapd/asapd/internal/pgtext"
+	"github.com/asapd/asapd/internal/pg/pgtext"
 	"github.com/asapd/asapd/ir"
 )
 

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/asapd/asapd/internal/engine/vector"
-	"github.com/asapd/asapd/internal/pgtext"
+	"github.com/asapd/asapd/internal/pg/pgtext"
 	"github.com/asapd/asapd/ir"
 )
 

@@ -6,11 +6,11 @@ import (
 	"math/rand/v2"
 	"testing"
 
-	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
 
-// What these functions give is checked against PostgreSQL in internal/sqltest.
+// What these functions give is checked against PostgreSQL in internal/e2e/sqltest.
 
 func awkwardValue(r *rand.Rand, kind ir.Kind) ir.Value {
 	v := ir.Value{Type: kind.Type()}

@@ -10,7 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/asapd/asapd/internal/engine/vector"
-	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
 

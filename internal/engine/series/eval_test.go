@@ -9,9 +9,9 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/frontend/promql"
+	"github.com/asapd/asapd/internal/engine/labelset"
+	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/internal/engine/series"
-	"github.com/asapd/asapd/internal/labelset"
-	"github.com/asapd/asapd/internal/samples"
 	"github.com/asapd/asapd/ir"
 )
 

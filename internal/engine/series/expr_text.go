@@ -8,7 +8,7 @@ import (
 
 	"github.com/prometheus/prometheus/model/labels"
 
-	"github.com/asapd/asapd/internal/labelset"
+	"github.com/asapd/asapd/internal/engine/labelset"
 	"github.com/asapd/asapd/ir"
 )
 

@@ -3,7 +3,7 @@ package series
 import (
 	"slices"
 
-	"github.com/asapd/asapd/internal/samples"
+	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/summaries"
 )

@@ -1,7 +1,7 @@
 package series
 
 import (
-	"github.com/asapd/asapd/internal/samples"
+	"github.com/asapd/asapd/internal/engine/samples"
 )
 
 // extrapolation is how rate, increase and delta stretch what their samples show over the window.

@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/asapd/asapd/internal/labelset"
-	"github.com/asapd/asapd/internal/samples"
+	"github.com/asapd/asapd/internal/engine/labelset"
+	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/summaries"
 )

@@ -7,7 +7,7 @@ import (
 
 	"github.com/prometheus/prometheus/model/value"
 
-	"github.com/asapd/asapd/internal/labelset"
+	"github.com/asapd/asapd/internal/engine/labelset"
 	"github.com/asapd/asapd/summaries"
 )
 

@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/asapd/asapd/internal/samples"
+	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/summaries"
 )

@@ -5,8 +5,8 @@ import (
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 
-	"github.com/asapd/asapd/internal/pgnumeric"
-	"github.com/asapd/asapd/internal/pgtime"
+	"github.com/asapd/asapd/internal/pg/pgnumeric"
+	"github.com/asapd/asapd/internal/pg/pgtime"
 )
 
 // BatchRows is the usual size of a batch: a few columns of it fit the processor's caches.

@@ -5,8 +5,8 @@ import (
 	"regexp"
 	"strings"
 
-	"github.com/asapd/asapd/internal/chsql"
-	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/internal/pg/sqlstate"
+	"github.com/asapd/asapd/internal/source/clickhouse/chsql"
 )
 
 // rowFilter finds a row policy in a plan: as a step of its own, or within the step that reads.

@@ -13,11 +13,11 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/frontend/sql"
-	"github.com/asapd/asapd/internal/chsql"
 	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/engine/kernel"
 	"github.com/asapd/asapd/internal/engine/table"
-	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/internal/pg/sqlstate"
+	"github.com/asapd/asapd/internal/source/clickhouse/chsql"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/pass1"
 	"github.com/asapd/asapd/workload"

@@ -6,8 +6,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/asapd/asapd/internal/chsql"
-	"github.com/asapd/asapd/internal/pgtext"
+	"github.com/asapd/asapd/internal/pg/pgtext"
+	"github.com/asapd/asapd/internal/source/clickhouse/chsql"
 	"github.com/asapd/asapd/ir"
 )
 

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/asapd/asapd/internal/realclickhouse"
+	"github.com/asapd/asapd/internal/testkit/realclickhouse"
 	"github.com/asapd/asapd/workload"
 )
 

@@ -7,10 +7,10 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/asapd/asapd/internal/chsql"
 	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/engine/kernel"
 	"github.com/asapd/asapd/internal/engine/table"
+	"github.com/asapd/asapd/internal/source/clickhouse/chsql"
 	"github.com/asapd/asapd/ir"
 )
 

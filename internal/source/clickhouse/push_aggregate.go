@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/asapd/asapd/coverage"
-	"github.com/asapd/asapd/internal/chsql"
+	"github.com/asapd/asapd/internal/source/clickhouse/chsql"
 	"github.com/asapd/asapd/ir"
 )
 

@@ -6,11 +6,11 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"github.com/asapd/asapd/internal/chsql"
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/engine/vector"
-	"github.com/asapd/asapd/internal/pgtext"
-	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/internal/pg/pgtext"
+	"github.com/asapd/asapd/internal/pg/sqlstate"
+	"github.com/asapd/asapd/internal/source/clickhouse/chsql"
 	"github.com/asapd/asapd/ir"
 )
 

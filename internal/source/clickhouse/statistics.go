@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/coverage"
-	"github.com/asapd/asapd/internal/chsql"
+	"github.com/asapd/asapd/internal/source/clickhouse/chsql"
 	"github.com/asapd/asapd/ir"
 )
 

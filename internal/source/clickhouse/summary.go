@@ -6,9 +6,9 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/asapd/asapd/internal/chsql"
 	"github.com/asapd/asapd/internal/engine/aggregate"
 	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/internal/source/clickhouse/chsql"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/summaries"
 )

@@ -9,9 +9,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/asapd/asapd/internal/chsql"
 	"github.com/asapd/asapd/internal/engine/table"
-	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/internal/pg/sqlstate"
+	"github.com/asapd/asapd/internal/source/clickhouse/chsql"
 	"github.com/asapd/asapd/ir"
 )
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/engine/vector"
-	"github.com/asapd/asapd/internal/pgtext"
+	"github.com/asapd/asapd/internal/pg/pgtext"
 	"github.com/asapd/asapd/ir"
 )
 

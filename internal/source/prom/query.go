@@ -12,9 +12,9 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/asapd/asapd/internal/engine/labelset"
+	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/internal/engine/series"
-	"github.com/asapd/asapd/internal/labelset"
-	"github.com/asapd/asapd/internal/samples"
 )
 
 // Result is the upstream's answer to a query.

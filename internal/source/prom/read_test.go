@@ -11,8 +11,8 @@ import (
 	"github.com/prometheus/prometheus/prompb"
 	"github.com/prometheus/prometheus/storage/remote"
 
+	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/internal/engine/series"
-	"github.com/asapd/asapd/internal/samples"
 )
 
 type noFlush struct{}

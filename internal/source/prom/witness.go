@@ -12,8 +12,8 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/asapd/asapd/frontend/promql"
+	"github.com/asapd/asapd/internal/engine/labelset"
 	"github.com/asapd/asapd/internal/engine/series"
-	"github.com/asapd/asapd/internal/labelset"
 	"github.com/asapd/asapd/ir"
 )
 

@@ -4,8 +4,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/asapd/asapd/internal/pgnumeric"
-	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/internal/pg/pgnumeric"
+	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
 

@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"slices"
 
-	"github.com/asapd/asapd/internal/pgtext"
-	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/internal/pg/pgtext"
+	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
 

@@ -1,9 +1,9 @@
 package typing
 
 import (
-	"github.com/asapd/asapd/internal/pgtext"
-	"github.com/asapd/asapd/internal/pgtime"
-	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/internal/pg/pgtext"
+	"github.com/asapd/asapd/internal/pg/pgtime"
+	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
 

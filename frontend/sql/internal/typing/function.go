@@ -6,8 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/asapd/asapd/internal/pgtext"
-	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/internal/pg/pgtext"
+	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
 

@@ -3,9 +3,9 @@ package typing
 import (
 	"math/big"
 
-	"github.com/asapd/asapd/internal/pgnumeric"
-	"github.com/asapd/asapd/internal/pgtext"
-	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/internal/pg/pgnumeric"
+	"github.com/asapd/asapd/internal/pg/pgtext"
+	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
 

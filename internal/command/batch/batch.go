@@ -1,0 +1,152 @@
+package batch
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/asapd/asapd/internal/command/report"
+	"github.com/asapd/asapd/internal/command/wholefile"
+	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/server/timeseries"
+	"github.com/asapd/asapd/internal/source/database"
+	"github.com/asapd/asapd/internal/state/tablestate"
+	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/workload"
+)
+
+// Progress follows a run.
+type Progress interface {
+	// Begin starts a stage of so many steps, or of an unknown number if that is negative.
+	Begin(stage string, steps int64)
+	// Advance may be called from several goroutines at once.
+	Advance(steps int)
+}
+
+// Job is one run.
+type Job struct {
+	Workload *workload.Workload
+	Setting  planner.Setting
+	Database *database.Database
+	Dir      string
+	Progress Progress
+	// BareCells writes a text as it is, even if a spreadsheet would take it for a formula.
+	BareCells bool
+
+	plan    *planner.Plan
+	tables  tablestate.Answerer
+	sidecar *timeseries.Sidecar
+}
+
+// Result is what a run did. The plan's queries say how each was in fact answered.
+type Result struct {
+	Plan     *planner.Plan
+	States   tablestate.Set
+	Answered int
+	Failures []error // one for each query without an answer
+}
+
+// Run writes each query's answer and plan.json. One query's failure does not stop the others.
+func (j *Job) Run(ctx context.Context) (r Result, err error) {
+	if err := os.MkdirAll(j.Dir, 0o755); err != nil {
+		return r, err
+	}
+	j.Setting.Batch = true
+	if j.plan, err = j.Setting.Plan(ctx, j.Workload); err != nil {
+		return r, err
+	}
+	r.Plan, r.States = j.plan, j.buildTables(ctx)
+	j.tables = tablestate.Answerer{Setting: &j.Setting, Plan: j.plan, States: r.States, Database: j.Database}
+	if err := j.feedMetrics(ctx); err != nil {
+		j.plan.Notes = append(j.plan.Notes, "The PromQL states could not be fed, so the upstream answers: "+err.Error())
+	}
+	j.Progress.Begin("answering", int64(len(j.Workload.Queries)))
+	files := fileNames(j.Workload.Queries)
+	for i, q := range j.Workload.Queries {
+		path := filepath.Join(j.Dir, files[i])
+		err := wholefile.Write(wholefile.File{Path: path, Write: func(out io.Writer) error { return j.answer(ctx, q, files[i], out) }})
+		j.Progress.Advance(1)
+		var disk *fs.PathError
+		switch {
+		case ctx.Err() != nil:
+			return r, ctx.Err()
+		case errors.As(err, &disk) && disk.Path == path:
+			return r, err
+		case err != nil:
+			r.Failures = append(r.Failures, fmt.Errorf("%s: %w", q.Name, errors.Join(err, setAside(j.Dir, files[i]))))
+		default:
+			r.Answered++
+		}
+	}
+	return r, wholefile.Write(wholefile.File{Path: filepath.Join(j.Dir, "plan.json"), Write: j.writePlan})
+}
+
+func (j *Job) writePlan(out io.Writer) error {
+	encoder := json.NewEncoder(out)
+	encoder.SetIndent("", " ")
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(j.plan)
+}
+
+func (j *Job) newRows(out io.Writer, names []string, schema ir.Schema) *report.Rows {
+	if j.BareCells {
+		return report.NewRows(out, "csv", names, schema)
+	}
+	return report.NewSpreadsheet(out, names, schema)
+}
+
+func (j *Job) buildTables(ctx context.Context) tablestate.Set {
+	var rows float64
+	seen := map[string]bool{"": true}
+	for i := range j.plan.States {
+		if name := tablestate.TableOf(&j.plan.States[i]); !seen[name] {
+			if t, err := j.Database.Table(name); err == nil {
+				seen[name], rows = true, rows+t.Stats.Rows
+			}
+		}
+	}
+	if rows > 0 {
+		j.Progress.Begin("scanning", int64(rows))
+	}
+	return tablestate.Build(ctx, j.plan, j.Database.Env(), j.Progress.Advance)
+}
+
+func (j *Job) answer(ctx context.Context, q workload.Query, file string, out io.Writer) error {
+	i := slices.IndexFunc(j.plan.Queries, func(planned planner.Query) bool { return planned.Name == q.Name })
+	if i < 0 {
+		i = slices.IndexFunc(j.plan.Skipped, func(s planner.Skip) bool { return s.Name == q.Name && s.File == q.File })
+		return errors.New(j.plan.Skipped[i].Reason)
+	}
+	record := &j.plan.Queries[i]
+	if record.Output = file; q.Language == workload.PromQL {
+		return j.answerPromQL(ctx, q, record, out)
+	}
+	text := q.Text
+	if len(q.Forms) > 0 {
+		text = q.Forms[0].Text
+	}
+	lowered, err := j.Setting.Lower(q, text)
+	if err != nil {
+		return err
+	}
+	rows := j.newRows(out, lowered.Names, lowered.Root.Schema())
+	route, err := j.tables.Answer(ctx, lowered.Root, rows.Write)
+	if err != nil {
+		record.Source, record.States, record.Output, record.Reason = planner.FromScan, []string{}, "", err.Error()
+		return err
+	}
+	if route.Source != record.Source {
+		record.Reason = route.Reason
+	}
+	record.Source, record.Guarantee, record.States = route.Source, route.Guarantee.String(), []string{}
+	for _, state := range route.States {
+		record.States = append(record.States, state.ID)
+	}
+	return rows.Close()
+}

@@ -1,0 +1,48 @@
+// Package export writes a plan for another engine to run. Each target is a function of the type [Target].
+package export
+
+import (
+	"context"
+
+	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/source/database"
+	"github.com/asapd/asapd/workload"
+)
+
+// Target writes a plan in one engine's terms.
+type Target func(context.Context, Input) (Output, error)
+
+// Input is a plan, with what it was made from.
+type Input struct {
+	Workload *workload.Workload
+	Setting  *planner.Setting
+	Database *database.Database
+	Plan     *planner.Plan
+}
+
+// Output is what a target makes of a plan.
+type Output struct {
+	// Text is the export as one document.
+	Text []byte
+	// Files are the export as a folder, if the target has that form.
+	Files []File
+	// Omitted is what the target cannot express.
+	Omitted []Omission
+}
+
+// File is one file of a folder.
+type File struct {
+	Name string
+	Data []byte
+}
+
+// Omission is a state or a query that is not exported.
+type Omission struct {
+	Kind   string `json:"kind"` // state or query
+	Name   string `json:"name"`
+	Reason string `json:"reason"`
+	// Unneeded marks a state that the exported queries do without, so that nothing is lost with it.
+	Unneeded bool `json:"-"`
+}
+
+func (o Omission) String() string { return o.Kind + " " + o.Name + ": " + o.Reason }

@@ -1,0 +1,152 @@
+// Package samples holds raw float samples as the upstream stores them: compressed chunks that are
+// decoded one series at a time. Times are milliseconds since 1970.
+package samples
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"sort"
+
+	"github.com/prometheus/prometheus/model/value"
+	"github.com/prometheus/prometheus/tsdb/chunkenc"
+
+	"github.com/asapd/asapd/internal/engine/labelset"
+	"github.com/asapd/asapd/ir"
+)
+
+// ErrUnsupported marks data that only the upstream can evaluate, such as native histograms.
+var ErrUnsupported = errors.New("only the upstream can evaluate this data")
+
+// Source gives raw samples.
+type Source interface {
+	// Select returns at least the series that a metric's scan chooses, with at least their samples
+	// in [from, to]. The caller changes nothing in them.
+	Select(ctx context.Context, scan *ir.Scan, from, to int64) ([]Series, error)
+}
+
+// Points are samples in order of time.
+type Points struct {
+	T []int64
+	V []float64
+}
+
+// Add appends a sample.
+func (p *Points) Add(t int64, v float64) { p.T, p.V = append(p.T, t), append(p.V, v) }
+
+// Append returns the samples followed by newer ones, in their own memory if that has room.
+func (p Points) Append(newer Points) Points {
+	return Points{append(p.T, newer.T...), append(p.V, newer.V...)}
+}
+
+// Slice returns the samples at positions [i, j).
+func (p Points) Slice(i, j int) Points { return Points{p.T[i:j], p.V[i:j]} }
+
+// Between returns the samples with times in [from, to].
+func (p Points) Between(from, to int64) Points {
+	i := sort.Search(len(p.T), func(i int) bool { return p.T[i] >= from })
+	return p.Slice(i, max(i, sort.Search(len(p.T), func(i int) bool { return p.T[i] > to })))
+}
+
+// DropStale removes the markers that end a series, in place.
+func (p *Points) DropStale() {
+	n := slices.IndexFunc(p.V, value.IsStaleNaN)
+	if n < 0 {
+		return
+	}
+	for i := n; i < len(p.V); i++ {
+		if !value.IsStaleNaN(p.V[i]) {
+			p.T[n], p.V[n] = p.T[i], p.V[i]
+			n++
+		}
+	}
+	*p = p.Slice(0, n)
+}
+
+// Series is one series' samples: chunks, which may overlap, then newer plain ones.
+type Series struct {
+	Labels labelset.Set
+	Chunks []Chunk
+	Tail   Points
+}
+
+// Bytes estimates the memory that the series holds.
+func (s *Series) Bytes() int64 {
+	const seriesHeader, chunkHeader, point = 88, 32, 16
+	n := seriesHeader + len(s.Labels) + point*cap(s.Tail.T)
+	for _, c := range s.Chunks {
+		n += chunkHeader + len(c.packed)
+	}
+	return int64(n)
+}
+
+// Decoder decodes series into a buffer that it reuses.
+type Decoder struct {
+	points   Points
+	iterator chunkenc.Iterator
+}
+
+// Decode returns a series' samples in [from, to], stale markers included. They are the caller's
+// to change until the next call.
+func (d *Decoder) Decode(s *Series, from, to int64) (Points, error) {
+	d.points = d.points.Slice(0, 0)
+	ordered, last := true, int64(math.MinInt64)
+	for _, c := range s.Chunks {
+		if c.MaxTime < from || c.MinTime > to {
+			continue
+		}
+		ordered, last = ordered && c.MinTime > last, c.MaxTime
+		if err := d.appendChunk(c); err != nil {
+			return Points{}, fmt.Errorf("decoding a chunk of %s: %w", s.Labels, err)
+		}
+	}
+	d.points = d.points.Append(s.Tail.Between(from, to))
+	if !ordered {
+		if err := d.mergeOverlaps(); err != nil {
+			return Points{}, fmt.Errorf("%s: %w", s.Labels, err)
+		}
+	}
+	return d.points.Between(from, to), nil
+}
+
+func (d *Decoder) appendChunk(c Chunk) error {
+	if len(c.Data()) < 2 {
+		return errors.New("it has no header")
+	}
+	if c.encoding() == chunkenc.EncXOR {
+		return appendXOR(&d.points, c.Data())
+	}
+	chunk, err := chunkenc.FromData(c.encoding(), c.Data())
+	if err != nil {
+		return err
+	}
+	d.iterator = chunk.Iterator(d.iterator)
+	for d.iterator.Next() == chunkenc.ValFloat {
+		d.points.Add(d.iterator.At())
+	}
+	return d.iterator.Err()
+}
+
+// mergeOverlaps sorts the samples and keeps one for each time. Which of two different values at
+// one time Prometheus would pick is not defined, so that is left to it.
+func (d *Decoder) mergeOverlaps() error {
+	order := make([]int, len(d.points.T))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int { return cmp.Compare(d.points.T[a], d.points.T[b]) })
+	var merged Points
+	for _, i := range order {
+		t, v := d.points.T[i], d.points.V[i]
+		if n := len(merged.T); n == 0 || merged.T[n-1] != t {
+			merged.Add(t, v)
+		} else if math.Float64bits(merged.V[n-1]) != math.Float64bits(v) {
+			return fmt.Errorf("two values at time %d: %w", t, ErrUnsupported)
+		}
+	}
+	d.points = merged
+	return nil
+}

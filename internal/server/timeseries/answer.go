@@ -1,0 +1,243 @@
+package timeseries
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/frontend/promql"
+	"github.com/asapd/asapd/internal/engine/promjson"
+	"github.com/asapd/asapd/internal/engine/samples"
+	"github.com/asapd/asapd/internal/engine/series"
+	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/source/prom"
+	"github.com/asapd/asapd/internal/state/store"
+	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/summaries"
+)
+
+// Request is a PromQL query.
+type Request struct {
+	Query   string
+	Grid    series.Grid
+	End     int64 // as asked, which may lie past the grid's last instant
+	Instant bool
+	// JSON, if it is not nil, asks for the answer as the API's body, appended to this buffer.
+	JSON []byte
+}
+
+// Answer is what became of a request. If its source is the upstream, it has only a reason, and the
+// request is to be forwarded as it came.
+type Answer struct {
+	Source    string
+	Reason    string
+	Guarantee ir.Guarantee
+	AsOf      time.Time
+
+	JSON            []byte // if it was asked for; otherwise the rest
+	Vector          series.Vector
+	Scalar          bool
+	Warnings, Infos []string
+}
+
+func forward(reason string) Answer { return Answer{Source: planner.FromUpstream, Reason: reason} }
+
+// Answer answers a request from states as far as it can prove that right. It never fails: whatever
+// goes wrong here, the upstream is the one to answer.
+func (s *Sidecar) Answer(ctx context.Context, r Request) (a Answer) {
+	defer func() {
+		if p := recover(); p != nil {
+			s.Log.Error("a query is forwarded after an internal error", "query", r.Query, "error", p)
+			a = forward("an internal error")
+		}
+	}()
+	v, now := s.view.Load(), s.Now()
+	if v.plan == nil {
+		return forward(cmp.Or(v.trouble, "the states are not planned yet"))
+	}
+	if now.Before(v.distrusted[r.Query]) {
+		return forward("audits found that its answers differ from the upstream's")
+	}
+	if v.profile.AlignsRanges && !r.Instant && r.Grid.Start%r.Grid.Step != 0 {
+		return forward("the upstream moves a range's start to a multiple of its step")
+	}
+	key, seen := v.keyOf(r, now), r
+	seen.JSON = nil
+	if c := v.compile(key); s.Shadow {
+		if c.Plan == nil {
+			return forward(c.Reason)
+		}
+		s.audits.offer(seen)
+		return forward("asapd is in shadow mode; without it, the source would be " + c.Source)
+	}
+	if r.JSON != nil { // then no cell outlives this call
+		v = v.withScratch()
+		defer v.scratch.Release()
+	}
+	a, err := s.answer(ctx, v, v.compile(key), r, v.fresh(now))
+	if errors.Is(err, summaries.ErrAssumption) {
+		key.exact = true
+		a, err = s.answer(ctx, v, v.compile(key), r, v.fresh(now))
+	}
+	if err != nil {
+		return forward(err.Error())
+	}
+	if a.Source == planner.FromUpstream {
+		return a
+	}
+	if s.audits.offer(seen); s.Learn {
+		s.traffic.saw(seen, now, 0)
+	}
+	if r.JSON != nil && a.JSON == nil {
+		a.JSON, a.Vector = promjson.Append(r.JSON, promjson.ShapeOf(r.Instant, a.Scalar), a.Vector, a.Warnings, a.Infos), series.Vector{}
+	}
+	return a
+}
+
+// evaluator returns an evaluator for one request.
+func (v *view) evaluator(raw samples.Source, request series.Request, upstream askUpstream) *series.Evaluator {
+	const leastCells, mostCells = 4 << 20, 50_000_000 // the most is Prometheus's own default limit on samples
+	return series.NewEvaluator(series.Env{
+		Semantics: v.setting.Profile.Semantics, Request: request, Raw: raw, States: v, Upstream: upstream,
+		MaxCells: min(mostCells, max(v.plan.Budget/64, leastCells)),
+	})
+}
+
+type askUpstream = func(ctx context.Context, query string, grid series.Grid) (series.Vector, error)
+
+func (s *Sidecar) answer(ctx context.Context, v *view, c *compiled, r Request, fresh bool) (Answer, error) {
+	if c.Plan == nil {
+		return forward(c.Reason), nil
+	}
+	request, least := series.Request{Start: r.Grid.Start, End: r.End}, store.Unguarded
+	// A part that the upstream computes now may only meet cells that it would still agree with.
+	if fresh && c.Source == planner.FromState {
+		least = store.Provisional
+	}
+	statuses := v.statuses(c.Plan, r.Grid, request, false)
+	if v.profile.Syntax.MetricsQL { // its newest points depend on where the range begins and ends
+		if r.Grid.Len == 1 || statuses[0] == store.Provisional {
+			return forward("the upstream evaluates MetricsQL, which has its own meaning for so short a range"), nil
+		}
+		if statuses[r.Grid.Len-1] == store.Missing {
+			least = store.Unguarded
+		}
+	}
+	i, j := longestRun(statuses, least)
+	if i == j {
+		return forward(v.whyLacking(c, r.Grid, statuses, least, fresh)), nil
+	}
+	a := Answer{Source: c.Source, Reason: c.Reason, Guarantee: c.Guarantee, AsOf: cmp.Or(v.asOf, time.UnixMilli(r.Grid.At(j-1))), Scalar: c.Scalar}
+	if v.setting.Profile.WarnsOfSort {
+		if a.Warnings = c.Warnings.Range; r.Grid.Start == r.End {
+			a.Warnings = c.Warnings.Instant
+		}
+	}
+	upstream := s.askFor(v.profile, request, a.Warnings)
+	raw := s.newRaw(v, fresh)
+	evaluator := v.evaluator(raw, request, upstream)
+	if a.Guarantee.Kind != ir.Exact {
+		a.Infos = []string{"asapd: this answer is approximate (" + a.Guarantee.String() + ")"}
+	}
+	if c.rendered != nil && r.JSON != nil && j-i == r.Grid.Len && c.rendered.asked.Swap(true) {
+		sealed := slices.IndexFunc(append(statuses, store.Missing), func(s store.Status) bool { return s != store.Sealed })
+		body, grown, err := c.rendered.appendSeries(promjson.Open(r.JSON, promjson.Matrix), r.Grid, sealed, v.asOf,
+			func(grid series.Grid) (series.Vector, error) { return evaluator.Vector(ctx, c.Plan, grid) })
+		v.routes.grow(grown)
+		a.JSON = promjson.Close(body, a.Warnings, a.Infos)
+		return a, err
+	}
+	var err error
+	if a.Vector, err = evaluator.Vector(ctx, c.Plan, r.Grid.Slice(i, j)); err != nil {
+		return a, err
+	}
+	if raw.askedUnsealed && raw.gaveUnsealed {
+		return a, errors.New("the heads hold only some of the newest samples that it reads")
+	}
+	if raw.asked {
+		a.Source, a.Reason = planner.FromBoth, "the edges of its windows were read from the upstream"
+	}
+	if j-i < r.Grid.Len {
+		a.Source, a.Reason = planner.FromBoth, v.whyLacking(c, r.Grid, statuses, least, fresh)
+		anyServer := v.profile // it gives whole points, which need not be from the states' replica
+		anyServer.Witness = nil
+		a.Vector, err = stitch(ctx, r, a.Vector, i, j, s.askFor(anyServer, request, a.Warnings))
+		if err != nil {
+			return a, err
+		}
+	}
+	if !r.Instant {
+		a.Vector.SortByLabels()
+	}
+	return a, nil
+}
+
+// askFor returns what asks the upstream for a part of a request. An answer with another warning than those expected fails.
+func (s *Sidecar) askFor(profile prom.Profile, request series.Request, expected []string) askUpstream {
+	return func(ctx context.Context, query string, grid series.Grid) (series.Vector, error) {
+		query, err := promql.Pin(query, time.UnixMilli(request.Start), time.UnixMilli(request.End))
+		if err != nil {
+			return series.Vector{}, err
+		}
+		result, err := s.Upstream.Piece(ctx, profile, prom.Piece{Query: query, Grid: grid, From: request.Start, To: request.End, Cached: true})
+		if result.Partial || slices.ContainsFunc(result.Warnings, func(w string) bool { return !slices.Contains(expected, w) }) {
+			return series.Vector{}, series.ErrWarning
+		}
+		return result.Vector, err
+	}
+}
+
+// stitch adds the upstream's answers for the instants before and after positions [i, j).
+func stitch(ctx context.Context, r Request, middle series.Vector, i, j int, upstream askUpstream) (series.Vector, error) {
+	var pieces []series.Series
+	for _, part := range [][2]int{{0, i}, {i, j}, {j, r.Grid.Len}} {
+		v := middle
+		if part[0] == part[1] {
+			continue
+		}
+		if part[0] != i {
+			var err error
+			if v, err = upstream(ctx, r.Query, r.Grid.Slice(part[0], part[1])); err != nil {
+				return v, err
+			}
+		}
+		for _, s := range v.Series {
+			s.From += part[0]
+			pieces = append(pieces, s)
+		}
+	}
+	return series.Vector{Grid: r.Grid, Series: series.Merge(pieces)}, nil
+}
+
+// whyLacking says why the states cannot answer for some instants.
+func (v *view) whyLacking(c *compiled, grid series.Grid, statuses []store.Status, least store.Status, fresh bool) string {
+	first := slices.IndexFunc(statuses, func(s store.Status) bool { return s < least })
+	t := grid.At(first)
+	for _, s := range c.States {
+		if fault := v.faults[s.ID]; fault != "" && t >= v.oldest(s) {
+			return fmt.Sprintf("state %s cannot be fed: %s", s.ID, fault)
+		}
+		if v.isWithheld(s.ID, t, t) {
+			return "the upstream's history may have changed, and is being compared with the states'"
+		}
+	}
+	switch {
+	case t > v.sealedUpTo() && v.timing.Staleness == 0:
+		return "staleness is 0, so the newest instants are asked of the upstream"
+	case t > v.sealedUpTo() && c.Source != planner.FromState:
+		return c.Reason
+	case v.asOf.IsZero():
+		return "the states have not been fed since the start" + map[bool]string{true: ": " + v.trouble}[v.trouble != ""]
+	case t > v.sealedUpTo() && !fresh:
+		return "the feed has stalled" + map[bool]string{true: ": " + v.trouble}[v.trouble != ""]
+	case t > v.sealedUpTo():
+		return "it reaches past the states' newest instant"
+	case slices.ContainsFunc(c.States, func(s *planner.State) bool { return t < v.oldest(s) || s.Kind == coverage.Head }):
+		return "it reaches back before the states begin"
+	}
+	return "the states are still being backfilled for some of its instants"
+}

@@ -1,0 +1,251 @@
+package timeseries
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/internal/engine/series"
+	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/source/prom"
+	"github.com/asapd/asapd/internal/state/history"
+	"github.com/asapd/asapd/internal/state/store"
+	"github.com/asapd/asapd/ir"
+)
+
+// retry is what is remembered of a state whose backfill has failed.
+type retry struct {
+	shrunk int       // how often its pieces were halved
+	before int64     // for now, only instants before this are tried
+	until  time.Time // when all of them are tried again
+	rounds int
+	skips  int // the single instants that the upstream has refused in this round
+}
+
+// progress is the state of a backfill.
+type progress struct {
+	began, logged time.Time
+	waited        bool // a cycle has left a state out because its panes were missing
+}
+
+// piece is some missing instants of one state.
+type piece struct {
+	state *planner.State
+	grid  series.Grid
+}
+
+// missing returns a state's newest run of instants in [from, to] that ought to be guarded, and are not.
+func (s *Sidecar) missing(v *view, state *planner.State, from, to int64) series.Grid {
+	cells := v.cells[state.ID]
+	if cells == nil {
+		return series.Grid{}
+	}
+	if r := s.retries[state.ID]; s.Now().Before(r.until) {
+		to = min(to, r.before-1)
+	}
+	grid := cells.Grid(max(from, v.oldest(state)), min(to, v.guardedFor(state)))
+	statuses := cells.Statuses(grid)
+	j := len(statuses)
+	for j > 0 && statuses[j-1] == store.Sealed {
+		j--
+	}
+	i := j
+	for i > 0 && statuses[i-1] != store.Sealed {
+		i--
+	}
+	return grid.Slice(i, j)
+}
+
+// pieceSamples is about how many raw samples one piece of backfill reads. It bounds the memory of
+// a piece, and how long a feed cycle may have to wait for one.
+const pieceSamples = 2_500_000
+
+// span returns how much time one piece of a state covers.
+func (s *Sidecar) span(v *view, state *planner.State) int64 {
+	perSeries := max(1, pieceSamples/max(state.RawSeries, 1)) >> s.retries[state.ID].shrunk
+	return perSeries * min(v.setting.Profile.ScrapeInterval, state.Spec.Step).Milliseconds()
+}
+
+func metricsOf(s *planner.State) (names []string) {
+	ir.Walk(s.Spec.Def, func(n ir.Node) {
+		if scan, ok := n.(*ir.Scan); ok {
+			names = append(names, scan.Table.Name)
+		}
+	})
+	return names
+}
+
+// nextPieces picks the newest times that any state lacks, since those are asked for most, and adds
+// the states that can use the same read. Panes go first, as other states wait for them.
+func (s *Sidecar) nextPieces(v *view) (pieces []piece) {
+	var lead piece
+	for i := range v.plan.States {
+		p := piece{state: &v.plan.States[i]}
+		if p.grid = s.missing(v, p.state, 0, v.horizon()); p.grid.Len > 0 &&
+			(lead.state == nil || p.state.Kind == lead.state.Kind && p.grid.End() > lead.grid.End()) {
+			lead = p
+		}
+	}
+	if lead.state == nil {
+		return nil
+	}
+	if lead.state.Feed == coverage.PushDown {
+		n := min(lead.grid.Len, s.portionOf(v, lead.state).size(s.Now()))
+		return []piece{{lead.state, lead.grid.Slice(lead.grid.Len-n, lead.grid.Len)}}
+	}
+	to, metrics := lead.grid.End(), metricsOf(lead.state)
+	from := max(lead.grid.Start, to-s.span(v, lead.state))
+	for i := range v.plan.States {
+		p := piece{state: &v.plan.States[i]}
+		if p.state.Kind == lead.state.Kind && p.state.Feed != coverage.PushDown &&
+			slices.ContainsFunc(metricsOf(p.state), func(m string) bool { return slices.Contains(metrics, m) }) {
+			if p.grid = s.missing(v, p.state, max(from, to-s.span(v, p.state)), to); p.grid.Len > 0 {
+				pieces = append(pieces, p)
+			}
+		}
+	}
+	return pieces
+}
+
+// longestRest bounds the pause after a piece of backfill, or of comparing digests.
+const longestRest = 2 * time.Second
+
+// backfill fills one piece of what is missing: the past of a new state, or a gap.
+func (s *Sidecar) backfill(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, feedTimeout)
+	defer cancel()
+	began, forwarded := s.Now(), s.forwarded.Load()
+	pieces := s.nextPieces(s.view.Load())
+	if len(pieces) == 0 {
+		if s.progress.waited && !s.progress.began.IsZero() {
+			s.progress.waited, s.next.cycle = false, time.Time{}
+		}
+		s.logProgress(s.view.Load(), true)
+		s.next.backfill = s.next.cycle.Add(time.Nanosecond)
+		return nil
+	}
+	if err := s.fillPast(ctx, pieces); err != nil {
+		return err
+	}
+	s.logProgress(s.view.Load(), false)
+	// Resting leaves the upstream room for its users, and more of it while they are asking.
+	rest := s.Now().Sub(began)
+	if s.forwarded.Load() == forwarded {
+		rest /= 4
+	}
+	s.rested.backfill = s.Now().Add(min(rest, longestRest))
+	s.next.backfill = s.rested.backfill
+	return nil
+}
+
+// fillPast takes some of the digests that pieces lack or, if they lack none, computes them.
+func (s *Sidecar) fillPast(ctx context.Context, pieces []piece) error {
+	for _, p := range pieces {
+		took, err := s.guard(ctx, p.state, history.Span{From: p.grid.Start, To: p.grid.End()})
+		if prom.IsOutage(err) {
+			return err
+		}
+		if err != nil {
+			s.publish(func(v *view) {
+				s.putOff(v, p, err)
+				if !errors.Is(err, prom.ErrPartial) { // nothing would notice a change to them
+					v.cells[p.state.ID] = v.cells[p.state.ID].Demote(p.grid.Start, p.grid.End(), store.Unguarded, store.Missing)
+					v.routes = &routes{}
+				}
+			})
+		}
+		if took {
+			return nil
+		}
+	}
+	fill := s.pullPast
+	if pieces[0].state.Feed == coverage.PushDown {
+		fill = s.pushPast
+	}
+	f := s.newFeeding()
+	if err := fill(ctx, f, pieces); err != nil {
+		return err
+	}
+	s.commit(f.view)
+	return nil
+}
+
+// pullPast computes pieces of pulled states from shared reads. It fails only in an outage.
+func (s *Sidecar) pullPast(ctx context.Context, f *feeding, pieces []piece) error {
+	for _, p := range pieces {
+		f.eachRead(p.state, p.grid, func(n *ir.Sample, scan *ir.Scan, from, to int64) {
+			if n.Range <= coverage.LongWindow || !n.Fn.Mergeable {
+				f.raw.expect(scan, from, to)
+			}
+		})
+	}
+	for _, p := range pieces {
+		err := f.fill(ctx, p.state, p.grid)
+		if prom.IsOutage(s.Upstream.Isolate(ctx, err)) {
+			return err
+		}
+		if (errors.Is(err, series.ErrTooLarge) || errors.Is(err, prom.ErrTooLarge)) && p.grid.Len > 1 {
+			r := s.retries[p.state.ID]
+			r.shrunk++
+			s.retries[p.state.ID] = r
+		} else if err != nil {
+			s.putOff(f.view, p, err)
+		}
+	}
+	return nil
+}
+
+// putOff leaves a gap for a while where a piece has failed. The upstream answers for a gap, with
+// its own error if the query fails there.
+func (s *Sidecar) putOff(v *view, p piece, err error) {
+	const first, longest = 30 * time.Second, 30 * time.Minute
+	r := s.retries[p.state.ID]
+	if r.before = p.grid.Start; !s.Now().Before(r.until) {
+		r.until, r.rounds, r.skips = s.Now().Add(min(first<<min(r.rounds, 10), longest)), r.rounds+1, 0
+	}
+	if errors.Is(err, errTooHeavy) { // its neighbours are likely to be as well, and each may take long to fail
+		r.before, r.skips = r.before-(1<<min(r.skips, 20)-1)*p.grid.Step, r.skips+1
+	}
+	s.retries[p.state.ID] = r
+	s.note(v, p.state, err)
+}
+
+// filled returns how many of the instants that ought to be sealed are, and how many those are.
+func (v *view) filled(s *planner.State) (have, want int) {
+	cells := v.cells[s.ID]
+	if cells == nil || v.asOf.IsZero() {
+		return 0, 0
+	}
+	statuses := cells.Statuses(cells.Grid(v.oldest(s), v.sealedFor(s)))
+	for _, status := range statuses {
+		if status != store.Missing {
+			have++
+		}
+	}
+	return have, len(statuses)
+}
+
+func (s *Sidecar) logProgress(v *view, done bool) {
+	const every = 2 * time.Second
+	p, now := &s.progress, s.Now()
+	if !done && p.began.IsZero() {
+		p.began = now
+	}
+	if done && p.began.IsZero() || !done && now.Sub(p.logged) < every {
+		return
+	}
+	have, want := 0, 0
+	for i := range v.plan.States {
+		h, w := v.filled(&v.plan.States[i])
+		have, want = have+h, want+w
+	}
+	p.logged = now
+	if done {
+		s.Log.Info("backfilled", "took", now.Sub(p.began).Round(time.Millisecond), "bytes", v.bytes(), "instants_missing", want-have)
+		p.began, s.next.save = time.Time{}, time.Time{}
+		return
+	}
+	s.Log.Info("backfilling", "percent", 100*have/max(want, 1))
+}

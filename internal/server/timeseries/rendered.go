@@ -1,0 +1,132 @@
+package timeseries
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/asapd/asapd/internal/engine/labelset"
+	"github.com/asapd/asapd/internal/engine/promjson"
+	"github.com/asapd/asapd/internal/engine/series"
+)
+
+// rendered is the JSON of a query's points at consecutive instants. Formatting floats is most of
+// the work of an answer, and a dashboard asks for nearly the same ones each time.
+type rendered struct {
+	asked atomic.Bool // a query that is asked only once is not worth keeping
+
+	mu     sync.Mutex
+	grid   series.Grid
+	sealed int       // the instants before this position are final
+	asOf   time.Time // the cycle that the others are from
+	lines  []line    // in the order of their labels
+	bytes  int64
+}
+
+// line is one series' points, each with its comma.
+type line struct {
+	labels labelset.Set
+	from   int     // the position of its first point
+	ends   []int32 // for each instant from there on, where its point ends in text
+	text   []byte
+}
+
+// before returns how much of the text belongs to the instants before a position.
+func (l *line) before(position int) int32 {
+	if n := min(position-l.from, len(l.ends)); n > 0 {
+		return l.ends[n-1]
+	}
+	return 0
+}
+
+// keep cuts the rendering down to the positions [i, j).
+func (r *rendered) keep(i, j int) {
+	for k := range r.lines {
+		l := &r.lines[k]
+		l.text, l.ends = l.text[:l.before(j)], l.ends[:max(0, min(j-l.from, len(l.ends)))]
+		if cut := l.before(i); i > l.from {
+			l.text, l.ends, l.from = slices.Clone(l.text[cut:]), slices.Clone(l.ends[min(i-l.from, len(l.ends)):]), i
+			for n := range l.ends {
+				l.ends[n] -= cut
+			}
+		}
+		l.from -= i
+	}
+	r.lines = slices.DeleteFunc(r.lines, func(l line) bool { return len(l.text) == 0 })
+	r.grid, r.sealed = r.grid.Slice(i, j), max(0, min(r.sealed, j)-i)
+}
+
+// extend adds a vector whose instants follow the rendering's.
+func (r *rendered) extend(v series.Vector) {
+	v.SortByLabels()
+	stamps, known, next := promjson.NewStamps(v.Grid), len(r.lines), 0
+	for _, s := range v.Series {
+		at := next
+		if at >= known || r.lines[at].labels != s.Labels {
+			var found bool
+			if at, found = slices.BinarySearchFunc(r.lines[:known], s.Labels, func(l line, set labelset.Set) int { return labelset.Compare(l.labels, set) }); !found {
+				const usualPoint = 34
+				at = len(r.lines)
+				r.lines = append(r.lines, line{labels: s.Labels, from: r.grid.Len + s.From, text: make([]byte, 0, usualPoint*len(s.Values)), ends: make([]int32, 0, len(s.Values)+8)})
+			}
+		}
+		l := &r.lines[at]
+		for next = at + 1; l.from+len(l.ends) < r.grid.Len+s.From; {
+			l.ends = append(l.ends, int32(len(l.text)))
+		}
+		for i, value := range s.Values {
+			if !series.IsAbsent(value) {
+				l.text = stamps.AppendPoint(l.text, s.From+i, value)
+			}
+			l.ends = append(l.ends, int32(len(l.text)))
+		}
+	}
+	if r.grid.Len += v.Grid.Len; known > 0 && len(r.lines) > known {
+		slices.SortFunc(r.lines, func(a, b line) int { return labelset.Compare(a.labels, b.labels) })
+	}
+}
+
+// appendSeries appends the series of a grid as a JSON list, computing only the instants that the
+// rendering lacks. Of the grid's instants, the first sealed are final. It returns by how many
+// bytes the rendering grew.
+func (r *rendered) appendSeries(out []byte, grid series.Grid, sealed int, asOf time.Time, compute func(series.Grid) (series.Vector, error)) (_ []byte, grown int64, err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if asOf.Before(r.asOf) { // a later cycle may have sealed samples that had not arrived by asOf
+		out, _, err = new(rendered).appendSeries(out, grid, sealed, asOf, compute)
+		return out, 0, err
+	}
+	if !asOf.Equal(r.asOf) && r.sealed < r.grid.Len {
+		r.keep(0, r.sealed)
+	}
+	first := int((grid.Start - r.grid.Start) / grid.Step)
+	if r.asOf = asOf; r.grid.Len == 0 || grid.Start < r.grid.Start || first > r.grid.Len {
+		r.grid, r.sealed, r.lines, first = grid.Slice(0, 0), 0, nil, 0
+	} else if first > grid.Len/4+8 { // the window has slid on
+		r.keep(first, r.grid.Len)
+		first = 0
+	}
+	if have := r.grid.Len - first; have < grid.Len {
+		v, err := compute(grid.Slice(have, grid.Len))
+		if err != nil {
+			return out, 0, err
+		}
+		if r.sealed == r.grid.Len {
+			r.sealed = max(r.sealed, first+sealed)
+		}
+		r.extend(v)
+	}
+	const header = 96
+	before := r.bytes
+	out, r.bytes = append(out, '['), 0
+	for i := range r.lines {
+		l := &r.lines[i]
+		if text := l.text[l.before(first):l.before(first+grid.Len)]; len(text) > 0 {
+			out = append(append(append(append(out, `{"metric":`...), l.labels...), `,"values":[`...), text[:len(text)-1]...)
+			out = append(out, `]},`...)
+		}
+		r.bytes += int64(header + cap(l.text) + 4*cap(l.ends))
+	}
+	return promjson.EndList(out), r.bytes - before, nil
+}

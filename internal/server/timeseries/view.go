@@ -1,0 +1,141 @@
+package timeseries
+
+import (
+	"maps"
+	"time"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/internal/engine/series"
+	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/source/prom"
+	"github.com/asapd/asapd/internal/state/history"
+	"github.com/asapd/asapd/internal/state/store"
+	"github.com/asapd/asapd/ir"
+)
+
+// view is everything that a request reads. It does not change once it is published.
+type view struct {
+	setting *planner.Setting // nil until the upstream has been probed
+	profile prom.Profile     // as last probed; the setting has the same dialect
+	plan    *planner.Plan
+	timing  planner.Timing
+	lag     time.Duration // by which the upstream's clock is behind ours
+	routes  *routes
+	scratch *store.Scratch // only in one request's own copy
+
+	inputs map[string][]input // by state; it changes only with the plan
+
+	asOf       time.Time               // when the last feed cycle began
+	guarded    int64                   // the newest time that had a digest then
+	withheld   map[string]history.Span // by state: the instants that wait for their digests to be compared
+	cells      map[string]*store.Cells
+	heads      map[string]*store.Head
+	faults     map[string]string // by state: why it could not be fed
+	evicted    map[string]bool
+	used       int64                // the bytes of cells and heads
+	distrusted map[string]time.Time // by query: until when it is forwarded
+	trouble    string               // why the upstream cannot be read
+}
+
+// newView returns a view without a plan. Its setting is nil until the upstream has been probed.
+func newView(setting *planner.Setting, profile prom.Profile) *view {
+	return &view{
+		setting: setting, profile: profile, routes: &routes{}, withheld: map[string]history.Span{},
+		cells: map[string]*store.Cells{}, heads: map[string]*store.Head{}, faults: map[string]string{},
+		evicted: map[string]bool{}, distrusted: map[string]time.Time{},
+	}
+}
+
+func (v *view) clone() *view {
+	c := *v
+	c.withheld = maps.Clone(v.withheld)
+	c.cells = maps.Clone(v.cells)
+	c.heads = maps.Clone(v.heads)
+	c.faults = maps.Clone(v.faults)
+	c.evicted = maps.Clone(v.evicted)
+	c.distrusted = maps.Clone(v.distrusted)
+	return &c
+}
+
+func (v *view) withScratch() *view {
+	own := *v
+	own.scratch = new(store.Scratch)
+	return &own
+}
+
+// fresh reports whether what is provisional may be served at a time.
+func (v *view) fresh(now time.Time) bool {
+	return v.timing.Staleness > 0 && now.Sub(v.asOf) <= v.timing.Staleness
+}
+
+// sealedUpTo returns the time up to which the samples that the last cycle saw are final.
+func (v *view) sealedUpTo() int64 { return v.asOf.Add(-v.lag - v.timing.Lateness).UnixMilli() }
+
+// horizon returns the newest instant that may be asked for before the last cycle goes stale.
+func (v *view) horizon() int64 { return v.asOf.Add(v.timing.Staleness).UnixMilli() }
+
+// oldest returns the first instant that a state is kept for.
+func (v *view) oldest(s *planner.State) int64 { return v.asOf.Add(-s.Reach(v.timing)).UnixMilli() }
+
+// Cells implements [series.States].
+func (v *view) Cells(state string, grid series.Grid, keep series.Keep) (series.Vector, error) {
+	if c := v.cells[state]; c != nil {
+		return c.ReadIn(v.scratch, grid, keep)
+	}
+	return series.Vector{}, store.ErrGap
+}
+
+func (v *view) paneGrid(state string, from, to int64) (series.Grid, error) {
+	if c := v.cells[state]; c != nil && !v.isWithheld(state, from, to) {
+		return c.PaneGrid(from, to, 2*v.timing.Unsealed().Milliseconds()+history.SliceWidth)
+	}
+	return series.Grid{}, store.ErrGap
+}
+
+// Panes implements [series.States].
+func (v *view) Panes(state string, from, to int64, keep series.Keep) (series.Panes, error) {
+	grid, err := v.paneGrid(state, from, to)
+	scan, ok := v.plan.Router().State(state).Spec.Def.(*ir.Scan)
+	if err != nil || !ok {
+		return series.Panes{}, store.ErrGap
+	}
+	return series.Panes{Table: scan.Table, Grid: grid, Series: v.cells[state].ReadPanes(grid, keep)}, nil
+}
+
+// head returns the smallest head that has a scan's samples over some times, or nil.
+func (v *view) head(scan *ir.Scan, from, to int64, provisional bool) (best *store.Head) {
+	for _, s := range v.plan.Router().Heads(scan.Table.Name) {
+		h := v.heads[s.ID]
+		if h == nil || from < h.From || to > h.To || to > v.sealedUpTo() && !provisional || v.isWithheld(s.ID, from, to) {
+			continue
+		}
+		if (best == nil || len(h.Series) < len(best.Series)) && coverage.ScanContains(s.Spec.Def, scan) {
+			best = h
+		}
+	}
+	return best
+}
+
+// usable implements [planner.Usable].
+func (v *view) usable(s *planner.State, assumes []coverage.Assumption) bool {
+	c := v.cells[s.ID]
+	if c == nil {
+		return s.Kind == coverage.Head && !v.evicted[s.ID]
+	}
+	for _, a := range assumes {
+		if keep, err := series.Keeper(a.Condition); err != nil || !c.AllObserved(a.Metric, a.Label, keep) {
+			return false
+		}
+	}
+	return true
+}
+
+func (v *view) bytes() (total int64) {
+	for _, c := range v.cells {
+		total += c.Bytes()
+	}
+	for _, h := range v.heads {
+		total += h.Bytes
+	}
+	return total
+}

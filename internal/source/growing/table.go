@@ -1,0 +1,135 @@
+package growing
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/asapd/asapd/internal/engine/table"
+	"github.com/asapd/asapd/internal/source/files"
+	"github.com/asapd/asapd/internal/state/datadir"
+	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/workload"
+)
+
+// Version is a table at one moment.
+type Version struct {
+	Table      *ir.Table
+	Rows       table.Table
+	Mark       *Mark
+	Notes      []string // what a user should know of how its files are read
+	Unfinished []string // the files whose last line is not read yet
+	Err        error    // why the table cannot be read; the rest is then empty
+}
+
+// Mark names a set of rows, without holding on to them.
+type Mark struct {
+	added []part // since the mark before
+	next  atomic.Pointer[Mark]
+}
+
+// Since returns the rows that were added after a mark, if nothing else has happened to the table.
+func (v *Version) Since(m *Mark) (table.Table, bool) {
+	var added []part
+	for m != v.Mark {
+		if m = m.next.Load(); m == nil {
+			return nil, false
+		}
+		added = append(added, m.added...)
+	}
+	return union{v.Table.Columns, added}, true
+}
+
+// Table is safe for concurrent use.
+type Table struct {
+	Declared workload.Table
+	version  atomic.Pointer[Version]
+
+	now func() time.Time
+
+	looking  sync.Mutex // held while the files are looked at; it guards follower
+	follower files.Follower
+
+	compacting sync.Mutex
+
+	mu         sync.Mutex // held while a version is made; it guards the rest
+	columns    ir.Schema
+	files      part // which is also changed only while looking
+	hasFiles   bool
+	notes      []string
+	unfinished []string
+	trouble    error
+	log        appendLog
+}
+
+// Open reads what was appended before, if there is a directory, and looks at the declared files. It
+// fails only if appended rows are damaged: any other trouble may pass, and is the version's.
+func Open(ctx context.Context, declared workload.Table, dir *datadir.Dir, now func() time.Time) (*Table, error) {
+	t := &Table{Declared: declared, now: now, log: newLog(dir, declared.Name)}
+	t.follower = files.Follower{Declared: declared, Ignores: t.log.owns} // or their rows would count twice
+	if err := t.log.recover(ctx, now()); err != nil {
+		return nil, fmt.Errorf("table %s: %w", declared.Name, err)
+	}
+	if parts := t.log.parts(); len(parts) > 0 {
+		t.columns = parts[len(parts)-1].columns
+	}
+	t.Refresh(ctx)
+	return t, ctx.Err()
+}
+
+// Version returns the newest version.
+func (t *Table) Version() *Version { return t.version.Load() }
+
+// grown returns the mark of the newest version's rows and some more.
+func (t *Table) grown(added ...part) *Mark {
+	last := t.Version()
+	if last == nil || last.Err != nil {
+		return &Mark{}
+	}
+	if len(added) == 0 {
+		return last.Mark
+	}
+	m := &Mark{added: added}
+	last.Mark.next.Store(m)
+	return m
+}
+
+func (t *Table) lacksTime(columns ir.Schema) bool {
+	at := files.Position(columns, t.Declared.Time)
+	return t.Declared.Time != "" && (at < 0 || !columns[at].Type.Kind.IsTimestamp())
+}
+
+// fault returns why the table cannot be read, or nil.
+func (t *Table) fault() error {
+	switch {
+	case t.trouble != nil:
+		return t.trouble
+	case len(t.columns) == 0 && !t.hasFiles:
+		return fmt.Errorf("%s: no data file is there, and nothing was appended", t.Declared.Path)
+	case len(t.columns) > 0 && t.lacksTime(t.columns):
+		return fmt.Errorf("its time, %q, is not one of its timestamp columns", t.Declared.Time)
+	}
+	return nil
+}
+
+func (t *Table) publish(mark *Mark) {
+	if err := t.fault(); err != nil {
+		t.version.Store(&Version{Mark: &Mark{}, Err: fmt.Errorf("table %s: %w", t.Declared.Name, err)})
+		return
+	}
+	all := union{t.columns, append([]part{t.files}, t.log.parts()...)}
+	described := &ir.Table{Name: t.Declared.Name, Columns: t.columns, Stats: all.stats()}
+	if len(t.columns) > 0 { // its files may all be empty
+		described.Time = t.Declared.Time
+	}
+	t.version.Store(&Version{Table: described, Rows: all, Mark: mark, Notes: t.notes, Unfinished: t.unfinished})
+}
+
+// Held returns the bytes of appended rows that are in memory.
+func (t *Table) Held() int64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.log.held()
+}

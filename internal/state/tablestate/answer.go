@@ -1,0 +1,81 @@
+package tablestate
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/internal/engine"
+	"github.com/asapd/asapd/internal/engine/table"
+	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/internal/planner"
+	tables "github.com/asapd/asapd/internal/source/database"
+	"github.com/asapd/asapd/ir"
+)
+
+// Database runs plans over the tables themselves.
+type Database interface {
+	Env() engine.Env
+	Run(ctx context.Context, plan ir.Node, yield func(*vector.Batch) error) error
+}
+
+// Answerer answers SQL from a plan's states. The database must show the rows that they were built from.
+type Answerer struct {
+	Setting  *planner.Setting
+	Plan     *planner.Plan
+	States   Set
+	Database Database
+}
+
+// Answer runs a lowered query and returns how it was answered. If anything goes wrong on the way
+// through the states, the exact plan answers instead, so yield sees one answer, and an error is the
+// query's own.
+func (a *Answerer) Answer(ctx context.Context, lowered ir.Node, yield func(*vector.Batch) error) (*planner.Route, error) {
+	var trouble error
+	route := a.Plan.Router().Route(lowered, coverage.Grid{}, false, func(state *planner.State, _ []coverage.Assumption) bool {
+		c := a.States[state.ID]
+		if c.Err != nil {
+			trouble = fmt.Errorf("the state %s was not built: %w", state.ID, c.Err)
+		}
+		return c.Rows != nil
+	})
+	if len(route.States) > 0 {
+		var batches []*vector.Batch
+		if batches, trouble = a.fromStates(ctx, route); trouble == nil {
+			for _, b := range batches {
+				if err := yield(b); err != nil {
+					return route, err
+				}
+			}
+			return route, nil
+		}
+	}
+	exact, err := a.Setting.Choose(lowered, ir.Guarantee{}, "")
+	if err != nil {
+		return nil, err
+	}
+	route = &planner.Route{Source: planner.FromScan, Plan: exact, Reason: route.Reason}
+	if trouble != nil {
+		route.Reason = trouble.Error()
+	}
+	return route, a.Database.Run(ctx, exact, yield)
+}
+
+// fromStates holds the answer back until it is whole, since a summary may give up on any row.
+func (a *Answerer) fromStates(ctx context.Context, route *planner.Route) (batches []*vector.Batch, err error) {
+	const mostHeld = 256 << 20
+	env := a.Database.Env()
+	env.States = map[string]table.Table{}
+	for _, state := range route.States {
+		env.States[state.ID] = a.States[state.ID].Rows
+	}
+	var held int64
+	err = tables.RunIn(ctx, route.Plan, env, func(b *vector.Batch) error {
+		kept := &vector.Batch{}
+		if held, batches = held+kept.Append(b), append(batches, kept); held > mostHeld {
+			return fmt.Errorf("the answer is over %d MiB, too large to hold back", mostHeld>>20)
+		}
+		return nil
+	})
+	return batches, err
+}
