@@ -23,9 +23,9 @@ type Assumption struct {
 	Condition     ir.Expr
 }
 
-// shelf is where a definition is filed: under its base, and under one equality that it selects on,
+// indexKey is where a definition is filed: under its base, and under one equality that it selects on,
 // so that a subplan is not compared with the states of all other values.
-type shelf struct {
+type indexKey struct {
 	base, equality ir.ID
 	observed       string
 }
@@ -34,17 +34,17 @@ type shelf struct {
 type Index struct {
 	lookback time.Duration
 	largest  int // the size of a subplan that is still looked up
-	shelves  map[shelf][]*definition
+	byKey    map[indexKey][]*definition
 	observed map[string][][]string // by metric, the distinct sets of observed labels
 }
 
 // NewIndex files some states, for an upstream with the given lookback.
 func NewIndex(states []*State, lookback time.Duration) *Index {
-	x := &Index{lookback: lookback, largest: MaxDefinition, shelves: map[shelf][]*definition{}, observed: map[string][][]string{}}
+	x := &Index{lookback: lookback, largest: MaxDefinition, byKey: map[indexKey][]*definition{}, observed: map[string][][]string{}}
 	var all []*definition
-	known := map[shelf]*definition{}
+	known := map[indexKey]*definition{}
 	for _, state := range states {
-		key := shelf{base: state.Def.ID(), observed: strings.Join(state.Observed, ",")}
+		key := indexKey{base: state.Def.ID(), observed: strings.Join(state.Observed, ",")}
 		if known[key] == nil {
 			known[key] = &definition{node: state.Def}
 			all = append(all, known[key])
@@ -86,23 +86,23 @@ func metrics(n ir.Node) (names []string) {
 }
 
 func (x *Index) file(d *definition, f *Form, observed string) {
-	at := shelf{base: f.Base.ID(), observed: observed}
+	at := indexKey{base: f.Base.ID(), observed: observed}
 	// Where many states have the same base, one is filed under any of its conditions, and then found
 	// only by the subplans that have that very condition.
 	const crowd = 48
-	fewest, crowded := -1, len(x.shelves[at]) >= crowd
+	fewest, crowded := -1, len(x.byKey[at]) >= crowd
 	for _, c := range f.Where {
-		if here := (shelf{at.base, c.ID(), observed}); (crowded || ir.CallOf(c, ir.Eq) != nil) && (fewest < 0 || len(x.shelves[here]) < fewest) {
-			at, fewest = here, len(x.shelves[here])
+		if here := (indexKey{at.base, c.ID(), observed}); (crowded || ir.CallOf(c, ir.Eq) != nil) && (fewest < 0 || len(x.byKey[here]) < fewest) {
+			at, fewest = here, len(x.byKey[here])
 		}
 	}
-	x.shelves[at] = append(x.shelves[at], d)
+	x.byKey[at] = append(x.byKey[at], d)
 }
 
 func (x *Index) near(f *Form, observed string) []*definition {
-	all := x.shelves[shelf{base: f.Base.ID(), observed: observed}]
+	all := x.byKey[indexKey{base: f.Base.ID(), observed: observed}]
 	for _, c := range f.Where {
-		if more := x.shelves[shelf{f.Base.ID(), c.ID(), observed}]; len(more) > 0 {
+		if more := x.byKey[indexKey{f.Base.ID(), c.ID(), observed}]; len(more) > 0 {
 			all = slices.Concat(all, more)
 		}
 	}

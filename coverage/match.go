@@ -219,18 +219,18 @@ func (r *roller) derive(m ir.Measure) ir.Expr {
 			return r.add(over)
 		}
 	}
-	ways := make([]ir.Parts, 0, 2)
+	decompositions := make([]ir.Parts, 0, 2)
 	if parts, ok := m.SumAndCount(); ok {
-		ways = append(ways, parts)
+		decompositions = append(decompositions, parts)
 	}
 	for _, s := range r.measures {
 		if s != nil && s.Fn == ir.Summarize {
 			if parts, ok := m.Summarized(s.Sketch); ok {
-				ways = append(ways, parts)
+				decompositions = append(decompositions, parts)
 			}
 		}
 	}
-	for _, parts := range ways {
+	for _, parts := range decompositions {
 		before, results := len(r.rolled), []ir.Expr(nil)
 		for _, part := range parts.Measures {
 			results = append(results, r.merged(part))

@@ -70,7 +70,7 @@ func Propose(ctx context.Context, splitter *coverage.Splitter, queries []Query, 
 			if q.Accuracy.Kind != ir.Exact && !CanEstimate(root, q.Accuracy) { // an estimate might leave it without a guarantee
 				p.visitTables(root, ir.Guarantee{})
 			}
-			if judges(q.Plans[len(q.Plans)-1]) { // all groups share the chance of a miss, with room left for the values shown
+			if certifies(q.Plans[len(q.Plans)-1]) { // all groups share the chance of a miss, with room left for the values shown
 				share := q.Accuracy
 				share.Delta /= ir.MaxJudged + 10
 				p.visitTables(root, share)
@@ -84,8 +84,8 @@ func Propose(ctx context.Context, splitter *coverage.Splitter, queries []Query, 
 	return p.states
 }
 
-// judges reports whether a plan lets estimates decide on groups.
-func judges(plan ir.Node) (found bool) {
+// certifies reports whether a plan lets estimates decide on groups.
+func certifies(plan ir.Node) (found bool) {
 	ir.Walk(plan, func(n ir.Node) {
 		if p, ok := n.(*ir.Project); ok && p.Margin > 0 {
 			found = true

@@ -32,7 +32,7 @@ func options(g *goal, known map[*goal][]option) (all []option, ok bool) {
 			known[g] = make([]option, maxOptions+1)
 		}
 	}()
-	for _, w := range g.ways {
+	for _, w := range g.alternatives {
 		sofar := []option{{w.cost, w.facilities}}
 		for _, part := range w.parts {
 			more, ok := options(part, known)
@@ -137,7 +137,7 @@ func ifAllWereFree(g *goal, known map[*goal]float64) float64 {
 		return least
 	}
 	least = never
-	for _, w := range g.ways {
+	for _, w := range g.alternatives {
 		for _, part := range w.parts {
 			w.cost += ifAllWereFree(part, known)
 		}

@@ -11,7 +11,7 @@ import (
 // builder turns queries and candidates into a problem.
 type builder struct {
 	problem
-	scouts
+	prefetcher
 	model    *Model
 	splitter *coverage.Splitter
 	index    *coverage.Index
@@ -104,15 +104,15 @@ func (b *builder) demandOf(q Query) int {
 		return i
 	}
 	first := q.Plans[0]
-	root := &goal{ways: []way{{cost: b.model.answer(first, q.Grid) + b.model.Local(first, q.Grid)}}}
+	root := &goal{alternatives: []alternative{{cost: b.model.answer(first, q.Grid) + b.model.Local(first, q.Grid)}}}
 	if first.Traits().Has(ir.OnGrid) {
-		root.ways[0].cost = b.model.Costs.Request + b.model.Upstream(first, q.Grid)
+		root.alternatives[0].cost = b.model.Costs.Request + b.model.Upstream(first, q.Grid)
 	}
 	for _, plan := range q.Plans {
 		if !first.Traits().Has(ir.OnGrid) && ir.GuaranteeOf(plan).Meets(q.Accuracy) {
-			root.ways[0].cost = min(root.ways[0].cost, b.model.answer(first, q.Grid)+b.model.Local(plan, q.Grid))
+			root.alternatives[0].cost = min(root.alternatives[0].cost, b.model.answer(first, q.Grid)+b.model.Local(plan, q.Grid))
 		}
-		root.ways = append(root.ways, way{cost: b.model.answer(first, q.Grid), parts: []*goal{b.goalOf(plan, plan, b.contextOf(q, plan))}})
+		root.alternatives = append(root.alternatives, alternative{cost: b.model.answer(first, q.Grid), parts: []*goal{b.goalOf(plan, plan, b.contextOf(q, plan))}})
 	}
 	i := len(b.demands)
 	b.asked[key], b.demands = i, append(b.demands, demand{root, q.Frequency, q.Grid.Instant})
@@ -133,7 +133,7 @@ func (b *builder) enrol(g *goal, demand int, seen map[*goal]bool) {
 		return
 	}
 	seen[g] = true
-	for _, w := range g.ways {
+	for _, w := range g.alternatives {
 		for _, i := range w.facilities {
 			if f := &b.facilities[i]; len(f.users) == 0 || f.users[len(f.users)-1] != demand {
 				f.users = append(f.users, demand)
@@ -158,31 +158,31 @@ func (b *builder) goalOf(root, n ir.Node, key goalKey) *goal {
 	g := &goal{}
 	b.goals[key] = g
 	for _, cover := range b.coversOf(root, n, key) {
-		w := b.wayThrough(n, cover, key.grid)
-		g.ways = append(g.ways, w)
+		w := b.throughCover(n, cover, key.grid)
+		g.alternatives = append(g.alternatives, w)
 		if twin := b.facilities[b.byState[cover.State]].pushed; twin > 0 {
-			g.ways = append(g.ways, way{cost: w.cost, facilities: b.facilities[twin].closure, reads: b.facilities[twin].closure})
+			g.alternatives = append(g.alternatives, alternative{cost: w.cost, facilities: b.facilities[twin].closure, reads: b.facilities[twin].closure})
 		}
 	}
 	if other := coverage.Alternative(n); other != nil {
-		g.ways = append(g.ways, way{parts: []*goal{b.goalOf(root, other, key)}})
+		g.alternatives = append(g.alternatives, alternative{parts: []*goal{b.goalOf(root, other, key)}})
 	}
 	if n.ID() != root.ID() && Forwardable(n) {
-		g.ways = append(g.ways, way{cost: b.model.Fetch(n, key.grid)})
+		g.alternatives = append(g.alternatives, alternative{cost: b.model.Fetch(n, key.grid)})
 	}
 	if scan, ok := n.(*ir.Scan); (!ok || !scan.Table.Metric) && !isOpaque(n) {
-		here := way{cost: b.model.operator(n, key.grid)}
+		here := alternative{cost: b.model.operator(n, key.grid)}
 		for i, in := range n.Inputs() {
 			below := key
 			below.grid = key.grid.Below(n, i)
 			here.parts = append(here.parts, b.goalOf(root, in, below))
 		}
-		g.ways = append(g.ways, here)
+		g.alternatives = append(g.alternatives, here)
 	}
 	return g
 }
 
-func (b *builder) wayThrough(n ir.Node, cover coverage.Cover, g coverage.Grid) way {
+func (b *builder) throughCover(n ir.Node, cover coverage.Cover, g coverage.Grid) alternative {
 	own := b.byState[cover.State]
 	all, reads := b.facilities[own].closure, []int{own}
 	if sample, ok := n.(*ir.Sample); ok && cover.State.Kind == coverage.Panes {
@@ -191,7 +191,7 @@ func (b *builder) wayThrough(n ir.Node, cover coverage.Cover, g coverage.Grid) w
 			all, reads = union(all, b.facilities[i].closure), append(reads, i)
 		}
 	}
-	return way{cost: b.model.cover(n, cover, g), facilities: all, reads: reads}
+	return alternative{cost: b.model.cover(n, cover, g), facilities: all, reads: reads}
 }
 
 func isOpaque(n ir.Node) bool {

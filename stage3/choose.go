@@ -63,7 +63,7 @@ func Choose(ctx context.Context, splitter *coverage.Splitter, model *Model, quer
 	verdicts := s.verdicts()
 	for _, d := range demands {
 		c.Queries = append(c.Queries, Outcome{
-			Cost: s.costs[d], Baseline: b.demands[d].goal.ways[0].cost, Served: len(s.uses[d]) > 0, Candidates: verdicts[d],
+			Cost: s.costs[d], Baseline: b.demands[d].goal.alternatives[0].cost, Served: len(s.uses[d]) > 0, Candidates: verdicts[d],
 		})
 	}
 	return c
@@ -85,13 +85,13 @@ func build(ctx context.Context, splitter *coverage.Splitter, model *Model, queri
 	b := newBuilder(splitter, model, candidates, float64(budget))
 	b.stop = ctx.Done()
 	demands := make([]int, len(queries))
-	b.sendScouts(queries)
+	b.startPrefetch(queries)
 	for i, q := range queries {
 		b.built.Store(int64(i))
 		demands[i] = b.demandOf(q)
 	}
 	b.working.Wait()
-	b.sightings.Clear()
+	b.found.Clear()
 	return b, demands
 }
 

@@ -26,8 +26,8 @@ type facility struct {
 	readers       []int // those of them that it can answer; for the others it only feeds a state
 }
 
-// way is one way to compute a goal. It needs its facilities to be open, and its parts computed.
-type way struct {
+// alternative is one way to compute a goal. It needs its facilities to be open, and its parts computed.
+type alternative struct {
 	cost       float64
 	facilities []int
 	reads      []int // those of the facilities that are not there only to feed another
@@ -36,7 +36,7 @@ type way struct {
 
 // goal is a subplan on a grid.
 type goal struct {
-	ways []way
+	alternatives []alternative
 	// The result of the evaluation with this stamp.
 	stamp int
 	cost  float64
@@ -83,9 +83,9 @@ func (p *problem) evaluate(g *goal, price func(facility int) float64) float64 {
 		return g.cost
 	}
 	g.stamp, g.cost, g.best = p.stamp, never, -1
-	p.effort += len(g.ways)
-	for i := range g.ways {
-		w := &g.ways[i]
+	p.effort += len(g.alternatives)
+	for i := range g.alternatives {
+		w := &g.alternatives[i]
 		total := w.cost
 		for j := len(w.facilities) - 1; j >= 0 && total < g.cost; j-- { // a state comes after its needs, and is less often open
 			total += price(w.facilities[j])
@@ -109,8 +109,8 @@ func used(root *goal) (facilities []int) {
 			return
 		}
 		seen[g] = true
-		facilities = union(facilities, g.ways[g.best].facilities)
-		for _, part := range g.ways[g.best].parts {
+		facilities = union(facilities, g.alternatives[g.best].facilities)
+		for _, part := range g.alternatives[g.best].parts {
 			visit(part)
 		}
 	}

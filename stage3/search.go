@@ -135,7 +135,7 @@ func (p *problem) bundles() (plain, pushed [][]int) {
 			func(*facility) float64 { return 0 },
 			func(f *facility) float64 { return f.upkeep / d.frequency },
 			func(f *facility) float64 { return f.upkeep / d.frequency / float64(len(f.users)) },
-			func(f *facility) float64 { return f.bytes / max(p.budget, 1) * d.goal.ways[0].cost },
+			func(f *facility) float64 { return f.bytes / max(p.budget, 1) * d.goal.alternatives[0].cost },
 		} {
 			p.cost(d.goal, func(f int) float64 {
 				if p.facilities[f].twin {

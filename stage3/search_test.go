@@ -23,14 +23,14 @@ func randomProblem(r *rand.Rand) *problem {
 		g := &goal{}
 		for range 1 + r.IntN(3) {
 			f := feeds + r.IntN(states)
-			g.ways = append(g.ways, way{cost: most * r.Float64(), facilities: b.facilities[f].closure, reads: []int{f}})
+			g.alternatives = append(g.alternatives, alternative{cost: most * r.Float64(), facilities: b.facilities[f].closure, reads: []int{f}})
 		}
 		return g
 	}
 	for d := range 2 + r.IntN(8) {
-		root := &goal{ways: []way{{cost: 2 + 6*r.Float64()}, {parts: []*goal{through(3)}}}}
+		root := &goal{alternatives: []alternative{{cost: 2 + 6*r.Float64()}, {parts: []*goal{through(3)}}}}
 		if r.IntN(3) == 0 {
-			root.ways[1].parts = []*goal{through(1), through(1)}
+			root.alternatives[1].parts = []*goal{through(1), through(1)}
 		}
 		b.demands = append(b.demands, demand{goal: root, frequency: 0.2 + r.Float64()})
 		b.enrol(root, d, map[*goal]bool{})
@@ -44,7 +44,7 @@ func totalOf(p *problem, open func(int) bool) (total, bytes float64) {
 	var cost func(g *goal) float64
 	cost = func(g *goal) float64 {
 		least := math.Inf(1)
-		for _, w := range g.ways {
+		for _, w := range g.alternatives {
 			sum := w.cost
 			for _, part := range w.parts {
 				sum += cost(part)

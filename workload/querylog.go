@@ -20,7 +20,7 @@ func isQueryLog(src *source) bool {
 // readQueryLog reads the file of Prometheus's query_log_file. A query stands once for all the lines
 // that ask it, with a form for each grid and as often as the log shows.
 func readQueryLog(l *loader, src *source) error {
-	type way struct {
+	type variant struct {
 		query       int
 		step, phase time.Duration
 	}
@@ -29,8 +29,8 @@ func readQueryLog(l *loader, src *source) error {
 		first, last time.Time
 		number      int
 		byText      = map[string]int{}
-		forms       = map[way]int{}
-		counts      = map[way]time.Duration{}
+		forms       = map[variant]int{}
+		counts      = map[variant]time.Duration{}
 	)
 	for line := range strings.Lines(src.text) {
 		number++
@@ -54,7 +54,7 @@ func readQueryLog(l *loader, src *source) error {
 		if !known {
 			i, byText[text], queries = len(queries), len(queries), append(queries, src.query(len(queries)+1, number, PromQL, text))
 		}
-		q, w := &queries[i], way{query: i, step: time.Duration(entry.Get("params.step").Num * float64(time.Second)).Truncate(time.Millisecond)}
+		q, w := &queries[i], variant{query: i, step: time.Duration(entry.Get("params.step").Num * float64(time.Second)).Truncate(time.Millisecond)}
 		if group := entry.Get("ruleGroup.name"); group.Exists() {
 			q.Exact, q.Group = true, group.Str
 		}

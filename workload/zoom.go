@@ -111,13 +111,13 @@ func (d *dashboard) forms(t target, q Query) (forms []Form, err error) {
 		if len(forms) == 0 {
 			err = cmp.Or(err, failure)
 		}
-		ways := []Form{f, {Text: f.Text, Every: f.Every}}
+		variants := []Form{f, {Text: f.Text, Every: f.Every}}
 		if !instant {
-			ways = ways[:1]
+			variants = variants[:1]
 		} else if !t.spec.get("range").isTrue() {
-			ways = ways[1:]
+			variants = variants[1:]
 		}
-		for _, f := range ways {
+		for _, f := range variants {
 			if failure == nil && !slices.ContainsFunc(forms, func(g Form) bool { return g.Text == f.Text && g.Step == f.Step && g.Range >= f.Range }) {
 				forms = append(forms, f)
 			}

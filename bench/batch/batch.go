@@ -20,7 +20,6 @@ import (
 	"github.com/asapd/asapd/internal/command/batch"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/source/database"
-	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/workload"
 )
 
@@ -106,7 +105,7 @@ func Answer(ctx context.Context, path, answers string) (batch.Result, error) {
 		w.Queries = append(w.Queries, workload.Query{Name: fmt.Sprint("q", i), Language: workload.SQL, Text: query})
 	}
 	db := database.New(ctx, database.Config{Tables: w.Tables})
-	job := batch.Job{Workload: w, Setting: planner.Setting{Profile: prom.DefaultProfile(), Catalog: db}, Database: db, Dir: answers, Progress: silent{}}
+	job := batch.Job{Workload: w, Planner: planner.Planner{Upstream: planner.DefaultUpstream(), Catalog: db}, Database: db, Dir: answers, Progress: silent{}}
 	result, err := job.Run(ctx)
 	return result, cmp.Or(err, cmp.Or(result.Failures...))
 }

@@ -23,8 +23,10 @@ import (
 
 	"github.com/asapd/asapd/bench/duckdb"
 	"github.com/asapd/asapd/internal/api/promapi"
+	"github.com/asapd/asapd/internal/api/sqlapi"
 	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/internal/server"
 	"github.com/asapd/asapd/internal/server/tables"
 	"github.com/asapd/asapd/internal/state/datadir"
 	"github.com/asapd/asapd/workload"
@@ -90,20 +92,22 @@ func run(ctx context.Context, workDir string, rows int64, out io.Writer) error {
 		w.Queries = append(w.Queries, q)
 	}
 	began := time.Now()
-	s, err := tables.New(ctx, tables.Config{Workload: w, Dir: dir})
+	s, err := server.New(ctx, server.Config{Workload: w, Dir: dir})
 	if err != nil {
 		return err
 	}
-	s.Step(ctx)
+	if err := s.Backfill(ctx); err != nil {
+		return err
+	}
 	held := float64(s.Status().Bytes)
 	fmt.Fprintf(out, "%d events, %.0f MB of Parquet: states of %.1f MB (%.1f%%), built in %.1f s\n",
 		rows, float64(info.Size())/1e6, held/1e6, 100*held/float64(info.Size()), time.Since(began).Seconds())
 	for _, p := range panels {
-		if err := p.compare(ctx, s, duckdb.Quote(path), out); err != nil {
+		if err := p.compare(ctx, s.Tables, duckdb.Quote(path), out); err != nil {
 			return fmt.Errorf("%s: %w", p.name, err)
 		}
 	}
-	return appends(ctx, s, int(rows/10), out)
+	return appends(ctx, s.Tables, int(rows/10), out)
 }
 
 func (p panel) compare(ctx context.Context, s *tables.Service, file string, out io.Writer) error {
@@ -184,7 +188,7 @@ func appends(ctx context.Context, s *tables.Service, rows int, out io.Writer) er
 		}
 	}
 	api := promapi.New(promapi.Config{})
-	s.Mount(api)
+	sqlapi.Mount(api, s)
 	began := time.Now()
 	for b := range bodies {
 		r, w := httptest.NewRequestWithContext(ctx, http.MethodPost, "/asap/api/tables/events", &bodies[b]), httptest.NewRecorder()

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/internal/planner"
-	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
 )
@@ -75,7 +74,7 @@ func Workload(language workload.Language, queries int) *workload.Workload {
 
 // Plan plans a generated workload.
 func Plan(ctx context.Context, w *workload.Workload) (*planner.Plan, error) {
-	return (&planner.Setting{Profile: prom.DefaultProfile(), Catalog: catalog{}}).Plan(ctx, w)
+	return (&planner.Planner{Upstream: planner.DefaultUpstream(), Catalog: catalog{}}).Plan(ctx, w)
 }
 
 // Run plans 2,000 generated queries of each language, and prints the best of a few times.

@@ -23,6 +23,8 @@ import (
 	"github.com/asapd/asapd/bench/planning"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
+	"github.com/asapd/asapd/internal/server"
 	"github.com/asapd/asapd/internal/server/timeseries"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/testkit/promsim"
@@ -133,11 +135,14 @@ func panels(ctx context.Context, services int, span time.Duration) job {
 	}
 	return func() error {
 		upstream := prom.NewClient(&url.URL{Scheme: "http", Host: "upstream.invalid"}, promsim.Transport(promsim.NewServer(storage, now)))
-		s := timeseries.New(timeseries.Config{Workload: w, Upstream: upstream, Now: now})
-		err := s.Backfill(ctx)
+		s, err := server.New(ctx, server.Config{Workload: w, Upstream: upstream, Now: now})
+		if err != nil {
+			return err
+		}
+		err = s.Backfill(ctx)
 		grid := series.NewGrid(end.Add(-span).UnixMilli(), end.UnixMilli(), step.Milliseconds())
 		for _, q := range w.Queries {
-			if a := s.Answer(ctx, timeseries.Request{Query: q.Text, Grid: grid, End: grid.End(), JSON: []byte{}}); a.Source != planner.FromState {
+			if a := s.Series.Answer(ctx, timeseries.Request{Query: q.Text, Grid: grid, End: grid.End(), JSON: []byte{}}); a.Source != planfile.FromState {
 				return cmp.Or(err, fmt.Errorf("%s came from %s: %s", q.Name, a.Source, a.Reason))
 			}
 		}

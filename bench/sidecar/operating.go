@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/asapd/asapd/internal/engine/series"
-	"github.com/asapd/asapd/internal/server/timeseries"
+	"github.com/asapd/asapd/internal/server/status"
 	"github.com/asapd/asapd/internal/testkit/realprom"
 	"github.com/asapd/asapd/internal/testkit/synth"
 )
@@ -139,7 +139,7 @@ func (r *Rig) Explosion(ctx context.Context, _ string, out io.Writer) error {
 		return err
 	}
 	defer asapd.Kill()
-	before, shape := status(ctx, asapd), synth.Benchmark
+	before, shape := statusOf(ctx, asapd), synth.Benchmark
 	shape.Pods *= 9
 	burst := realprom.Loader{
 		Fleet: synth.NewFleet(shape), URLs: []string{r.prometheus.URL + "/api/v1/write"}, Next: time.Now().Truncate(synth.Interval),
@@ -155,9 +155,9 @@ func (r *Rig) Explosion(ctx context.Context, _ string, out io.Writer) error {
 	if err := burst.Live(during); err != nil {
 		return err
 	}
-	after := status(ctx, asapd)
+	after := statusOf(ctx, asapd)
 	_, err = fmt.Fprintf(out, "ten times the series with --memory %dMB: peak resident memory %.0f MB, the bound being %.0f MB; %d states took %.0f MB, and now %d take %.0f MB\n",
 		budgetMB, peakMB(asapd), 1.3*budgetMB+150, len(before.States), float64(before.Bytes)/1e6,
-		len(slices.DeleteFunc(after.States, func(s timeseries.StateStatus) bool { return s.Bytes == 0 })), float64(after.Bytes)/1e6)
+		len(slices.DeleteFunc(after.States, func(s status.State) bool { return s.Bytes == 0 })), float64(after.Bytes)/1e6)
 	return err
 }

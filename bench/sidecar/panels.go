@@ -41,7 +41,7 @@ func (r *Rig) Panels(ctx context.Context, _ string, out io.Writer) error {
 	if err := r.table(ctx, out, asapd, &plan); err != nil {
 		return err
 	}
-	held := status(ctx, asapd).Bytes
+	held := statusOf(ctx, asapd).Bytes
 	fmt.Fprintf(out, "bytes of states: predicted %d, measured %d, ratio %.2f\n", plan.Bytes, held, float64(plan.Bytes)/float64(held))
 
 	asapd.Kill()
@@ -52,7 +52,7 @@ func (r *Rig) Panels(ctx context.Context, _ string, out io.Writer) error {
 	var c client
 	if _, err := realprom.Until(ctx, time.Minute, "answers from states", func() bool {
 		return !slices.ContainsFunc(panelQueries(), func(q string) bool {
-			return !status(ctx, asapd).Backfilled || failure(c.fromStates(ctx, address(asapd.URL, q, lastHours(time.Now(), 0)))) != nil
+			return !statusOf(ctx, asapd).Backfilled || failure(c.fromStates(ctx, address(asapd.URL, q, lastHours(time.Now(), 0)))) != nil
 		})
 	}); err != nil {
 		return err

@@ -91,7 +91,7 @@ func PushDown(ctx context.Context, _ string, out io.Writer) error {
 	row("raw series", false, func(s *pushedSide) float64 { return float64(len(s.loader.Fleet.Series)) })
 	row("Prometheus's latency, ms", false, func(s *pushedSide) float64 { return 1000 * geometricMean(s.upstream).Seconds() })
 	row("backfill, s", false, func(s *pushedSide) float64 { return s.backfill.Seconds() })
-	row("asapd's states, kB", true, func(s *pushedSide) float64 { return float64(status(ctx, s.asapd).Bytes) / 1000 })
+	row("asapd's states, kB", true, func(s *pushedSide) float64 { return float64(statusOf(ctx, s.asapd).Bytes) / 1000 })
 	row("asapd's peak resident memory, MB", true, func(s *pushedSide) float64 { return peakMB(s.asapd) })
 	row("asapd's median latency, ms", true, func(s *pushedSide) float64 { return 1000 * s.medianLatency().Seconds() })
 	return w.Flush()

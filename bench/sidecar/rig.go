@@ -11,7 +11,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/asapd/asapd/internal/server/timeseries"
+	"github.com/asapd/asapd/internal/server/status"
 	"github.com/asapd/asapd/internal/testkit/realprom"
 	"github.com/asapd/asapd/internal/testkit/synth"
 )
@@ -118,7 +118,7 @@ func (r *Rig) serve(ctx context.Context, workload string, args ...string) (*real
 	if err != nil {
 		return nil, 0, err
 	}
-	if _, err = realprom.Until(ctx, 10*time.Minute, "the backfill", func() bool { return status(ctx, p).Backfilled }); err != nil {
+	if _, err = realprom.Until(ctx, 10*time.Minute, "the backfill", func() bool { return statusOf(ctx, p).Backfilled }); err != nil {
 		p.Kill()
 	}
 	return p, time.Since(began), err
@@ -139,7 +139,7 @@ func panelQueries() (all []string) {
 	return all
 }
 
-func status(ctx context.Context, p *realprom.Process) (s timeseries.Status) {
+func statusOf(ctx context.Context, p *realprom.Process) (s status.Status) {
 	if body, err := realprom.Get(ctx, p.URL+"/asap/api/status"); err == nil {
 		_ = json.Unmarshal(body, &s) // an empty status only keeps the caller waiting
 	}

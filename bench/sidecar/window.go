@@ -60,6 +60,6 @@ func LongWindow(ctx context.Context, _ string, out io.Writer) error {
 		return err
 	}
 	_, err = fmt.Fprintf(out, "%s: %s ms, Prometheus %s ms, %.0f×, and equal; backfill %.1f s, states %.1f MB\n",
-		query, ms(ours), ms(theirs), ratio(theirs, ours), backfill.Seconds(), float64(status(ctx, asapd).Bytes)/1e6)
+		query, ms(ours), ms(theirs), ratio(theirs, ours), backfill.Seconds(), float64(statusOf(ctx, asapd).Bytes)/1e6)
 	return err
 }

@@ -111,7 +111,7 @@ func (s *suite) plan(text string) (lowered, chosen ir.Node, median time.Duration
 			return nil, nil, 0, err
 		}
 		lowered = q.Root
-		if chosen, err = new(planner.Setting).Choose(lowered, ir.Guarantee{}, ""); err != nil {
+		if chosen, err = new(planner.Planner).Choose(lowered, ir.Guarantee{}, ""); err != nil {
 			return nil, nil, 0, err
 		}
 		times = append(times, time.Since(start))
@@ -200,14 +200,14 @@ func (s *suite) printWorth(ctx context.Context, w *strings.Builder) error {
 		if rule.Candidate {
 			continue
 		}
-		setting := &planner.Setting{}
-		if err := setting.Disable([]string{rule.Name}); err != nil {
+		stages := &planner.Planner{}
+		if err := stages.Disable([]string{rule.Name}); err != nil {
 			return err
 		}
 		changed, total := 0, time.Duration(0)
 		for _, q := range s.queries {
 			took := q.ours
-			plan, err := setting.Choose(q.lowered, ir.Guarantee{}, "")
+			plan, err := stages.Choose(q.lowered, ir.Guarantee{}, "")
 			if err == nil && plan.ID() != q.plain.ID() {
 				took, err = s.best(ctx, plan)
 				changed++

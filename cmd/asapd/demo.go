@@ -7,7 +7,7 @@ import (
 	"path/filepath"
 
 	"github.com/asapd/asapd/internal/command/demo"
-	"github.com/asapd/asapd/internal/server/timeseries"
+	"github.com/asapd/asapd/internal/server"
 	"github.com/asapd/asapd/internal/state/datadir"
 )
 
@@ -40,17 +40,17 @@ func (c *demoCommand) Run(p *process) (err error) {
 		return err
 	}
 	defer dir.Close()
-	s, err := newService(p.ctx, timeseries.Config{Workload: d.Workload, Dir: dir, Log: log}, d.Identity, false)
+	s, err := newService(p.ctx, server.Config{Workload: d.Workload, Dir: dir, Log: log}, d.Identity, false)
 	if err != nil {
 		return err
 	}
-	if err := s.sidecar.Backfill(p.ctx); err != nil {
+	if err := s.Backfill(p.ctx); err != nil {
 		return err
 	}
-	if err := d.Compare(p.ctx, p.stdout, s.api, s.sidecar.CatchUp); err != nil {
+	if err := d.Compare(p.ctx, p.stdout, s.api, s.CatchUp); err != nil {
 		return err
 	}
-	if err := d.CompareSQL(p.ctx, p.stdout, s.tables); err != nil || c.Once {
+	if err := d.CompareSQL(p.ctx, p.stdout, s.Tables); err != nil || c.Once {
 		return err
 	}
 	fmt.Fprintf(p.stdout, "\nServing as a Prometheus on http://%s until Ctrl-C. The plan is at http://%[1]s/asap/.\n", listener.Addr())

@@ -78,15 +78,15 @@ func (c *explainCommand) Run(p *process) error {
 		return err
 	}
 	w.Queries = append(w.Queries, queries...)
-	setting, db, err := c.connect(p, w)
+	stages, db, err := c.connect(p, w)
 	if err != nil {
 		return err
 	}
-	setting.Feed = c.Feed
-	if err := setting.Disable(c.DisableRule); err != nil {
+	stages.Feed = c.Feed
+	if err := stages.Disable(c.DisableRule); err != nil {
 		return usageError{err}
 	}
-	explanation, err := untilInterrupted(p.ctx, func() (*planner.Explanation, error) { return setting.Explain(p.ctx, w, planner.Stage(c.Stage)) })
+	explanation, err := stages.Explain(p.ctx, w, planner.Stage(c.Stage))
 	if err != nil {
 		return err
 	}
@@ -113,7 +113,7 @@ func (c *explainCommand) Run(p *process) error {
 		if len(clickhouse.Queries(q.Lowered.Root, db.Env())) == 0 {
 			continue
 		}
-		if plan, err := setting.Choose(q.Lowered.Root, ir.Guarantee{}, ""); err == nil {
+		if plan, err := stages.Choose(q.Lowered.Root, ir.Guarantee{}, ""); err == nil {
 			p.showSent(q.Name+" without a state", plan, db)
 		}
 	}

@@ -44,10 +44,10 @@ func (c *exportCommand) Run(p *process) error {
 		return err
 	}
 	in := export.Input{Workload: w}
-	if in.Setting, in.Database, err = c.connect(p, w); err != nil {
+	if in.Planner, in.Database, err = c.connect(p, w); err != nil {
 		return err
 	}
-	if in.Plan, err = untilInterrupted(p.ctx, func() (*planner.Plan, error) { return in.Setting.Plan(p.ctx, w) }); err != nil {
+	if in.Plan, err = in.Planner.Plan(p.ctx, w); err != nil {
 		return err
 	}
 	out, err := targets[c.To](p.ctx, in)

@@ -49,7 +49,7 @@ type disk struct{}
 func (disk) Open(name string) (fs.File, error)     { return os.Open(filepath.FromSlash(name)) }
 func (disk) Stat(name string) (fs.FileInfo, error) { return os.Stat(filepath.FromSlash(name)) }
 
-func override[T int64 | float64 | time.Duration | workload.Accuracy](setting **T, flag, text string, parse func(string) (T, error)) error {
+func override[T int64 | float64 | time.Duration | workload.Accuracy](stages **T, flag, text string, parse func(string) (T, error)) error {
 	if text == "" {
 		return nil
 	}
@@ -57,7 +57,7 @@ func override[T int64 | float64 | time.Duration | workload.Accuracy](setting **T
 	if err != nil {
 		return usageError{fmt.Errorf("--%s: %w", flag, err)}
 	}
-	*setting = &value
+	*stages = &value
 	return nil
 }
 
@@ -147,28 +147,30 @@ func (p *process) note(table, note string) {
 }
 
 // connect probes the workload's upstream, if it has one, and opens its tables.
-func (in *inputs) connect(p *process, w *workload.Workload) (*planner.Setting, *database.Database, error) {
+func (in *inputs) connect(p *process, w *workload.Workload) (*planner.Planner, *database.Database, error) {
 	id, err := in.identity(w)
 	if err != nil {
 		return nil, nil, err
 	}
-	setting := &planner.Setting{Profile: prom.DefaultProfile()}
-	if setting.Costs, err = in.costs(); err != nil {
+	stages := &planner.Planner{Upstream: planner.DefaultUpstream()}
+	if stages.Costs, err = in.costs(); err != nil {
 		return nil, nil, err
 	}
 	var client *prom.Client
+	profile := prom.DefaultProfile()
 	if id != nil {
 		client = prom.NewClient(id.URL, id.Own)
-		if setting.Profile, err = client.Probe(p.ctx); err != nil {
+		profile, err = client.Probe(p.ctx)
+		if err != nil {
 			return nil, nil, fmt.Errorf("%s: %w", client.Address(), err)
 		}
-		setting.Upstream, setting.Tenant = client.Address(), id.Tenant
-		setting.CountWith(client, time.Now)
+		stages.Upstream = profile.ForPlanner(client.Address(), id.Tenant)
+		stages.Statistics = prom.Statistics{Client: client, Now: time.Now}
 	}
-	db := database.New(p.ctx, database.Config{Tables: w.Tables, Upstream: client, Profile: setting.Profile, Note: p.note})
-	setting.Catalog = db
+	db := database.New(p.ctx, database.Config{Tables: w.Tables, Upstream: client, Profile: profile, Note: p.note})
+	stages.Catalog = db
 	if slices.ContainsFunc(w.Queries, func(q workload.Query) bool { return q.Language != workload.PromQL }) {
 		err = db.Connect()
 	}
-	return setting, db, err
+	return stages, db, err
 }

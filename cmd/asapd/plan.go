@@ -14,6 +14,7 @@ import (
 	"github.com/asapd/asapd/internal/command/report"
 	"github.com/asapd/asapd/internal/command/wholefile"
 	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/workload"
 )
 
@@ -44,17 +45,17 @@ func (c *planCommand) Run(p *process) error {
 	if len(w.Queries) == 0 {
 		fmt.Fprintln(p.stderr, "asapd: no query was found in", strings.Join(c.Workload, ", "))
 	}
-	setting, _, err := c.connect(p, w)
+	stages, _, err := c.connect(p, w)
 	if err != nil {
 		return err
 	}
-	setting.Feed = c.Feed
-	plan, err := untilInterrupted(p.ctx, func() (*planner.Plan, error) { return setting.Plan(p.ctx, w) })
+	stages.Feed = c.Feed
+	plan, err := stages.Plan(p.ctx, w)
 	if err != nil {
 		return err
 	}
-	if lost := noLongerRead(before, plan); lost != nil { // and -o, which may name the earlier plan, is left as it is
-		return errors.Join(report.Diff(report.Terminal(p.stdout), before, plan), lost)
+	if lost := noLongerRead(before, &plan.Plan); lost != nil { // and -o, which may name the earlier plan, is left as it is
+		return errors.Join(report.Diff(report.Terminal(p.stdout), before, &plan.Plan), lost)
 	}
 	if err := wholefile.Write(
 		wholefile.File{Path: c.Output, Write: func(out io.Writer) error { return writeJSON(out, plan) }},
@@ -64,17 +65,17 @@ func (c *planCommand) Run(p *process) error {
 	}
 	switch {
 	case before != nil:
-		return report.Diff(report.Terminal(p.stdout), before, plan)
+		return report.Diff(report.Terminal(p.stdout), before, &plan.Plan)
 	case c.Format == "json":
 		return writeJSON(p.stdout, plan)
 	}
-	return report.Plan(report.Terminal(p.stdout), plan, false)
+	return report.Plan(report.Terminal(p.stdout), &plan.Plan, false)
 }
 
 // earlier reads the plan to compare with, if there is one. It does so first, since -o may name the same file.
-func (c *planCommand) earlier() (before *planner.Plan, err error) {
+func (c *planCommand) earlier() (*planfile.Plan, error) {
 	if c.Diff == "" {
-		return before, nil
+		return nil, nil
 	}
 	if c.Format == "json" {
 		return nil, usage("--diff prints text; use -o for the new plan's JSON")
@@ -83,14 +84,15 @@ func (c *planCommand) earlier() (before *planner.Plan, err error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := json.Unmarshal(data, &before); err != nil || before == nil || before.Version < 1 || before.Version > planner.FormatVersion {
+	before, err := planfile.Parse(data)
+	if err != nil {
 		return nil, fmt.Errorf("%s is not a plan that this asapd reads; write one with asapd plan -o", c.Diff)
 	}
 	return before, nil
 }
 
 // noLongerRead fails for each file that does not parse now, unless it did not before either.
-func noLongerRead(before, now *planner.Plan) error {
+func noLongerRead(before, now *planfile.Plan) error {
 	if before == nil {
 		return nil
 	}
@@ -98,8 +100,8 @@ func noLongerRead(before, now *planner.Plan) error {
 	for _, skip := range now.Skipped {
 		// The earlier plan may have been made in another checkout.
 		isIt := func(file string) bool { return path.Base(file) == path.Base(skip.File) }
-		known := slices.ContainsFunc(before.Skipped, func(old planner.Skip) bool { return isIt(old.File) && old.Name == skip.Name && old.Text == "" })
-		hadQueries := slices.ContainsFunc(before.Queries, func(q planner.Query) bool { return isIt(q.File) })
+		known := slices.ContainsFunc(before.Skipped, func(old planfile.Skip) bool { return isIt(old.File) && old.Name == skip.Name && old.Text == "" })
+		hadQueries := slices.ContainsFunc(before.Queries, func(q planfile.Query) bool { return isIt(q.File) })
 		if skip.Text == "" && !known && (skip.Name == "" && hadQueries || workload.IsSyntaxError(skip.Reason)) {
 			lost = append(lost, fmt.Errorf("%s cannot be read: %s", skip.File, report.Plain(skip.Reason)))
 		}
@@ -115,8 +117,8 @@ func writeJSON[T *planner.Plan | *planner.Explanation](out io.Writer, record T) 
 }
 
 // skippedAsError fails for a query that was given on the command line and is not valid.
-func skippedAsError(skipped []planner.Skip) error {
-	if i := slices.IndexFunc(skipped, func(s planner.Skip) bool { return s.File == "" }); i >= 0 {
+func skippedAsError(skipped []planfile.Skip) error {
+	if i := slices.IndexFunc(skipped, func(s planfile.Skip) bool { return s.File == "" }); i >= 0 {
 		return fmt.Errorf("%s: %s", skipped[i].Name, skipped[i].Reason)
 	}
 	return nil

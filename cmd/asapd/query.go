@@ -64,24 +64,24 @@ func (c *queryCommand) Run(p *process) error {
 		return err
 	}
 	w.Queries = nil
-	setting, db, err := c.connect(p, w)
+	stages, db, err := c.connect(p, w)
 	if err != nil {
 		return err
 	}
 	if w.Memory != nil {
 		db.Memory = *w.Memory
 	}
-	if err := setting.Disable(c.DisableRule); err != nil {
+	if err := stages.Disable(c.DisableRule); err != nil {
 		return usageError{err}
 	}
 	q := queries[0]
-	lowered, err := setting.Lower(q, q.Text)
+	lowered, err := stages.Lower(q, q.Text)
 	if err != nil {
 		return err
 	}
 	plan := lowered.Root
 	if !c.NoOptimize {
-		if plan, err = setting.Choose(plan, planner.Accuracy(w.AccuracyOf(q), w.Confidence), c.Candidate); err != nil {
+		if plan, err = stages.Choose(plan, planner.Accuracy(w.AccuracyOf(q), w.Confidence), c.Candidate); err != nil {
 			return err
 		}
 	}
@@ -104,7 +104,7 @@ func (c *queryCommand) Run(p *process) error {
 	var estimates bytes.Buffer // held back, since the data may yet break what a sketch assumes
 	if err = answer(plan, &estimates); errors.Is(err, summaries.ErrAssumption) {
 		fmt.Fprintf(p.stderr, "asapd: answering exactly instead: %v\n", err)
-		if plan, err = setting.Choose(lowered.Root, ir.Guarantee{}, ""); err == nil {
+		if plan, err = stages.Choose(lowered.Root, ir.Guarantee{}, ""); err == nil {
 			err = answer(plan, p.stdout)
 		}
 		return err

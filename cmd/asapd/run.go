@@ -30,13 +30,13 @@ func (c *runCommand) Run(p *process) error {
 	if err != nil {
 		return err
 	}
-	setting, db, err := c.connect(p, w)
+	stages, db, err := c.connect(p, w)
 	if err != nil {
 		return err
 	}
 	db.Now = func() time.Time { return began } // all answers are of one moment
 	bar := &progress{out: p.stderr}
-	job := batch.Job{Workload: w, Setting: *setting, Database: db, Dir: c.Out, Progress: bar, BareCells: c.BareCells}
+	job := batch.Job{Workload: w, Planner: *stages, Database: db, Dir: c.Out, Progress: bar, BareCells: c.BareCells}
 	result, err := job.Run(p.ctx)
 	if bar.end(); err != nil {
 		return err

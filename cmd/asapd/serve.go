@@ -22,10 +22,10 @@ import (
 	"github.com/asapd/asapd/internal/api/access"
 	"github.com/asapd/asapd/internal/api/pgwire"
 	"github.com/asapd/asapd/internal/api/promapi"
+	"github.com/asapd/asapd/internal/api/sqlapi"
 	"github.com/asapd/asapd/internal/api/ui"
 	"github.com/asapd/asapd/internal/planner"
-	"github.com/asapd/asapd/internal/server/tables"
-	"github.com/asapd/asapd/internal/server/timeseries"
+	"github.com/asapd/asapd/internal/server"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/state/datadir"
 	"github.com/asapd/asapd/workload"
@@ -79,7 +79,7 @@ func (c *serveCommand) Run(p *process) error {
 	if err != nil {
 		return err
 	}
-	config := timeseries.Config{Workload: w, Feed: c.Feed, Log: p.logger(c.LogFormat), Shadow: c.Shadow, Seed: rand.Uint64()}
+	config := server.Config{Workload: w, Feed: c.Feed, Log: p.logger(c.LogFormat), Shadow: c.Shadow, Seed: rand.Uint64()}
 	config.Learn = c.Plan == "" && (c.Learn || len(w.Queries) == 0)
 	if config.Costs, err = c.costs(); err != nil {
 		return err
@@ -179,51 +179,36 @@ func limitMemory(w *workload.Workload) {
 	}
 }
 
-// service is a sidecar and tables behind their APIs.
+// service is a server behind its APIs.
 type service struct {
-	sidecar *timeseries.Sidecar // nil without an upstream
-	tables  *tables.Service
-	api     *promapi.Server
-	log     *slog.Logger
+	*server.Server
+	api *promapi.Server
+	log *slog.Logger
 
 	postgres         *pgwire.Server
 	postgresListener net.Listener // nil unless it is served
 }
 
-// newService gives the PromQL of config's workload to a sidecar, and the rest to the tables.
-func newService(ctx context.Context, config timeseries.Config, id *access.Identity, allowWrites bool) (_ *service, err error) {
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	s, whole, planFile := &service{log: config.Log}, config.Workload, config.PlanFile
+// newService starts a server. Its identity is nil if there is no upstream.
+func newService(ctx context.Context, config server.Config, id *access.Identity, allowWrites bool) (*service, error) {
 	if id != nil {
-		config.PlanFile, planFile = tables.SplitPlan(planFile)
-		config.Upstream, config.Tenant, config.Workload = prom.NewClient(id.URL, id.Own), id.Tenant, tables.PromQLPart(whole)
+		config.Upstream = prom.NewClient(id.URL, id.Own)
+		config.Tenant = id.Tenant
 		config.NextServer = id.NextServer
-		s.sidecar = timeseries.New(config)
-		s.sidecar.Register(registry)
 	}
-	s.tables, err = tables.New(ctx, tables.Config{
-		Workload: whole, PlanFile: planFile, Costs: config.Costs, Learn: config.Learn, Sidecar: s.sidecar, Dir: config.Dir, Log: config.Log,
-	})
+	core, err := server.New(ctx, config)
 	if err != nil {
 		return nil, err
 	}
-	s.postgres = &pgwire.Server{Service: s.tables, Log: config.Log}
-	s.api = promapi.New(promapi.Config{Sidecar: s.sidecar, Identity: id, AllowWrites: allowWrites, Log: config.Log, Registry: registry})
-	s.api.HandleStatus(s.tables.Status, s.tables.Plan)
-	s.api.Handle("/asap/", ui.Handler(s.tables.Status, s.tables.Plan, s.api.Upstream()))
-	s.api.HandleInvalidate(s.tables.Invalidate)
-	s.tables.Mount(s.api)
-	return s, nil
-}
-
-func (s *service) reload(ctx context.Context, w *workload.Workload) {
-	if s.sidecar != nil {
-		s.sidecar.Reload(tables.PromQLPart(w))
-	}
-	if err := s.tables.Reload(ctx, w); err != nil {
-		s.log.Error("the tables stay as they were", "error", err)
-	}
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	core.Register(registry)
+	api := promapi.New(promapi.Config{Series: core.Series, Identity: id, AllowWrites: allowWrites, Log: config.Log, Registry: registry})
+	api.HandleStatus(core.Status, core.Plan)
+	api.Handle("/asap/", ui.Handler(core.Status, core.Plan, api.Upstream()))
+	api.HandleInvalidate(core.Tables.Invalidate)
+	sqlapi.Mount(api, core.Tables)
+	return &service{Server: core, api: api, log: config.Log, postgres: &pgwire.Server{Service: core.Tables, Log: config.Log}}, nil
 }
 
 // drainTime is how long requests in flight get to finish at shutdown.
@@ -233,20 +218,17 @@ const drainTime = 25 * time.Second
 func (s *service) serve(ctx context.Context, listener net.Listener, webConfig string) error {
 	log := s.log
 	s.api.Gate.Address = listener.Addr()
-	server := &http.Server{
+	httpServer := &http.Server{
 		Handler: s.api, ReadHeaderTimeout: 30 * time.Second, ReadTimeout: 5 * time.Minute, IdleTimeout: 5 * time.Minute,
 		MaxHeaderBytes: 4 * promapi.MaxQueryLength, ErrorLog: slog.NewLogLogger(log.Handler(), slog.LevelWarn),
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	if s.sidecar != nil {
-		group.Go(func() error { return s.sidecar.Run(ctx) })
-	}
+	group.Go(func() error { return s.Run(ctx) })
 	if s.postgresListener != nil {
 		group.Go(func() error { s.postgres.Serve(ctx, s.postgresListener); return nil })
 	}
-	group.Go(func() error { s.tables.Run(ctx); return nil })
 	group.Go(func() error {
-		if err := web.Serve(listener, server, &web.FlagConfig{WebConfigFile: &webConfig}, log); !errors.Is(err, http.ErrServerClosed) {
+		if err := web.Serve(listener, httpServer, &web.FlagConfig{WebConfigFile: &webConfig}, log); !errors.Is(err, http.ErrServerClosed) {
 			return fmt.Errorf("serving on %s: %w", listener.Addr(), err)
 		}
 		return nil
@@ -255,9 +237,9 @@ func (s *service) serve(ctx context.Context, listener net.Listener, webConfig st
 		<-ctx.Done()
 		draining, cancel := context.WithTimeout(context.WithoutCancel(ctx), drainTime)
 		defer cancel()
-		if server.Shutdown(draining) != nil {
+		if httpServer.Shutdown(draining) != nil {
 			log.Warn("requests were still in flight when the time to drain ran out")
-			return server.Close()
+			return httpServer.Close()
 		}
 		return nil
 	})

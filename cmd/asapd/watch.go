@@ -87,7 +87,7 @@ func (c *serveCommand) watch(ctx context.Context, files *watched, current *workl
 		current = w
 		s.log.Info("the workload was read again", "queries", len(w.Queries))
 		limitMemory(w)
-		s.reload(ctx, w)
+		s.Reload(ctx, w)
 	}
 }
 

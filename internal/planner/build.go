@@ -11,14 +11,15 @@ import (
 	"github.com/prometheus/common/model"
 
 	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/pass2"
 	"github.com/asapd/asapd/stage3"
 	"github.com/asapd/asapd/workload"
 )
 
-// ask is one form of one query, lowered.
-type ask struct {
+// loweredForm is one form of one query, lowered.
+type loweredForm struct {
 	query   int // in the plan
 	usual   bool
 	lowered ir.Node
@@ -27,18 +28,18 @@ type ask struct {
 
 // job is one planning of a workload.
 type job struct {
-	*Setting
+	*Planner
 	workload *workload.Workload
 	plan     *Plan
-	asks     []ask
+	forms    []loweredForm
 	splitter *coverage.Splitter
 	model    *stage3.Model
-	records  map[ir.ID]State // by definition; without its text if it has none
+	records  map[ir.ID]planfile.State // by definition; without its text if it has none
 	texts    texts
 }
 
 // Plan chooses the states for a workload. A query that is not valid is listed as skipped.
-func (s *Setting) Plan(ctx context.Context, w *workload.Workload) (*Plan, error) {
+func (s *Planner) Plan(ctx context.Context, w *workload.Workload) (*Plan, error) {
 	j, err := s.start(ctx, w)
 	if err != nil {
 		return nil, err
@@ -55,12 +56,12 @@ func (s *Setting) Plan(ctx context.Context, w *workload.Workload) (*Plan, error)
 }
 
 // candidates returns the states that Pass 2 proposes for a workload.
-func (s *Setting) candidates(ctx context.Context, w *workload.Workload) ([]State, error) {
+func (s *Planner) candidates(ctx context.Context, w *workload.Workload) ([]planfile.State, error) {
 	j, err := s.start(ctx, w)
 	if err != nil {
 		return nil, err
 	}
-	all, proposed := []State{}, j.propose(ctx, j.queries())
+	all, proposed := []planfile.State{}, j.propose(ctx, j.queries())
 	j.withdraw(proposed)
 	for _, spec := range slices.DeleteFunc(proposed, j.unwritable) {
 		all = append(all, j.sized(spec))
@@ -69,7 +70,7 @@ func (s *Setting) candidates(ctx context.Context, w *workload.Workload) ([]State
 }
 
 // Curve returns the workload's total cost at each of several budgets.
-func (s *Setting) Curve(ctx context.Context, w *workload.Workload, budgets []int64) ([]float64, error) {
+func (s *Planner) Curve(ctx context.Context, w *workload.Workload, budgets []int64) ([]float64, error) {
 	j, err := s.start(ctx, w)
 	if err != nil {
 		return nil, err
@@ -77,14 +78,19 @@ func (s *Setting) Curve(ctx context.Context, w *workload.Workload, budgets []int
 	return stage3.Curve(ctx, j.splitter, j.model, j.queries(), j.propose(ctx, j.queries()), budgets), ctx.Err()
 }
 
-func (s *Setting) start(ctx context.Context, w *workload.Workload) (*job, error) {
-	j := &job{Setting: s, workload: w, splitter: coverage.NewSplitter(), records: map[ir.ID]State{}, texts: texts{}, plan: &Plan{
-		workload: w, Version: FormatVersion, Budget: Memory(w), Queries: []Query{}, States: []State{}, Skipped: []Skip{},
-		Accuracy:  boundOf(Accuracy(orDefault(w.Accuracy, workload.Accuracy{}), w.Confidence)),
+func (s *Planner) start(ctx context.Context, w *workload.Workload) (*job, error) {
+	j := &job{Planner: s, workload: w, splitter: coverage.NewSplitter(), records: map[ir.ID]planfile.State{}, texts: texts{}, plan: &Plan{workload: w, Plan: planfile.Plan{
+		Version: planfile.FormatVersion, Budget: Memory(w), Queries: []planfile.Query{}, States: []planfile.State{}, Skipped: []planfile.Skip{},
+		Accuracy:  planfile.BoundOf(Accuracy(orDefault(w.Accuracy, workload.Accuracy{}), w.Confidence)),
 		Staleness: (*model.Duration)(w.Staleness), Lateness: (*model.Duration)(w.Lateness),
-	}}
+	}}}
 	for _, skipped := range w.Skipped {
-		j.plan.Skipped = append(j.plan.Skipped, Skip(skipped))
+		j.plan.Skipped = append(j.plan.Skipped, planfile.Skip(skipped))
+	}
+	if s.Fixed != nil {
+		tables := *w
+		tables.Queries = slices.DeleteFunc(slices.Clone(w.Queries), func(q workload.Query) bool { return q.Language == workload.PromQL })
+		w = &tables
 	}
 	lowered := s.lowerAll(ctx, w)
 	if ctx.Err() != nil {
@@ -95,37 +101,37 @@ func (s *Setting) start(ctx context.Context, w *workload.Workload) (*job, error)
 			if q.File != "" && q.Line > 0 {
 				err = fmt.Errorf("line %d: %w", q.Line, err)
 			}
-			j.plan.Skipped = append(j.plan.Skipped, Skip{q.File, q.Name, q.Text, err.Error()})
+			j.plan.Skipped = append(j.plan.Skipped, planfile.Skip{File: q.File, Name: q.Name, Text: q.Text, Reason: err.Error()})
 		}
 	}
 	// Series that churn make a state over a long range wider, but its sparse blocks hardly larger.
-	past, roots := 5*time.Minute, make([]ir.Node, len(j.asks))
-	for i, a := range j.asks {
+	past, roots := 5*time.Minute, make([]ir.Node, len(j.forms))
+	for i, a := range j.forms {
 		past, roots[i] = max(past, min(a.Grid.Range, 6*time.Hour)), a.Plans[0]
 	}
 	var err error
 	if j.model, err = s.Model(ctx, roots, past); err != nil {
 		return nil, err
 	}
-	if s.Series == nil && slices.ContainsFunc(roots, isPromQL) {
+	if s.Statistics == nil && slices.ContainsFunc(roots, isPromQL) {
 		j.plan.Notes = append(j.plan.Notes, fmt.Sprintf(
 			"There is no upstream to ask, so each metric is taken to have %d series and each label %d values.", ir.DefaultSeries, ir.DefaultLabelValues))
 	}
-	timing := TimingOf(w, s.Profile)
+	timing := TimingOf(w, s.Upstream)
 	j.model.Cycle, j.model.Unsealed = timing.Cycle(), timing.Unsealed()
 	return j, nil
 }
 
 // Model returns the cost model for some plans, with their series counted over the recent past. The
 // caller sets how states are fed.
-func (s *Setting) Model(ctx context.Context, roots []ir.Node, past time.Duration) (*stage3.Model, error) {
-	census, err := s.newCensus(ctx, roots, past)
+func (s *Planner) Model(ctx context.Context, roots []ir.Node, past time.Duration) (*stage3.Model, error) {
+	sizes, err := s.newSizes(ctx, roots, past)
 	if err != nil {
 		return nil, err
 	}
 	return &stage3.Model{
-		Costs: cmp.Or(s.Costs, stage3.DefaultCosts), Rows: census.rows, ScrapeInterval: s.Profile.ScrapeInterval, Lookback: s.Profile.Semantics.Lookback,
-		Only: s.only(), Verbatim: s.Profile.Syntax.MetricsQL,
+		Costs: cmp.Or(s.Costs, stage3.DefaultCosts), Rows: sizes.rows, ScrapeInterval: s.Upstream.ScrapeInterval, Lookback: s.Upstream.Semantics.Lookback,
+		Only: s.only(), Verbatim: s.Upstream.Syntax.MetricsQL,
 	}, nil
 }
 
@@ -154,17 +160,17 @@ func (j *job) admit(q workload.Query, lowered map[source]*lowering) error {
 		if j.Batch && !isPromQL(plans[0]) {
 			every = stage3.TableHorizon
 		}
-		j.asks = append(j.asks, ask{len(j.plan.Queries) - 1, i == 0, l.root, stage3.Query{
+		j.forms = append(j.forms, loweredForm{len(j.plan.Queries) - 1, i == 0, l.root, stage3.Query{
 			Plans: plans, Grid: grid, Accuracy: accuracy, Frequency: 1 / every.Seconds(),
 		}})
 	}
 	return nil
 }
 
-func entry(q workload.Query, form workload.Form, grid coverage.Grid, accuracy ir.Guarantee, root ir.Node) Query {
-	e := Query{
+func entry(q workload.Query, form workload.Form, grid coverage.Grid, accuracy ir.Guarantee, root ir.Node) planfile.Query {
+	e := planfile.Query{
 		Name: q.Name, Language: string(q.Language), Text: q.Text, File: q.File, Line: q.Line, Group: q.Group, States: []string{},
-		Every: model.Duration(form.Every), Range: model.Duration(form.Range), Step: model.Duration(grid.Step), Accuracy: boundOf(accuracy),
+		Every: model.Duration(form.Every), Range: model.Duration(form.Range), Step: model.Duration(grid.Step), Accuracy: planfile.BoundOf(accuracy),
 	}
 	if form.Text != q.Text {
 		e.Asked = form.Text
@@ -178,8 +184,8 @@ func entry(q workload.Query, form workload.Form, grid coverage.Grid, accuracy ir
 }
 
 func (j *job) queries() []stage3.Query {
-	all := make([]stage3.Query, len(j.asks))
-	for i, a := range j.asks {
+	all := make([]stage3.Query, len(j.forms))
+	for i, a := range j.forms {
 		all[i] = a.Query
 	}
 	return all
@@ -211,7 +217,7 @@ func (j *job) propose(ctx context.Context, queries []stage3.Query) []*coverage.S
 func (j *job) choose(ctx context.Context, queries []stage3.Query) stage3.Choice {
 	candidates := j.propose(ctx, queries)
 	for {
-		choice := stage3.Choose(ctx, j.splitter, j.model, queries, candidates, j.plan.Budget)
+		choice := stage3.Choose(ctx, j.splitter, j.model, queries, candidates, j.plan.Budget-j.fixedBytes())
 		if ctx.Err() != nil || !j.withdraw(choice.States) {
 			return choice
 		}
@@ -220,13 +226,20 @@ func (j *job) choose(ctx context.Context, queries []stage3.Query) stage3.Choice 
 	}
 }
 
+func (j *job) fixedBytes() int64 {
+	if j.Fixed == nil {
+		return 0
+	}
+	return j.Fixed.Bytes
+}
+
 func (j *job) unwritable(s *coverage.State) bool {
 	return j.described(s).Definition == ""
 }
 
 // described returns a state's record. Spelling a definition is checked by lowering it again, so
 // that is done once for all the states that have it.
-func (j *job) described(spec *coverage.State) State {
+func (j *job) described(spec *coverage.State) planfile.State {
 	state, ok := j.records[spec.Def.ID()]
 	if !ok {
 		var err error
@@ -244,7 +257,7 @@ func (j *job) described(spec *coverage.State) State {
 	return state
 }
 
-func (j *job) sized(spec *coverage.State) State {
+func (j *job) sized(spec *coverage.State) planfile.State {
 	state := j.described(spec)
 	state.Bytes, state.Rows, state.Upkeep = int64(j.model.Bytes(spec)), int64(math.Ceil(j.model.Rows(spec.Def))), j.model.Upkeep(spec)
 	if state.RawSeries = int64(j.model.RawSeries(spec.Def)); spec.Kind == coverage.Head {
@@ -256,11 +269,11 @@ func (j *job) sized(spec *coverage.State) State {
 }
 
 // atOnePercent plans the exact queries that have an estimate both ways.
-func (j *job) atOnePercent(ctx context.Context) *Gain {
+func (j *job) atOnePercent(ctx context.Context) *planfile.Gain {
 	loose := Accuracy(workload.Accuracy{Kind: workload.Relative, Epsilon: 0.01}, j.workload.Confidence)
 	var exact, approximate []stage3.Query
-	gain := &Gain{}
-	for _, a := range j.asks {
+	gain := &planfile.Gain{}
+	for _, a := range j.forms {
 		if a.Accuracy.Kind == ir.Exact && pass2.CanEstimate(a.Plans[0], loose) {
 			exact = append(exact, a.Query)
 			a.Accuracy = loose

@@ -13,6 +13,7 @@ import (
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/frontend/promql"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
 )
@@ -30,22 +31,22 @@ var median = ir.NewConst(ir.FloatValue(0.5))
 
 // spell returns a definition as text. PromQL has no summaries, so one is written as the median
 // that it could give, with its sketch beside it.
-func (s *Setting) spell(state *coverage.State) (language workload.Language, text string, sketch *Sketch, err error) {
+func (s *Planner) spell(state *coverage.State) (language workload.Language, text string, sketch *planfile.Sketch, err error) {
 	def := state.Def
 	if scan, ok := def.(*ir.Scan); ok && scan.Table.Metric {
 		def = ir.Sample{Input: scan, Fn: ir.Latest}.Build()
 	}
 	if a := topAggregate(def); a != nil && len(a.Measures) == 1 && a.Measures[0].Fn == ir.Summarize {
 		m := a.Measures[0]
-		sketch = (*Sketch)(&m.Sketch)
+		sketch = (*planfile.Sketch)(&m.Sketch)
 		def = ir.VectorAggregate(a.Input, a.Keys, ir.Measure{Fn: ir.PromQuantile, Type: ir.Float64.Type(), Args: []ir.Expr{m.Args[0], median}})
 	}
-	text, err = promql.Spell(def, s.Profile.Syntax)
+	text, err = promql.Spell(def, s.Upstream.Syntax)
 	return workload.PromQL, text, sketch, err
 }
 
 // definition turns a state's lowered text into its definition.
-func definition(state *State, text *lowering) (ir.Node, error) {
+func definition(state *planfile.State, text *lowering) (ir.Node, error) {
 	if (state.Kind == coverage.Table) != (state.Language == string(workload.SQL)) {
 		return nil, errors.New("its language does not suit its kind")
 	}
@@ -78,16 +79,19 @@ func definition(state *State, text *lowering) (ir.Node, error) {
 }
 
 // describe returns the part of a state's record that follows from its definition.
-func (s *Setting) describe(spec *coverage.State) (State, error) {
+func (s *Planner) describe(spec *coverage.State) (planfile.State, error) {
 	if spec.Kind == coverage.Table {
 		return describeTable(spec)
 	}
 	language, text, sketch, err := s.spell(spec)
-	return State{Language: string(language), Definition: text, Sketch: sketch, Keys: keysOf(spec.Def), Selection: selectionOf(spec.Def)}, err
+	return planfile.State{
+		Contents:    planfile.Contents{Language: string(language), Definition: text, Sketch: sketch},
+		Description: planfile.Description{Keys: keysOf(spec.Def), Selection: selectionOf(spec.Def)},
+	}, err
 }
 
 // bindAll binds some states.
-func (s *Setting) bindAll(states []State, known texts) error {
+func (s *Planner) bindAll(states []planfile.State, known texts) error {
 	s.lowerTexts(states, known)
 	for i := range states {
 		if err := s.bind(&states[i], known.of(&states[i])); err != nil {
@@ -98,12 +102,12 @@ func (s *Setting) bindAll(states []State, known texts) error {
 }
 
 // bind gives a state its id and its definition in the IR, both from its text alone.
-func (s *Setting) bind(state *State, text *lowering) error {
+func (s *Planner) bind(state *planfile.State, text *lowering) error {
 	def, err := definition(state, text)
 	if err != nil {
 		return fmt.Errorf("the state %q: %w", state.Definition, err)
 	}
-	identity := fmt.Sprintf("%q %q %q %q %v %d %d %d %q", s.Upstream, s.Tenant, state.Kind, state.Definition, state.Sketch, state.Step, state.Phase, state.Delay, state.Observed)
+	identity := fmt.Sprintf("%q %q %q %q %v %d %d %d %q", s.Upstream.Address, s.Upstream.Tenant, state.Kind, state.Definition, state.Sketch, state.Step, state.Phase, state.Delay, state.Observed)
 	if len(state.Sketches) > 0 {
 		identity += fmt.Sprint(state.Sketches)
 	}

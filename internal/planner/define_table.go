@@ -6,6 +6,7 @@ import (
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/frontend/sql"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/summaries"
 	"github.com/asapd/asapd/workload"
@@ -13,12 +14,13 @@ import (
 
 // describeTable is describe for a table state. SQL has no summaries, so one is written as the median
 // or the distinct count that it could give, with its sketch beside the text.
-func describeTable(spec *coverage.State) (state State, err error) {
+func describeTable(spec *coverage.State) (state planfile.State, err error) {
 	def, ok := spec.Def.(*ir.Aggregate)
 	if !ok {
 		return state, errors.New("it is no aggregate")
 	}
-	state = State{Kind: coverage.Table, Language: string(workload.SQL), Selection: selectionOf(def), Keys: []string{}}
+	state.Contents = planfile.Contents{Kind: coverage.Table, Language: string(workload.SQL)}
+	state.Description = planfile.Description{Selection: selectionOf(def), Keys: []string{}}
 	names, plain := ir.NewPrinter().Names(def.Input), *def
 	for _, k := range def.Keys {
 		state.Keys = append(state.Keys, ir.FormatExpr(k, names))
@@ -31,7 +33,7 @@ func describeTable(spec *coverage.State) (state State, err error) {
 		if m.Fn != ir.Summarize {
 			continue
 		}
-		state.Sketches = append(state.Sketches, ColumnSketch{len(def.Keys) + i + 1, Sketch(m.Sketch)})
+		state.Sketches = append(state.Sketches, planfile.ColumnSketch{Column: len(def.Keys) + i + 1, Sketch: planfile.Sketch(m.Sketch)})
 		plain.Measures[i] = ir.Measure{Fn: ir.Count, Type: ir.Int64.Type(), Args: m.Args, Filter: m.Filter, Distinct: true}
 		if _, counts := plain.Measures[i].Summarized(m.Sketch); !counts {
 			plain.Measures[i] = ir.Measure{Fn: ir.PercentileCont, Type: ir.Float64.Type(), Args: []ir.Expr{m.Args[0], median}, Filter: m.Filter}
@@ -45,21 +47,21 @@ func describeTable(spec *coverage.State) (state State, err error) {
 // reports whether there was any. Lowering is slow, so this is asked only of those that are chosen.
 func (j *job) withdraw(specs []*coverage.State) (some bool) {
 	specs = slices.DeleteFunc(slices.Clone(specs), func(s *coverage.State) bool { return s.Kind != coverage.Table })
-	states := make([]State, len(specs))
+	states := make([]planfile.State, len(specs))
 	for i, spec := range specs {
 		states[i] = j.described(spec)
 	}
 	j.lowerTexts(states, j.texts)
 	for i, spec := range specs {
 		if again, err := definition(&states[i], j.texts.of(&states[i])); err != nil || again.ID() != spec.Def.ID() {
-			j.records[spec.Def.ID()], some = State{}, true
+			j.records[spec.Def.ID()], some = planfile.State{}, true
 		}
 	}
 	return some
 }
 
 // tableDefinition turns a table state's lowered text into its definition.
-func tableDefinition(lowered ir.Node, sketches []ColumnSketch) (ir.Node, error) {
+func tableDefinition(lowered ir.Node, sketches []planfile.ColumnSketch) (ir.Node, error) {
 	a, ok := lowered.(*ir.Aggregate)
 	var g coverage.Grouping
 	if ok {
@@ -86,7 +88,7 @@ func tableDefinition(lowered ir.Node, sketches []ColumnSketch) (ir.Node, error) 
 }
 
 // tableFeeds returns the plans that compute a table state. One over joins gains from Pass 1.
-func (s *Setting) tableFeeds(def ir.Node) []ir.Node {
+func (s *Planner) tableFeeds(def ir.Node) []ir.Node {
 	if _, direct := def.Inputs()[0].(*ir.Scan); !direct {
 		if input, err := s.Choose(def.Inputs()[0], ir.Guarantee{}, ""); err == nil {
 			return []ir.Node{def.WithInputs(input)}

@@ -3,6 +3,7 @@ package planner
 import (
 	"context"
 
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
 )
@@ -23,10 +24,10 @@ func (s Stage) shows(other Stage) bool { return s == "" || s == other }
 
 // Explanation is what the stages make of a workload.
 type Explanation struct {
-	Queries []Explained `json:"queries"`
-	Skipped []Skip      `json:"skipped,omitempty"`
-	States  []State     `json:"states,omitzero"` // Pass 2's candidates
-	Plan    *Plan       `json:"plan,omitempty"`
+	Queries []Explained      `json:"queries"`
+	Skipped []planfile.Skip  `json:"skipped,omitempty"`
+	States  []planfile.State `json:"states,omitzero"` // Pass 2's candidates
+	Plan    *Plan            `json:"plan,omitempty"`
 }
 
 // Explained is one query at each stage.
@@ -62,10 +63,10 @@ type Refusal struct {
 }
 
 // Explain runs a workload through the stages, and returns the results of one or of all.
-func (s *Setting) Explain(ctx context.Context, w *workload.Workload, stage Stage) (x *Explanation, err error) {
+func (s *Planner) Explain(ctx context.Context, w *workload.Workload, stage Stage) (x *Explanation, err error) {
 	x = &Explanation{Queries: []Explained{}}
 	for _, skipped := range w.Skipped {
-		x.Skipped = append(x.Skipped, Skip(skipped))
+		x.Skipped = append(x.Skipped, planfile.Skip(skipped))
 	}
 	for _, q := range w.Queries {
 		if ctx.Err() != nil {
@@ -73,7 +74,7 @@ func (s *Setting) Explain(ctx context.Context, w *workload.Workload, stage Stage
 		}
 		lowered, err := s.Lower(q, formsOf(q)[0].Text)
 		if err != nil {
-			x.Skipped = append(x.Skipped, Skip{q.File, q.Name, q.Text, err.Error()})
+			x.Skipped = append(x.Skipped, planfile.Skip{File: q.File, Name: q.Name, Text: q.Text, Reason: err.Error()})
 			continue
 		}
 		e := Explained{Name: q.Name, Text: q.Text}

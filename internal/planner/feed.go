@@ -2,70 +2,36 @@ package planner
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/asapd/asapd/coverage"
-	"github.com/asapd/asapd/internal/engine/labelset"
-	"github.com/asapd/asapd/internal/engine/series"
-	"github.com/asapd/asapd/internal/source/prom"
+	"github.com/asapd/asapd/internal/planner/planfile"
 )
 
-const notVerbatim = "the upstream evaluates MetricsQL, so only a state that holds the whole query, on the same grid, can answer it"
-
-// CountWith makes a setting take its statistics from an upstream.
-func (s *Setting) CountWith(client *prom.Client, now func() time.Time) {
-	const patience = 2 * time.Minute
-	s.Series = func(ctx context.Context, selector string, past time.Duration) ([]labelset.Set, error) {
-		limited, cancel := context.WithTimeout(ctx, patience)
-		defer cancel()
-		sets, err := client.Series(limited, selector, now().Add(-past).UnixMilli(), now().UnixMilli())
-		return sets, client.Isolate(ctx, err)
-	}
-	s.Ask = func(ctx context.Context, query string) (series.Vector, error) {
-		limited, cancel := context.WithTimeout(ctx, patience)
-		defer cancel()
-		result, err := client.Query(limited, query, series.Instant(now().Unix()*1000)) // older VictoriaMetrics rounds a fraction
-		return result.Vector, client.Isolate(ctx, err)
-	}
-}
-
-// whyNoPull says why nothing can be computed from this upstream's samples, if so.
-func (s *Setting) whyNoPull() string {
-	if !s.Profile.RemoteRead {
-		return cmp.Or(s.Profile.Foreign, "the upstream has no remote read")
-	}
-	return s.Profile.Foreign
-}
-
 // only returns the one feed that PromQL states may have, or the empty one if they may have either.
-func (s *Setting) only() coverage.Feed {
-	if s.Feed == "" && s.whyNoPull() != "" {
+func (s *Planner) only() coverage.Feed {
+	if s.Feed == "" && s.Upstream.NoPull != "" {
 		return coverage.PushDown
 	}
 	return s.Feed
 }
 
 // whyNoPromQLStates says why no PromQL state can be fed, if so.
-func (s *Setting) whyNoPromQLStates() string {
-	switch why := s.whyNoPull(); {
-	case s.Profile.Foreign != "" && !s.Profile.Pushable:
-		return why
-	case why != "" && s.Feed == coverage.Pull:
-		return why + ", which rules out --feed pull"
+func (s *Planner) whyNoPromQLStates() string {
+	if s.Upstream.NoStates == "" && s.Upstream.NoPull != "" && s.Feed == coverage.Pull {
+		return s.Upstream.NoPull + ", which rules out --feed pull"
 	}
-	return ""
+	return s.Upstream.NoStates
 }
 
-func (s *Setting) canFeed(state *coverage.State) bool {
+func (s *Planner) canFeed(state *coverage.State) bool {
 	return state.Kind == coverage.Table || s.whyNoPromQLStates() == "" && (s.only() != coverage.PushDown || state.Pushable())
 }
 
 // fitFeeds gives a loaded plan's states the feeds that the setting allows, and drops those that can have none.
-func (s *Setting) fitFeeds(p *Plan) error {
+func (s *Planner) fitFeeds(p *Plan) error {
 	why, kept := s.whyNoPromQLStates(), p.States[:0]
 	var dropped []string
 	for _, state := range p.States {
@@ -79,7 +45,7 @@ func (s *Setting) fitFeeds(p *Plan) error {
 			return fmt.Errorf("the state %q cannot have the feed %q", state.Definition, state.Feed)
 		case why == "" && s.Feed == coverage.Pull && state.Feed == coverage.PushDown:
 			return errors.New("it has push-down states, and lacks the heads that --feed pull needs for them; plan again with --feed pull")
-		case s.Profile.Syntax.MetricsQL && pushable:
+		case s.Upstream.Syntax.MetricsQL && pushable:
 			_, err := definition(&state, s.lowerText(textOf(&state)))
 			pushable = err == nil
 		}
@@ -97,7 +63,7 @@ func (s *Setting) fitFeeds(p *Plan) error {
 	p.Notes = append(p.Notes, fmt.Sprintf("%d of its PromQL states are not built: %s.", len(dropped), why))
 	for i := range p.Queries {
 		if q := &p.Queries[i]; slices.ContainsFunc(q.States, func(id string) bool { return slices.Contains(dropped, id) }) {
-			q.Source, q.States, q.Reason = FromUpstream, []string{}, "its states are not built: "+why
+			q.Source, q.States, q.Reason = planfile.FromUpstream, []string{}, "its states are not built: "+why
 			q.Seconds, q.SpeedUp = q.BaselineSeconds, 1
 		}
 	}

@@ -1,17 +1,18 @@
 package planner_test
 
 import (
-	"context"
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/prometheus/prometheus/model/labels"
-	"github.com/prometheus/prometheus/promql/parser"
 
-	"github.com/asapd/asapd/internal/engine/labelset"
+	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/source/prom"
+	"github.com/asapd/asapd/internal/testkit/promsim"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -45,18 +46,15 @@ var allShopSeries = sync.OnceValue(func() []labels.Labels {
 	return all
 })
 
-func shopSeries(_ context.Context, selector string, _ time.Duration) ([]labelset.Set, error) {
-	matchers, err := parser.NewParser(parser.Options{}).ParseMetricSelector(selector)
-	if err != nil {
-		return nil, err
-	}
-	var selected []labelset.Set
+// shopStatistics returns the statistics of a Prometheus that has the shop's series.
+func shopStatistics() planner.Statistics {
+	now := func() time.Time { return time.Unix(1_772_366_400, 0) }
+	storage := &promsim.Storage{}
 	for _, series := range allShopSeries() {
-		if labels.Selector(matchers).Matches(series) {
-			selected = append(selected, labelset.FromLabels(series))
-		}
+		storage.Append(storage.Add(series), now().UnixMilli(), 1)
 	}
-	return selected, nil
+	client := prom.NewClient(&url.URL{Scheme: "http", Host: "shop.invalid"}, promsim.Transport(promsim.NewServer(storage, now)))
+	return prom.Statistics{Client: client, Now: now}
 }
 
 type shopColumn struct {

@@ -10,7 +10,6 @@ import (
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/planner"
-	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/workload"
 )
 
@@ -65,8 +64,8 @@ func planFile(t *testing.T, file string, feed coverage.Feed) *planner.Plan {
 	if err != nil {
 		t.Fatal(err)
 	}
-	setting := &planner.Setting{Profile: prom.DefaultProfile(), Series: shopSeries, Catalog: shopCatalog{}, Feed: feed}
-	plan, err := setting.Plan(t.Context(), queries)
+	p := &planner.Planner{Upstream: planner.DefaultUpstream(), Statistics: shopStatistics(), Catalog: shopCatalog{}, Feed: feed}
+	plan, err := p.Plan(t.Context(), queries)
 	if err != nil {
 		t.Fatal(err)
 	}

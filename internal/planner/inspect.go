@@ -4,11 +4,12 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/workload"
 )
 
 // Stages returns what lowering and Pass 1 make of one of the plan's queries.
-func (p *Plan) Stages(q Query) (Explained, error) {
+func (p *Plan) Stages(q planfile.Query) (Explained, error) {
 	asked := workload.Query{Language: workload.Language(q.Language)}
 	if q.Asked != "" {
 		asked.Forms = []workload.Form{{Text: q.Asked}}
@@ -18,12 +19,12 @@ func (p *Plan) Stages(q Query) (Explained, error) {
 			asked = p.workload.Queries[i]
 		}
 	}
-	lowered, err := p.router.setting.Lower(asked, cmp.Or(q.Asked, q.Text))
+	lowered, err := p.planner.Lower(asked, cmp.Or(q.Asked, q.Text))
 	if err != nil {
 		return Explained{}, err
 	}
 	e := Explained{Name: q.Name, Lowered: Tree{lowered.Root}}
-	p.router.setting.explainPass1(&e, lowered.Root, q.Accuracy.Guarantee(), "")
+	p.planner.explainPass1(&e, lowered.Root, q.Accuracy.Guarantee(), "")
 	return e, nil
 }
 
@@ -44,7 +45,7 @@ func (p *Plan) Curve(ctx context.Context) ([]Point, error) {
 	for _, sixtyFourths := range []int64{1, 4, 16, 32, 64, 128, 256} {
 		budgets = append(budgets, max(p.Bytes, min(p.Budget, least))*sixtyFourths/64)
 	}
-	costs, err := p.router.setting.Curve(ctx, p.workload, budgets)
+	costs, err := p.planner.Curve(ctx, p.workload, budgets)
 	points, best := []Point{{0, p.Cost.Baseline}}, p.Cost.Baseline
 	for i, cost := range costs {
 		if best = min(best, cost); budgets[i] >= p.Bytes { // what fits a smaller budget fits this one

@@ -22,8 +22,8 @@ type Lowered struct {
 }
 
 // Lower turns the text of one of a query's forms into the IR.
-func (s *Setting) Lower(q workload.Query, text string) (Lowered, error) {
-	syntax := s.Profile.Syntax
+func (s *Planner) Lower(q workload.Query, text string) (Lowered, error) {
+	syntax := s.Upstream.Syntax
 	switch q.Language {
 	case workload.PromQL:
 		syntax.Variables = len(q.Forms) > 0

@@ -42,7 +42,7 @@ func TestChoose(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		var s Setting
+		var s Planner
 		var got string
 		if err := s.Disable(strings.Fields(c.off)); err != nil {
 			got = err.Error()
@@ -63,7 +63,7 @@ func TestPromQLHasASecondPlanOnlyIfItSelectsLess(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if plans := new(Setting).plansFor(q.Root); len(plans) != want || plans[0] != q.Root {
+		if plans := new(Planner).plansFor(q.Root); len(plans) != want || plans[0] != q.Root {
 			t.Errorf("%s has %d plans, want %d with the lowered one first", text, len(plans), want)
 		}
 	}

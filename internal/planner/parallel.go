@@ -6,6 +6,8 @@ import (
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/cores"
+	"github.com/asapd/asapd/internal/planner/planfile"
+	"github.com/asapd/asapd/internal/planner/routing"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
 )
@@ -31,7 +33,7 @@ type lowering struct {
 }
 
 // lowerAll lowers each different form of a workload's queries.
-func (s *Setting) lowerAll(ctx context.Context, w *workload.Workload) map[source]*lowering {
+func (s *Planner) lowerAll(ctx context.Context, w *workload.Workload) map[source]*lowering {
 	all := map[source]*lowering{}
 	var tasks []func()
 	for _, q := range w.Queries {
@@ -77,14 +79,14 @@ func runAll(ctx context.Context, tasks []func()) {
 
 // describeAll does beforehand what [job.described] would, for the states whose definitions can be written.
 func (j *job) describeAll(ctx context.Context, specs []*coverage.State) {
-	records := map[ir.ID]*State{}
+	records := map[ir.ID]*planfile.State{}
 	var tasks []func()
 	for _, spec := range specs {
 		id := spec.Def.ID()
 		if _, known := j.records[id]; known || records[id] != nil {
 			continue
 		}
-		record := &State{}
+		record := &planfile.State{}
 		records[id], tasks = record, append(tasks, func() {
 			if state, err := j.describe(spec); err == nil {
 				*record = state
@@ -100,10 +102,10 @@ func (j *job) describeAll(ctx context.Context, specs []*coverage.State) {
 }
 
 // routeAll routes each ask.
-func (j *job) routeAll() []*Route {
-	routes := make([]*Route, len(j.asks))
+func (j *job) routeAll() []*routing.Route {
+	routes := make([]*routing.Route, len(j.forms))
 	coverage.EachWithSplitter(len(routes), func(s *coverage.Splitter, i int) {
-		routes[i] = j.plan.router.route(s, j.asks[i].Plans, j.asks[i].Grid, j.asks[i].Accuracy, nil)
+		routes[i] = j.plan.router.RoutePlans(s, j.forms[i].Plans, j.forms[i].Grid, j.forms[i].Accuracy)
 	})
 	return routes
 }
@@ -111,19 +113,19 @@ func (j *job) routeAll() []*Route {
 // texts holds the lowered texts of states.
 type texts map[source]*lowering
 
-func textOf(state *State) source {
+func textOf(state *planfile.State) source {
 	return source{language: workload.Language(state.Language), text: state.Definition}
 }
 
-func (t texts) of(state *State) *lowering { return t[textOf(state)] }
+func (t texts) of(state *planfile.State) *lowering { return t[textOf(state)] }
 
-func (s *Setting) lowerText(text source) *lowering {
+func (s *Planner) lowerText(text source) *lowering {
 	lowered, err := s.Lower(workload.Query{Language: text.language}, text.text)
 	return &lowering{root: lowered.Root, err: err}
 }
 
 // lowerTexts adds the texts that are not known yet.
-func (s *Setting) lowerTexts(states []State, known texts) {
+func (s *Planner) lowerTexts(states []planfile.State, known texts) {
 	var tasks []func()
 	for i := range states {
 		if key := textOf(&states[i]); known[key] == nil {

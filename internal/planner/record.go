@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/internal/planner/planfile"
+	"github.com/asapd/asapd/internal/planner/routing"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/stage3"
 )
@@ -21,16 +23,19 @@ func (j *job) record(choice stage3.Choice) error {
 	if err := j.bindAll(p.States, j.texts); err != nil {
 		return err
 	}
-	p.Cost = Cost{Total: choice.Total, Baseline: choice.Baseline, LowerBound: choice.LowerBound}
+	p.Cost = planfile.Cost{Total: choice.Total, Baseline: choice.Baseline, LowerBound: choice.LowerBound}
 	if choice.Total > 0 {
 		p.Cost.Gap = 1 - choice.LowerBound/choice.Total
 	}
+	if j.Fixed != nil {
+		p.Add(*j.Fixed)
+	}
 	j.connect(p)
-	for _, a := range j.asks {
-		p.router.require(a.lowered, a.Accuracy)
+	for _, a := range j.forms {
+		p.router.Require(a.lowered, a.Accuracy)
 	}
 	for i, route := range j.routeAll() {
-		a := j.asks[i]
+		a := j.forms[i]
 		q, outcome := &p.Queries[a.query], choice.Queries[i]
 		for _, s := range route.States {
 			if s.Saves += a.Frequency * (outcome.Baseline - outcome.Cost) / float64(len(route.States)); !slices.Contains(s.Consumers, q.Name) {
@@ -49,10 +54,10 @@ func (j *job) record(choice stage3.Choice) error {
 	return nil
 }
 
-func (j *job) recordQuery(q *Query, a ask, route *Route, outcome stage3.Outcome) {
+func (j *job) recordQuery(q *planfile.Query, a loweredForm, route *routing.Route, outcome stage3.Outcome) {
 	q.Source, q.Guarantee = route.Source, route.Guarantee.String()
 	q.Seconds, q.BaselineSeconds, q.SpeedUp = outcome.Cost, outcome.Baseline, outcome.Baseline/outcome.Cost
-	if route.Source == FromUpstream { // it is forwarded, even where evaluating it here would be sooner
+	if route.Source == planfile.FromUpstream { // it is forwarded, even where evaluating it here would be sooner
 		q.Seconds, q.SpeedUp = outcome.Baseline, 1
 	}
 	for _, s := range route.States {
@@ -66,17 +71,17 @@ func (j *job) recordQuery(q *Query, a ask, route *Route, outcome stage3.Outcome)
 				guarantee = guarantee.Weaker(m.Sketch.Guarantee())
 			}
 		}
-		q.Candidates = append(q.Candidates, Candidate{
+		q.Candidates = append(q.Candidates, planfile.Candidate{
 			Definition: record.Definition, Kind: string(record.Kind), Feed: string(record.Feed), Family: record.Family, Rule: record.Rule,
 			Guarantee: guarantee.String(), Chosen: v.Chosen, Seconds: v.Cost, Upkeep: v.Upkeep, Bytes: int64(v.Bytes), Reason: v.Reason,
 		})
 	}
-	if route.Source != FromState {
+	if route.Source != planfile.FromState {
 		q.Reason = j.whyNot(q, a, outcome)
 	}
 }
 
-func (j *job) whyNot(q *Query, a ask, outcome stage3.Outcome) string {
+func (j *job) whyNot(q *planfile.Query, a loweredForm, outcome stage3.Outcome) string {
 	useful := slices.DeleteFunc(slices.Clone(outcome.Candidates), func(v stage3.Verdict) bool { return v.Chosen || v.Cost >= outcome.Cost })
 	switch {
 	case isPromQL(a.Plans[0]) && j.whyNoPromQLStates() != "":
@@ -95,8 +100,8 @@ func (j *job) whyNot(q *Query, a ask, outcome stage3.Outcome) string {
 		return "no state would answer it sooner"
 	case isPromQL(a.Plans[0]) && a.Grid.Instant && j.only() == coverage.PushDown:
 		return "an instant query needs raw samples, and push-down holds none"
-	case isPromQL(a.Plans[0]) && j.Profile.Syntax.MetricsQL:
-		return notVerbatim
+	case isPromQL(a.Plans[0]) && j.Upstream.Syntax.MetricsQL:
+		return routing.NotVerbatim
 	case !isPromQL(a.Plans[0]):
 		return "it has no aggregate that a state could hold"
 	case j.model.RawSeries(a.Plans[0]) <= 1:

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/coverage"
-	"github.com/asapd/asapd/internal/source/prom"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
 )
@@ -35,8 +35,8 @@ func (largeTable) Table(name string) (*ir.Table, error) {
 	}, nil
 }
 
-func sharingSetting() *Setting {
-	return &Setting{Profile: prom.DefaultProfile(), Catalog: largeTable{}}
+func sharingSetting() *Planner {
+	return &Planner{Upstream: DefaultUpstream(), Catalog: largeTable{}}
 }
 
 func asking(every time.Duration, texts ...string) *workload.Workload {
@@ -66,7 +66,7 @@ func mustPlan(t *testing.T, w *workload.Workload) *Plan {
 		t.Errorf("%d bytes are over the budget of %d", p.Bytes, p.Budget)
 	}
 	for _, q := range p.Queries {
-		if q.Source != FromState && q.Reason == "" {
+		if q.Source != planfile.FromState && q.Reason == "" {
 			t.Errorf("%s has no state and no reason", q.Text)
 		}
 	}
@@ -100,12 +100,12 @@ func TestOneConsumersPredicateStaysOutOfTheSharedState(t *testing.T) {
 		}
 		shared, copies := 0, 0
 		for _, state := range candidates {
-			alone := &Plan{States: []State{state}}
+			alone := &Plan{Plan: planfile.Plan{States: []planfile.State{state}}}
 			s.connect(alone)
 			var serves []bool
 			for _, q := range asking(time.Minute, texts...).Queries {
 				lowered, _ := s.Lower(q, q.Text)
-				serves = append(serves, alone.Router().Route(lowered.Root, gridOf(formsOf(q)[0]), true, nil).Source == FromState)
+				serves = append(serves, alone.Router().Route(lowered.Root, gridOf(formsOf(q)[0]), true, nil).Source == planfile.FromState)
 			}
 			switch {
 			case state.Selection != "" && serves[0]:
@@ -121,7 +121,7 @@ func TestOneConsumersPredicateStaysOutOfTheSharedState(t *testing.T) {
 		}
 	}
 	both := mustPlan(t, asking(time.Minute, nested+"SELECT * FROM y UNION ALL SELECT * FROM y WHERE k = 'a'"))
-	if len(both.States) != 1 || both.States[0].Selection != "" || both.Queries[0].Source != FromState {
+	if len(both.States) != 1 || both.States[0].Selection != "" || both.Queries[0].Source != planfile.FromState {
 		t.Errorf("two consumers in one query read %q", answering(both))
 	}
 }
@@ -159,7 +159,7 @@ func TestPanelsCollapse(t *testing.T) {
 	}
 	for _, texts := range [][]string{promql, sql} {
 		p := mustPlan(t, asking(30*time.Second, texts...))
-		if len(p.States) > 5 || slices.ContainsFunc(p.Queries, func(q Query) bool { return q.Source != FromState }) {
+		if len(p.States) > 5 || slices.ContainsFunc(p.Queries, func(q planfile.Query) bool { return q.Source != planfile.FromState }) {
 			t.Errorf("%d states: %q", len(p.States), answering(p))
 		}
 	}
@@ -169,7 +169,7 @@ func TestATinyBudgetForwardsEverythingAndSaysWhy(t *testing.T) {
 	w := asking(time.Second, "sum(rate(m[5m]))", "SELECT k, sum(v) FROM t GROUP BY k")
 	w.Memory = new(int64(16))
 	p := mustPlan(t, w)
-	if len(p.States) > 0 || p.Queries[0].Source != FromUpstream || p.Queries[1].Source != FromScan {
+	if len(p.States) > 0 || p.Queries[0].Source != planfile.FromUpstream || p.Queries[1].Source != planfile.FromScan {
 		t.Fatalf("%+v", p.Queries)
 	}
 	for _, text := range []string{p.Queries[0].Reason, p.Queries[1].Reason, strings.Join(p.Notes, " ")} {

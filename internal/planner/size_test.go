@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/internal/engine/labelset"
-	"github.com/asapd/asapd/internal/source/prom"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/workload"
 )
 
@@ -48,7 +48,7 @@ var largeQueries = map[string]func(n int) string{
 func allocations(t *testing.T, query string) float64 {
 	t.Helper()
 	return testing.AllocsPerRun(1, func() {
-		s, w := &Setting{Profile: prom.DefaultProfile()}, panel(query)
+		s, w := &Planner{Upstream: DefaultUpstream()}, panel(query)
 		x, err := s.Explain(t.Context(), w, "")
 		if err != nil || len(x.Skipped) > 0 {
 			t.Fatalf("%v, %v", err, x.Skipped)
@@ -74,19 +74,26 @@ func TestWorkGrowsNoFasterThanTheQuery(t *testing.T) {
 }
 
 func TestAQueryOverTheLimitIsForwardedWithTheReason(t *testing.T) {
-	plan, err := (&Setting{Profile: prom.DefaultProfile()}).Plan(t.Context(), panel(largeQueries["a sum of aggregates"](900)))
-	if err != nil || plan.Queries[0].Source != FromUpstream || !strings.Contains(plan.Queries[0].Reason, "1,024 operators") {
+	plan, err := (&Planner{Upstream: DefaultUpstream()}).Plan(t.Context(), panel(largeQueries["a sum of aggregates"](900)))
+	if err != nil || plan.Queries[0].Source != planfile.FromUpstream || !strings.Contains(plan.Queries[0].Reason, "1,024 operators") {
 		t.Errorf("got %+v, %v", plan, err)
 	}
 }
 
+type cancelling struct {
+	Statistics
+	cancel func()
+}
+
+func (c cancelling) Series(context.Context, string, time.Duration) ([]labelset.Set, error) {
+	c.cancel()
+	return nil, nil
+}
+
 func TestPlanningEndsWithItsContext(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
-	s := &Setting{Profile: prom.DefaultProfile()}
-	s.Series = func(context.Context, string, time.Duration) ([]labelset.Set, error) {
-		cancel()
-		return nil, nil
-	}
+	s := &Planner{Upstream: DefaultUpstream()}
+	s.Statistics = cancelling{cancel: cancel}
 	if plan, err := s.Plan(ctx, panel(`sum(m)`)); plan != nil || !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v, %v", plan, err)
 	}

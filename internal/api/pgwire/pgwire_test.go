@@ -21,7 +21,7 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 	_ "github.com/lib/pq"
 
-	"github.com/asapd/asapd/internal/server/tables"
+	"github.com/asapd/asapd/internal/server"
 	"github.com/asapd/asapd/workload"
 )
 
@@ -33,11 +33,11 @@ func must(t *testing.T, err error) {
 }
 
 func serveWorkload(t *testing.T, s *Server, w *workload.Workload) (address string) {
-	var err error
-	s.Log = slog.Default()
-	s.Service, err = tables.New(t.Context(), tables.Config{Workload: w})
+	core, err := server.New(t.Context(), server.Config{Workload: w})
 	must(t, err)
-	s.Service.Step(t.Context())
+	must(t, core.CatchUp(t.Context()))
+	s.Log = slog.Default()
+	s.Service = core.Tables
 	listener, err := s.Listen(t.Context(), "127.0.0.1:0")
 	must(t, err)
 	done := make(chan struct{})

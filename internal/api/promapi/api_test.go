@@ -19,7 +19,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/asapd/asapd/internal/api/access"
-	"github.com/asapd/asapd/internal/server/timeseries"
+	"github.com/asapd/asapd/internal/server"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/testkit/promsim"
 	"github.com/asapd/asapd/internal/testkit/synth"
@@ -78,13 +78,16 @@ func newFixture(t *testing.T, userinfo *url.Userinfo, clientConfig, tenant strin
 		t.Fatal(err)
 	}
 	id.WebAuth = webAuth
-	s := timeseries.New(timeseries.Config{Upstream: prom.NewClient(id.URL, id.Own), Tenant: id.Tenant, Now: clock, Workload: &workload.Workload{Queries: []workload.Query{
+	s, err := server.New(t.Context(), server.Config{Upstream: prom.NewClient(id.URL, id.Own), Tenant: id.Tenant, Now: clock, Workload: &workload.Workload{Queries: []workload.Query{
 		{Name: "q", Language: workload.PromQL, Text: synth.Panels[0].Query, Every: time.Second, Range: 30 * time.Minute, Step: 30 * time.Second},
 	}}})
+	if err != nil {
+		t.Fatal(err)
+	}
 	if err := s.Backfill(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	f.Server = New(Config{Sidecar: s, Identity: id})
+	f.Server = New(Config{Series: s.Series, Identity: id})
 	f.HandleStatus(s.Status, s.Plan)
 	return f
 }

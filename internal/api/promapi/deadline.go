@@ -16,7 +16,7 @@ var errNoAnswer = errors.New("the upstream did not answer in time")
 // That is a little longer than it gives itself, so that its own error comes first.
 func (s *Server) timeLimit(parameter string) time.Duration {
 	const usual, margin = 2 * time.Minute, time.Second
-	profile, _ := s.Sidecar.Profile()
+	profile, _ := s.Series.Profile()
 	asked, err := ParseDuration(parameter)
 	if err != nil {
 		return cmp.Or(profile.QueryTimeout, usual) + margin

@@ -29,7 +29,7 @@ func (s *Server) stateRefusal(r *http.Request) string {
 }
 
 func (s *Server) viewRefusal(r *http.Request) string {
-	profile, _ := s.Sidecar.Profile()
+	profile, _ := s.Series.Profile()
 	return s.Identity.ViewRefusal(r, profile.TenantHeader)
 }
 

@@ -34,7 +34,7 @@ func (s *Server) allowOrigin(h http.Header, r *http.Request) {
 	if origin == "" || len(origin) > longestOrigin {
 		return
 	}
-	o, now := &s.origins, s.Sidecar.Now()
+	o, now := &s.origins, s.Series.Now()
 	o.mu.Lock()
 	g := o.known[origin]
 	o.mu.Unlock()

@@ -64,14 +64,14 @@ func (s *Server) newProxy() *httputil.ReverseProxy {
 		ErrorHandler: func(w http.ResponseWriter, r *http.Request, err error) {
 			const callerLeft = 499
 			if errors.Is(context.Cause(r.Context()), errNoAnswer) {
-				Fail(w, http.StatusServiceUnavailable, "timeout", fmt.Sprintf("the upstream %s did not answer within the query's time limit", s.Sidecar.Upstream.Address()))
+				Fail(w, http.StatusServiceUnavailable, "timeout", fmt.Sprintf("the upstream %s did not answer within the query's time limit", s.Series.Upstream.Address()))
 				return
 			}
 			if errors.Is(err, context.Canceled) {
 				Fail(w, callerLeft, "canceled", "the request was canceled")
 				return
 			}
-			Fail(w, http.StatusBadGateway, "unavailable", fmt.Sprintf("asapd cannot reach the upstream %s: %v", s.Sidecar.Upstream.Address(), err))
+			Fail(w, http.StatusBadGateway, "unavailable", fmt.Sprintf("asapd cannot reach the upstream %s: %v", s.Series.Upstream.Address(), err))
 		},
 	}
 }

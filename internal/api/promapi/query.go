@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/frontend/promql"
-	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/server/timeseries"
 )
 
@@ -53,7 +53,7 @@ func (s *Server) query(w http.ResponseWriter, r *http.Request, instant bool) {
 		request, err = s.admit(r, form, instant)
 	}
 	limit := s.timeLimit(form.Get("timeout"))
-	answer := timeseries.Answer{Source: planner.FromUpstream}
+	answer := timeseries.Answer{Source: planfile.FromUpstream}
 	if err != nil {
 		answer.Reason = err.Error()
 	} else {
@@ -62,20 +62,20 @@ func (s *Server) query(w http.ResponseWriter, r *http.Request, instant bool) {
 		body, asked := buffer(), request
 		defer bodies.Put(body)
 		asked.JSON = (*body)[:0]
-		answer = s.Sidecar.Answer(ctx, asked)
+		answer = s.Series.Answer(ctx, asked)
 		if answer.JSON != nil {
 			*body = answer.JSON
 		}
 	}
 	Describe(w.Header(), answer)
-	if answer.Source != planner.FromUpstream {
+	if answer.Source != planfile.FromUpstream {
 		s.allowOrigin(w.Header(), r)
 		writeBody(w, r, answer.JSON)
 	} else {
 		s.forward(w, r, began.Add(limit), limit)
 	}
-	if answer.Source == planner.FromUpstream && err == nil {
-		s.Sidecar.Forwarded(request, time.Since(began))
+	if answer.Source == planfile.FromUpstream && err == nil {
+		s.Series.Forwarded(request, time.Since(began))
 	}
 	s.metrics.answers.WithLabelValues(answer.Source).Observe(time.Since(began).Seconds())
 }
@@ -93,5 +93,5 @@ func (s *Server) admit(r *http.Request, form url.Values, instant bool) (timeseri
 	if _, err := ParseDuration(form.Get("timeout")); err != nil && form.Get("timeout") != "" {
 		return timeseries.Request{}, err
 	}
-	return ParseRequest(form, instant, s.Sidecar.Now())
+	return ParseRequest(form, instant, s.Series.Now())
 }

@@ -16,13 +16,15 @@ import (
 
 	"github.com/asapd/asapd/internal/api/access"
 	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
+	"github.com/asapd/asapd/internal/server/status"
 	"github.com/asapd/asapd/internal/server/timeseries"
 )
 
 // Config is what the API serves.
 type Config struct {
-	Sidecar  *timeseries.Sidecar // nil if there is no upstream
-	Identity *access.Identity // likewise
+	Series   *timeseries.Maintainer // nil if there is no upstream
+	Identity *access.Identity       // likewise
 	Gate     access.Gate
 	// AllowWrites also proxies the upstream's write and admin routes.
 	AllowWrites bool
@@ -50,7 +52,7 @@ func New(c Config) *Server {
 	}
 	s.mux.Handle("/metrics", promhttp.HandlerFor(c.Registry, promhttp.HandlerOpts{}))
 	s.mux.Handle("/asap/api/", http.NotFoundHandler())
-	if c.Sidecar == nil {
+	if c.Series == nil {
 		s.mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
 			Fail(w, http.StatusServiceUnavailable, "unavailable", "asapd was started without --upstream")
 		})
@@ -64,9 +66,9 @@ func New(c Config) *Server {
 }
 
 // HandleStatus adds the routes that show the status and the plan in force.
-func (s *Server) HandleStatus(status func() timeseries.Status, plan func() *planner.Plan) {
+func (s *Server) HandleStatus(current func() status.Status, plan func() *planner.Plan) {
 	s.guard("GET /asap/api/status", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		shown := status()
+		shown := current()
 		if s.Gate.NeedsPassword(r) {
 			shown = shown.WithoutMessages()
 		}
@@ -76,7 +78,7 @@ func (s *Server) HandleStatus(status func() timeseries.Status, plan func() *plan
 	s.Handle("GET /asap/api/plan", http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		p := plan()
 		if p == nil {
-			Fail(w, http.StatusServiceUnavailable, "unavailable", "there is no plan yet: "+cmp.Or(status().Trouble, "planning is under way"))
+			Fail(w, http.StatusServiceUnavailable, "unavailable", "there is no plan yet: "+cmp.Or(current().Trouble, "planning is under way"))
 			return
 		}
 		w.Header().Set("Content-Type", "application/json")
@@ -136,7 +138,7 @@ func newMetrics(r prometheus.Registerer) *metrics {
 			Name: "asapd_refused_requests_total", Help: "Requests that asapd itself refused, by the limit or rule that they met.",
 		}, []string{"reason"}),
 	}
-	for _, source := range []string{planner.FromState, planner.FromBoth, planner.FromUpstream} {
+	for _, source := range []string{planfile.FromState, planfile.FromBoth, planfile.FromUpstream} {
 		m.answers.WithLabelValues(source)
 	}
 	for _, reason := range []string{"access", "body", "concurrency", "nesting", "query", "write"} {

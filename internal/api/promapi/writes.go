@@ -29,9 +29,9 @@ type extent struct {
 // the caller has the answer, even a failure: a write may have been applied in part.
 func (s *Server) write(w http.ResponseWriter, r *http.Request) {
 	touched, err := extentOf(r)
-	forget := func() { s.Sidecar.Invalidate(touched.metrics, touched.span) }
+	forget := func() { s.Series.Invalidate(touched.metrics, touched.span) }
 	if err != nil {
-		forget = s.Sidecar.Recheck
+		forget = s.Series.Recheck
 	}
 	proxy := *s.proxy
 	proxy.Transport = s.Identity.Primary()
@@ -209,10 +209,10 @@ func (s *Server) invalidate(r *http.Request, forgetTable ForgetTable) error {
 		return err
 	case !form.Has("match[]") && !form.Has("table"):
 		return errors.New(`say what to forget, with match[] or table; match[]={__name__=~".+"} is all series`)
-	case form.Has("match[]") && s.Sidecar == nil:
+	case form.Has("match[]") && s.Series == nil:
 		return errors.New("match[]: asapd was started without --upstream")
 	case form.Has("match[]"):
-		s.Sidecar.Invalidate(touched.metrics, touched.span)
+		s.Series.Invalidate(touched.metrics, touched.span)
 	}
 	for _, table := range form["table"] {
 		if err := forgetTable(r.Context(), table); err != nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -19,14 +20,14 @@ type document struct {
 	CanTry  bool            `json:"canTry"`
 	Bytes   int64           `json:"bytes"`
 	Budget  int64           `json:"budget"`
-	Cost    planner.Cost    `json:"cost"`
-	Gain    *planner.Gain   `json:"atOnePercent"`
+	Cost    planfile.Cost   `json:"cost"`
+	Gain    *planfile.Gain  `json:"atOnePercent"`
 	Notes   []string        `json:"notes"`
 	Reasons []string        `json:"reasons"`
 	Groups  []string        `json:"groups"`
 	Queries []query         `json:"queries"`
 	States  []state         `json:"states"`
-	Skipped []planner.Skip  `json:"skipped"`
+	Skipped []planfile.Skip `json:"skipped"`
 	Curve   []planner.Point `json:"curve"`
 	// Details holds the gzipped JSON of perPack details at a time, which the page opens when asked.
 	Details [][]byte `json:"details"`
@@ -46,14 +47,14 @@ type query struct {
 }
 
 type state struct {
-	planner.State
+	planfile.State
 	Consumers []int    `json:"consumers"` // positions among the queries
 	Sources   []string `json:"sources"`   // the metrics and tables under it
 }
 
 // detail is all that is known of one query.
 type detail struct {
-	planner.Query
+	planfile.Query
 	Stages planner.Explained `json:"stages"`
 }
 
@@ -100,7 +101,7 @@ func documentOf(p *planner.Plan) document {
 	return d
 }
 
-func detailOf(p *planner.Plan, q planner.Query) detail {
+func detailOf(p *planner.Plan, q planfile.Query) detail {
 	stages, err := p.Stages(q)
 	if err != nil {
 		stages.Cut = err.Error()

@@ -7,22 +7,23 @@ import (
 	"sync"
 
 	"github.com/asapd/asapd/internal/planner"
-	"github.com/asapd/asapd/internal/server/timeseries"
+	"github.com/asapd/asapd/internal/planner/planfile"
+	"github.com/asapd/asapd/internal/server/status"
 )
 
 type handler struct {
-	status func() timeseries.Status
+	status func() status.Status
 	plan   func() *planner.Plan
 	canTry bool
 
 	mu      sync.Mutex // one curve is computed at a time, and once for each plan
-	curveOf planner.Cost
+	curveOf planfile.Cost
 	curve   []planner.Point
 }
 
 // Handler serves the page of the plan in force under /asap/. The upstream, which may be nil, is
 // where the page asks a query past the states.
-func Handler(status func() timeseries.Status, plan func() *planner.Plan, upstream http.Handler) http.Handler {
+func Handler(status func() status.Status, plan func() *planner.Plan, upstream http.Handler) http.Handler {
 	h, mux := &handler{status: status, plan: plan, canTry: upstream != nil}, http.NewServeMux()
 	mux.HandleFunc("GET /asap/{$}", h.planned(h.page))
 	mux.HandleFunc("GET /asap/page/query", h.planned(h.query))
@@ -57,7 +58,7 @@ func (h *handler) page(w http.ResponseWriter, _ *http.Request, p *planner.Plan) 
 }
 
 func (h *handler) query(w http.ResponseWriter, r *http.Request, p *planner.Plan) error {
-	i := slices.IndexFunc(p.Queries, func(q planner.Query) bool { return q.Name == r.FormValue("name") })
+	i := slices.IndexFunc(p.Queries, func(q planfile.Query) bool { return q.Name == r.FormValue("name") })
 	if i < 0 {
 		http.Error(w, "The plan no longer has this query. Reload the page.", http.StatusNotFound)
 		return nil

@@ -14,6 +14,7 @@ import (
 	"github.com/asapd/asapd/internal/command/report"
 	"github.com/asapd/asapd/internal/command/wholefile"
 	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/server/timeseries"
 	"github.com/asapd/asapd/internal/source/database"
 	"github.com/asapd/asapd/internal/state/tablestate"
@@ -32,7 +33,7 @@ type Progress interface {
 // Job is one run.
 type Job struct {
 	Workload *workload.Workload
-	Setting  planner.Setting
+	Planner  planner.Planner
 	Database *database.Database
 	Dir      string
 	Progress Progress
@@ -41,7 +42,7 @@ type Job struct {
 
 	plan    *planner.Plan
 	tables  tablestate.Answerer
-	sidecar *timeseries.Sidecar
+	sidecar *timeseries.Maintainer
 }
 
 // Result is what a run did. The plan's queries say how each was in fact answered.
@@ -57,12 +58,12 @@ func (j *Job) Run(ctx context.Context) (r Result, err error) {
 	if err := os.MkdirAll(j.Dir, 0o755); err != nil {
 		return r, err
 	}
-	j.Setting.Batch = true
-	if j.plan, err = j.Setting.Plan(ctx, j.Workload); err != nil {
+	j.Planner.Batch = true
+	if j.plan, err = j.Planner.Plan(ctx, j.Workload); err != nil {
 		return r, err
 	}
 	r.Plan, r.States = j.plan, j.buildTables(ctx)
-	j.tables = tablestate.Answerer{Setting: &j.Setting, Plan: j.plan, States: r.States, Database: j.Database}
+	j.tables = tablestate.Answerer{Planner: &j.Planner, Plan: j.plan, States: r.States, Database: j.Database}
 	if err := j.feedMetrics(ctx); err != nil {
 		j.plan.Notes = append(j.plan.Notes, "The PromQL states could not be fed, so the upstream answers: "+err.Error())
 	}
@@ -118,9 +119,9 @@ func (j *Job) buildTables(ctx context.Context) tablestate.Set {
 }
 
 func (j *Job) answer(ctx context.Context, q workload.Query, file string, out io.Writer) error {
-	i := slices.IndexFunc(j.plan.Queries, func(planned planner.Query) bool { return planned.Name == q.Name })
+	i := slices.IndexFunc(j.plan.Queries, func(planned planfile.Query) bool { return planned.Name == q.Name })
 	if i < 0 {
-		i = slices.IndexFunc(j.plan.Skipped, func(s planner.Skip) bool { return s.Name == q.Name && s.File == q.File })
+		i = slices.IndexFunc(j.plan.Skipped, func(s planfile.Skip) bool { return s.Name == q.Name && s.File == q.File })
 		return errors.New(j.plan.Skipped[i].Reason)
 	}
 	record := &j.plan.Queries[i]
@@ -131,14 +132,14 @@ func (j *Job) answer(ctx context.Context, q workload.Query, file string, out io.
 	if len(q.Forms) > 0 {
 		text = q.Forms[0].Text
 	}
-	lowered, err := j.Setting.Lower(q, text)
+	lowered, err := j.Planner.Lower(q, text)
 	if err != nil {
 		return err
 	}
 	rows := j.newRows(out, lowered.Names, lowered.Root.Schema())
 	route, err := j.tables.Answer(ctx, lowered.Root, rows.Write)
 	if err != nil {
-		record.Source, record.States, record.Output, record.Reason = planner.FromScan, []string{}, "", err.Error()
+		record.Source, record.States, record.Output, record.Reason = planfile.FromScan, []string{}, "", err.Error()
 		return err
 	}
 	if route.Source != record.Source {

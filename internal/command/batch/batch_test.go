@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/source/database"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/testkit/promsim"
@@ -59,7 +60,7 @@ func TestRun(t *testing.T) {
 	}}
 	client, profile := constantSeries(t)
 	db := database.New(t.Context(), database.Config{Tables: w.Tables, Upstream: client, Profile: profile})
-	job := Job{Workload: w, Setting: planner.Setting{Profile: profile, Catalog: db}, Database: db, Dir: dir, Progress: silent{}}
+	job := Job{Workload: w, Planner: planner.Planner{Upstream: profile.ForPlanner("", ""), Catalog: db}, Database: db, Dir: dir, Progress: silent{}}
 	result, err := job.Run(t.Context())
 	if err != nil || result.Answered != 5 || len(result.Failures) != 2 {
 		t.Fatal(err, result.Answered, result.Failures)
@@ -76,7 +77,7 @@ func TestRun(t *testing.T) {
 		}
 	}
 	for _, q := range result.Plan.Queries {
-		if fromState := q.Name != "fails" && q.Name != "instant"; fromState != (q.Source == planner.FromState) {
+		if fromState := q.Name != "fails" && q.Name != "instant"; fromState != (q.Source == planfile.FromState) {
 			t.Errorf("%s is from %s: %s", q.Name, q.Source, q.Reason)
 		}
 	}

@@ -2,18 +2,16 @@ package batch
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
-	"slices"
 	"strings"
 	"time"
 
-	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/engine/table"
-	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/memory"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/server/timeseries"
 	"github.com/asapd/asapd/internal/source/database"
 	"github.com/asapd/asapd/ir"
@@ -22,19 +20,15 @@ import (
 
 // feedMetrics gives the plan's PromQL states their past, if it has any.
 func (j *Job) feedMetrics(ctx context.Context) error {
-	own := *j.plan
-	own.States = slices.DeleteFunc(slices.Clone(own.States), func(s planner.State) bool { return s.Kind == coverage.Table })
-	if len(own.States) == 0 || j.Database.Upstream == nil {
+	if len(j.plan.PromQL().States) == 0 || j.Database.Upstream == nil {
 		return nil
 	}
-	file, err := json.Marshal(own)
-	if err != nil {
+	j.Progress.Begin("feeding", -1)
+	s := timeseries.New(timeseries.Config{Upstream: j.Database.Upstream, Workload: j.Workload, Pool: memory.NewPool(j.plan.Budget)})
+	if err := s.CatchUp(ctx); err != nil {
 		return err
 	}
-	j.Progress.Begin("feeding", -1)
-	s := timeseries.New(timeseries.Config{
-		Upstream: j.Database.Upstream, Tenant: j.Setting.Tenant, Workload: j.Workload, PlanFile: file, Catalog: j.Database, Costs: j.Setting.Costs,
-	})
+	s.Adopt(timeseries.Assignment{Plan: j.plan, Workload: j.Workload, Dialect: s.Standing().Dialect})
 	if err := s.Backfill(ctx); err != nil {
 		return err
 	}
@@ -46,7 +40,7 @@ func (j *Job) feedMetrics(ctx context.Context) error {
 func (j *Job) askable(q workload.Query) (text string, phase time.Duration, err error) {
 	for _, form := range q.Forms {
 		text = strings.ReplaceAll(form.Text, "$"+ir.AllValues, ".*")
-		if lowered, err := j.Setting.Lower(q, text); err == nil && !lowered.Root.Traits().Has(ir.Parametric) {
+		if lowered, err := j.Planner.Lower(q, text); err == nil && !lowered.Root.Traits().Has(ir.Parametric) {
 			return text, q.Forms[0].Phase, nil
 		}
 	}
@@ -57,7 +51,7 @@ func (j *Job) askable(q workload.Query) (text string, phase time.Duration, err e
 }
 
 // answerPromQL answers a query over its range, up to the last of its instants that is past.
-func (j *Job) answerPromQL(ctx context.Context, q workload.Query, record *planner.Query, out io.Writer) error {
+func (j *Job) answerPromQL(ctx context.Context, q workload.Query, record *planfile.Query, out io.Writer) error {
 	if j.Database.Upstream == nil {
 		return database.ErrNoUpstream
 	}
@@ -72,11 +66,11 @@ func (j *Job) answerPromQL(ctx context.Context, q workload.Query, record *planne
 		steps := time.Duration(record.Range).Milliseconds() / step
 		request = timeseries.Request{Query: text, Grid: series.NewGrid(end-steps*step, end, step), End: end}
 	}
-	answer := timeseries.Answer{Source: planner.FromUpstream, Reason: record.Reason}
+	answer := timeseries.Answer{Source: planfile.FromUpstream, Reason: record.Reason}
 	if j.sidecar != nil && j.sidecar.CatchUp(ctx) == nil {
 		answer = j.sidecar.Answer(ctx, request)
 	}
-	if answer.Source == planner.FromUpstream {
+	if answer.Source == planfile.FromUpstream {
 		result, err := j.Database.Upstream.Query(ctx, text, request.Grid)
 		if err != nil {
 			return err

@@ -13,7 +13,6 @@ import (
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/frontend/promql"
 	"github.com/asapd/asapd/internal/engine/kernel"
-	"github.com/asapd/asapd/internal/engine/labelset"
 	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/planner"
@@ -60,8 +59,9 @@ func (c *calibration) metrics(ctx context.Context, upstream *prom.Client) error 
 
 // subject is one metric of a source.
 type subject struct {
+	profile prom.Profile
 	client  *prom.Client
-	setting *planner.Setting
+	stages  *planner.Planner
 	scan    *ir.Scan
 	end     time.Time
 	raw     []samples.Series
@@ -78,12 +78,10 @@ func (c *calibration) source(ctx context.Context, client *prom.Client, remote, l
 		return err
 	}
 	end := time.Now()
-	setting := &planner.Setting{Profile: profile, Series: func(ctx context.Context, selector string, past time.Duration) ([]labelset.Set, error) {
-		return client.Series(ctx, selector, end.Add(-past).UnixMilli(), end.UnixMilli())
-	}}
-	scans, err := chooseMetrics(ctx, client, setting)
+	stages := &planner.Planner{Upstream: profile.ForPlanner("", ""), Statistics: prom.Statistics{Client: client, Now: func() time.Time { return end }}}
+	scans, err := chooseMetrics(ctx, client, stages)
 	for _, scan := range scans {
-		s := &subject{client: client, setting: setting, scan: scan, end: end}
+		s := &subject{client: client, profile: profile, stages: stages, scan: scan, end: end}
 		if err := c.reads(ctx, s, remote); err != nil {
 			return err
 		}
@@ -97,7 +95,7 @@ func (c *calibration) source(ctx context.Context, client *prom.Client, remote, l
 }
 
 // chooseMetrics returns a small metric and a large one, of a few that are spread over the list.
-func chooseMetrics(ctx context.Context, client *prom.Client, setting *planner.Setting) ([]*ir.Scan, error) {
+func chooseMetrics(ctx context.Context, client *prom.Client, stages *planner.Planner) ([]*ir.Scan, error) {
 	names, err := client.MetricNames(ctx)
 	if err != nil {
 		return nil, err
@@ -106,7 +104,7 @@ func chooseMetrics(ctx context.Context, client *prom.Client, setting *planner.Se
 	sizes := map[*ir.Scan]int{}
 	for i := 0; i < len(names); i += 1 + len(names)/maxListed {
 		scan := ir.ScanAll(ir.MetricTable(names[i]))
-		sets, err := setting.Series(ctx, promql.Selector(scan), span)
+		sets, err := stages.Statistics.Series(ctx, promql.Selector(scan), span)
 		if err != nil {
 			return nil, err
 		}
@@ -123,8 +121,8 @@ func chooseMetrics(ctx context.Context, client *prom.Client, setting *planner.Se
 
 // reads times remote read, and leaves the whole span's samples in the subject.
 func (c *calibration) reads(ctx context.Context, s *subject, timed bool) error {
-	profile := s.setting.Profile
-	model, err := s.setting.Model(ctx, []ir.Node{s.scan}, span)
+	profile := s.profile
+	model, err := s.stages.Model(ctx, []ir.Node{s.scan}, span)
 	if err != nil || !profile.RemoteRead {
 		return err
 	}
@@ -147,11 +145,11 @@ func (c *calibration) reads(ctx context.Context, s *subject, timed bool) error {
 }
 
 func (c *calibration) queries(ctx context.Context, s *subject, text string, remote, local bool) error {
-	lowered, err := s.setting.Lower(workload.Query{Language: workload.PromQL}, text)
+	lowered, err := s.stages.Lower(workload.Query{Language: workload.PromQL}, text)
 	if err != nil {
 		return err
 	}
-	model, err := s.setting.Model(ctx, []ir.Node{lowered.Root}, span)
+	model, err := s.stages.Model(ctx, []ir.Node{lowered.Root}, span)
 	for _, g := range grids {
 		grid := series.Instant(s.end.UnixMilli())
 		if !g.Instant {
@@ -164,7 +162,7 @@ func (c *calibration) queries(ctx context.Context, s *subject, text string, remo
 			})
 		}
 		if err == nil && local && !g.Instant { // an instant's time would be that of decoding the span
-			env := series.Env{Semantics: s.setting.Profile.Semantics, Raw: s, Fold: kernel.Evaluate}
+			env := series.Env{Semantics: s.profile.Semantics, Raw: s, Fold: kernel.Evaluate}
 			err = c.measure(*model, func(m *stage3.Model) float64 { return m.Local(lowered.Root, g) }, func() error {
 				_, err := series.NewEvaluator(env).Relation(ctx, lowered.Root, grid)
 				return err

@@ -17,7 +17,6 @@ import (
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/source/database"
-	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/stage3"
 	"github.com/asapd/asapd/workload"
@@ -47,18 +46,18 @@ func (c *calibration) tables(ctx context.Context) error {
 		return err
 	}
 	db := database.New(ctx, database.Config{Tables: []workload.Table{{Name: "t", Path: path}}})
-	setting, timed := &planner.Setting{Profile: prom.DefaultProfile(), Catalog: db}, map[ir.ID]bool{}
-	model, err := setting.Model(ctx, nil, 0)
+	stages, timed := &planner.Planner{Upstream: planner.DefaultUpstream(), Catalog: db}, map[ir.ID]bool{}
+	model, err := stages.Model(ctx, nil, 0)
 	if err != nil {
 		return err
 	}
 	for _, text := range tableQueries {
-		lowered, err := setting.Lower(workload.Query{Language: workload.SQL}, text)
+		lowered, err := stages.Lower(workload.Query{Language: workload.SQL}, text)
 		if err != nil {
 			return err
 		}
 		for _, accuracy := range []ir.Guarantee{{}, {Kind: ir.RelativeError, Epsilon: 0.01, Delta: 0.01}} {
-			plan, err := setting.Choose(lowered.Root, accuracy, "")
+			plan, err := stages.Choose(lowered.Root, accuracy, "")
 			if err == nil && !timed[plan.ID()] {
 				timed[plan.ID()] = true
 				err = c.measure(*model, func(m *stage3.Model) float64 { return m.Local(plan, coverage.Grid{}) },

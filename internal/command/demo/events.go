@@ -17,6 +17,7 @@ import (
 
 	"github.com/asapd/asapd/internal/command/report"
 	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/internal/server"
 	"github.com/asapd/asapd/internal/server/tables"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
@@ -96,17 +97,20 @@ func askSQL(ctx context.Context, s *tables.Service, text string) (out sqlAnswer,
 	return out, err
 }
 
-// CompareSQL asks each SQL panel of a service that has no states yet, builds them, and asks again.
-func (d *Demo) CompareSQL(ctx context.Context, out io.Writer, s *tables.Service) (err error) {
+// CompareSQL asks each SQL panel of a server that has no states, and of a service that has built them.
+func (d *Demo) CompareSQL(ctx context.Context, out io.Writer, s *tables.Service) error {
+	unplanned, err := server.New(ctx, server.Config{Workload: d.Workload})
+	if err != nil {
+		return err
+	}
 	scanned := map[string]sqlAnswer{}
 	for _, q := range d.Workload.Queries {
 		if q.Language == workload.SQL {
-			if scanned[q.Name], err = askSQL(ctx, s, q.Text); err != nil {
+			if scanned[q.Name], err = askSQL(ctx, unplanned.Tables, q.Text); err != nil {
 				return fmt.Errorf("panel %s: %w", q.Name, err)
 			}
 		}
 	}
-	s.Step(ctx)
 	fmt.Fprintf(out, "\nAsking %d SQL panels over %d events, by an exact scan and from states.\n\n", len(scanned), eventRows)
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(w, "PANEL\tSCAN\tASAPD\tSPEED-UP\tMEASURED ERROR\tSOURCE\tPROMISED")

@@ -15,7 +15,7 @@ type Target func(context.Context, Input) (Output, error)
 // Input is a plan, with what it was made from.
 type Input struct {
 	Workload *workload.Workload
-	Setting  *planner.Setting
+	Planner  *planner.Planner
 	Database *database.Database
 	Plan     *planner.Plan
 }

@@ -7,14 +7,14 @@ import (
 	"text/tabwriter"
 
 	"github.com/asapd/asapd/coverage"
-	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 )
 
 // Diff prints what changes from one plan to another: the totals, then the queries and states that differ.
-func Diff(out io.Writer, before, after *planner.Plan) error {
+func Diff(out io.Writer, before, after *planfile.Plan) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	served := func(p *planner.Plan) string {
-		n := len(slices.DeleteFunc(slices.Clone(p.Queries), func(q planner.Query) bool { return q.Source != planner.FromState }))
+	served := func(p *planfile.Plan) string {
+		n := len(slices.DeleteFunc(slices.Clone(p.Queries), func(q planfile.Query) bool { return q.Source != planfile.FromState }))
 		return fmt.Sprint(n, " of ", len(p.Queries))
 	}
 	change := func(from, to float64) string {
@@ -29,10 +29,10 @@ func Diff(out io.Writer, before, after *planner.Plan) error {
 	fmt.Fprintf(w, "memory\t%s\t%s\t%s\n", bytes(before.Bytes), bytes(after.Bytes), change(float64(before.Bytes), float64(after.Bytes)))
 	fmt.Fprintf(w, "cost\t%s\t%s\t%s\n\n", cores(before.Cost.Total), cores(after.Cost.Total), change(before.Cost.Total, after.Cost.Total))
 
-	how := func(q planner.Query) string {
+	how := func(q planfile.Query) string {
 		return fmt.Sprintf("%s, %s, %s", q.Source, q.Guarantee, Duration(q.Seconds))
 	}
-	was := map[string]planner.Query{}
+	was := map[string]planfile.Query{}
 	for _, q := range before.Queries {
 		was[q.Name] = q
 	}
@@ -51,7 +51,7 @@ func Diff(out io.Writer, before, after *planner.Plan) error {
 		}
 	}
 	for _, s := range after.Skipped {
-		if !slices.ContainsFunc(before.Skipped, func(old planner.Skip) bool { return old.Name == s.Name && old.Text == s.Text }) {
+		if !slices.ContainsFunc(before.Skipped, func(old planfile.Skip) bool { return old.Name == s.Name && old.Text == s.Text }) {
 			fmt.Fprintf(w, "! skipped\t%s\t\t%s\n", cut(Plain(s.File+" "+s.Name), 60), Plain(s.Reason))
 		}
 	}
@@ -64,8 +64,8 @@ func Diff(out io.Writer, before, after *planner.Plan) error {
 }
 
 // onlyIn compares states by what they are, since their ids also depend on the upstream's address.
-func onlyIn(w io.Writer, mark string, states, others []planner.State) {
-	key := func(s planner.State) string {
+func onlyIn(w io.Writer, mark string, states, others []planfile.State) {
+	key := func(s planfile.State) string {
 		return fmt.Sprint(s.Kind, s.Feed == coverage.PushDown, s.Family, s.Definition, s.Step, s.Phase, s.Delay, s.Observed)
 	}
 	known := map[string]bool{}

@@ -59,5 +59,5 @@ func Explanation(out io.Writer, x *planner.Explanation) error {
 	if err := w.Flush(); err != nil {
 		return err
 	}
-	return Plan(out, x.Plan, true)
+	return Plan(out, &x.Plan.Plan, true)
 }

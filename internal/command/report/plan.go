@@ -11,7 +11,7 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/stage3"
 )
 
@@ -49,8 +49,8 @@ func Times(ratio float64) string {
 }
 
 // speedUp claims nothing for a forwarded query, whatever the cost model makes of its two routes.
-func speedUp(q planner.Query) string {
-	if q.Source == planner.FromUpstream {
+func speedUp(q planfile.Query) string {
+	if q.Source == planfile.FromUpstream {
 		return "-"
 	}
 	return Times(q.SpeedUp)
@@ -68,13 +68,13 @@ func cores(share float64) string { return fmt.Sprintf("%.3g%% of a core", 100*sh
 
 // Plan prints what a plan gains, then its queries, its states, and what it skipped. With
 // candidates, it also says why each candidate of each query won or lost.
-func Plan(out io.Writer, p *planner.Plan, candidates bool) error {
+func Plan(out io.Writer, p *planfile.Plan, candidates bool) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	bySource := map[string]int{}
 	for _, q := range p.Queries {
 		bySource[q.Source]++
 	}
-	fmt.Fprintf(w, "%d of %d queries are answered from states, and %d in part.\n", bySource[planner.FromState], len(p.Queries), bySource[planner.FromBoth])
+	fmt.Fprintf(w, "%d of %d queries are answered from states, and %d in part.\n", bySource[planfile.FromState], len(p.Queries), bySource[planfile.FromBoth])
 	fmt.Fprintf(w, "%d states take %s of the budget of %s.\n", len(p.States), bytes(p.Bytes), bytes(p.Budget))
 	fmt.Fprintf(w, "The workload costs %s, and %s without states. No choice of candidates is %s.\n",
 		cores(p.Cost.Total), cores(p.Cost.Baseline), cheaper(p.Cost.Gap))
@@ -110,7 +110,7 @@ func Plan(out io.Writer, p *planner.Plan, candidates bool) error {
 }
 
 // States prints a table of states, with tabs between its columns.
-func States(w io.Writer, states []planner.State) {
+func States(w io.Writer, states []planfile.State) {
 	if len(states) > 0 {
 		fmt.Fprintln(w, "\nSTATE\tKIND\tFEED\tFAMILY\tSTEP\tKEPT\tROWS\tBYTES\tUPKEEP\tDEFINITION")
 	}
@@ -120,7 +120,7 @@ func States(w io.Writer, states []planner.State) {
 	}
 }
 
-func printCandidates(w io.Writer, q planner.Query) {
+func printCandidates(w io.Writer, q planfile.Query) {
 	fmt.Fprintf(w, "\nCandidates for %s, which takes %s without states:\n", Plain(q.Name), Duration(q.BaselineSeconds))
 	for _, c := range q.Candidates {
 		verdict := "lost: " + c.Reason

@@ -9,7 +9,7 @@ import (
 
 	"github.com/prometheus/common/model"
 
-	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 )
 
 func TestATerminalNeverObeysAUsersText(t *testing.T) {
@@ -36,9 +36,9 @@ func TestColourLeavesTheTextAsItIs(t *testing.T) {
 
 func TestAForwardedQueryShowsNoSpeedUp(t *testing.T) {
 	var out strings.Builder
-	if err := Plan(&out, &planner.Plan{Queries: []planner.Query{
-		{Name: "one", Source: planner.FromUpstream, Guarantee: "exact", Seconds: 0.001, SpeedUp: 6.4},
-		{Name: "rate", Source: planner.FromState, Guarantee: "exact", Seconds: 0.001, SpeedUp: 40},
+	if err := Plan(&out, &planfile.Plan{Queries: []planfile.Query{
+		{Name: "one", Source: planfile.FromUpstream, Guarantee: "exact", Seconds: 0.001, SpeedUp: 6.4},
+		{Name: "rate", Source: planfile.FromState, Guarantee: "exact", Seconds: 0.001, SpeedUp: 40},
 	}}, false); err != nil {
 		t.Fatal(err)
 	}
@@ -50,10 +50,10 @@ func TestAForwardedQueryShowsNoSpeedUp(t *testing.T) {
 }
 
 func TestADiffNamesTheQueryWhoseStepChanged(t *testing.T) {
-	at := func(step time.Duration) *planner.Plan {
-		return &planner.Plan{
-			Queries: []planner.Query{{Name: "rate", Step: model.Duration(step)}},
-			States:  []planner.State{{Kind: "steps", Step: model.Duration(step)}},
+	at := func(step time.Duration) *planfile.Plan {
+		return &planfile.Plan{
+			Queries: []planfile.Query{{Name: "rate", Step: model.Duration(step)}},
+			States:  []planfile.State{{Contents: planfile.Contents{Kind: "steps", Step: model.Duration(step)}}},
 		}
 	}
 	var out strings.Builder

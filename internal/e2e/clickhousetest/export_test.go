@@ -33,9 +33,9 @@ type exported struct {
 
 func exportOf(t *testing.T, w *workload.Workload) exported {
 	db := database.New(t.Context(), database.Config{Tables: w.Tables})
-	setting := &planner.Setting{Catalog: db}
+	stages := &planner.Planner{Catalog: db}
 	x := exported{queries: map[string]string{}}
-	x.Output = must(clickhouse.Export(t.Context(), export.Input{Workload: w, Setting: setting, Database: db, Plan: must(setting.Plan(t.Context(), w))}))
+	x.Output = must(clickhouse.Export(t.Context(), export.Input{Workload: w, Planner: stages, Database: db, Plan: must(stages.Plan(t.Context(), w))}))
 	statements := strings.Split(string(x.Text), ";")
 	for _, statement := range statements[:len(statements)-1] {
 		if name := regexp.MustCompile(`-- Query (\w+):`).FindStringSubmatch(statement); name != nil {
@@ -65,7 +65,7 @@ func (x exported) agree(t *testing.T, server *realclickhouse.Server, w *workload
 			t.Errorf("%s reads no view: %s\n%v", q.Text, x.queries[q.Name], x.Omitted)
 			continue
 		}
-		plan := must((&planner.Setting{Catalog: db}).Lower(q, q.Text)).Root
+		plan := must((&planner.Planner{Catalog: db}).Lower(q, q.Text)).Root
 		want, got := must(answer(t.Context(), db, plan)), rowsOf(server.Run(x.queries[q.Name]))
 		for i := 0; q.Accuracy != nil && i < min(len(want), len(got)); i++ {
 			exact, estimate := must(strconv.ParseFloat(want[i][1], 64)), must(strconv.ParseFloat(got[i][1], 64))

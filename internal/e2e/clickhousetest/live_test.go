@@ -17,7 +17,8 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/internal/api/promapi"
-	"github.com/asapd/asapd/internal/server/tables"
+	"github.com/asapd/asapd/internal/api/sqlapi"
+	core "github.com/asapd/asapd/internal/server"
 	"github.com/asapd/asapd/internal/testkit/realclickhouse"
 	"github.com/asapd/asapd/workload"
 )
@@ -57,16 +58,23 @@ func dump(t *testing.T, server *realclickhouse.Server, from string) []workload.T
 }
 
 type service struct {
-	*tables.Service
+	*core.Server
 	api *promapi.Server
 	log bytes.Buffer
 }
 
 func serve(t *testing.T, w *workload.Workload) *service {
 	s := &service{api: promapi.New(promapi.Config{})}
-	s.Service = must(tables.New(t.Context(), tables.Config{Workload: w, Log: slog.New(slog.NewTextHandler(&s.log, nil))}))
-	s.Mount(s.api)
+	s.Server = must(core.New(t.Context(), core.Config{Workload: w, Log: slog.New(slog.NewTextHandler(&s.log, nil))}))
+	sqlapi.Mount(s.api, s.Tables)
 	return s
+}
+
+func (s *service) step(t *testing.T) {
+	t.Helper()
+	if err := s.CatchUp(t.Context()); err != nil {
+		t.Fatal(err)
+	}
 }
 
 func (s *service) ask(text string) *httptest.ResponseRecorder {
@@ -94,7 +102,7 @@ func TestStatesFollowTheTable(t *testing.T) {
 	server.Run("CREATE TABLE e "+events+" ENGINE = MergeTree PARTITION BY toDate(ts) ORDER BY ts SETTINGS allow_nullable_key = 1", insert("e", rows, 0, 48*3600))
 	s := serve(t, workloadOf([]workload.Table{{Name: "e", ClickHouse: server.DSN, Time: "ts"}}, hourly, daily))
 	s.agree(t, server, "before a plan", "scan", hourly)
-	s.Step(t.Context())
+	s.step(t)
 	s.agree(t, server, "at first", "state", hourly, daily)
 	sent, received := server.Traffic()
 	if t.Logf("%d queries gave %d bytes", len(sent), received); received > rows {
@@ -125,7 +133,7 @@ func TestStatesFollowTheTable(t *testing.T) {
 
 	server.Run("CREATE TABLE other AS e", insert("other", rows/2, 3, 30*3600), "EXCHANGE TABLES e AND other")
 	s.agree(t, server, "as another table", "scan", hourly)
-	s.Step(t.Context())
+	s.step(t)
 	s.agree(t, server, "built again", "state", hourly)
 
 	// Each of several writers finds its own rows at once, while parts are merged and the service steps.
@@ -137,7 +145,7 @@ func TestStatesFollowTheTable(t *testing.T) {
 				if got := s.ask(hourly); strings.Count(got.Body.String(), fmt.Sprintf(`"w%d",1,`, writer)) != i || got.Header().Get("X-Asap-Source") != "state" {
 					t.Errorf("writer %d does not find its %d rows in a state: %v", writer, i, got.Header())
 				}
-				s.Step(t.Context())
+				s.step(t)
 			}
 		})
 	}
@@ -145,10 +153,10 @@ func TestStatesFollowTheTable(t *testing.T) {
 
 	server.Run("ALTER TABLE e MODIFY SETTING enable_block_number_column = 1, enable_block_offset_column = 1")
 	s.agree(t, server, "altered", "scan", hourly)
-	s.Step(t.Context())
+	s.step(t)
 	server.Run("UPDATE e SET n = 5 WHERE route = '/c'")
 	s.agree(t, server, "after a lightweight update", "scan", hourly)
-	s.Step(t.Context())
+	s.step(t)
 
 	server.Away.Store(true)
 	got := s.ask(daily)
@@ -171,7 +179,7 @@ func TestStatesThatCannotFollowDoNotAnswer(t *testing.T) {
 
 	server.Run("CREATE TABLE e "+events+" ENGINE = Memory", insert("e", 30_000, 0, 48*3600))
 	s := serve(t, workloadOf(tables, hourly))
-	s.Step(t.Context())
+	s.step(t)
 	if s.agree(t, server, "in memory", "scan", hourly); !strings.Contains(faults(s), "the engine Memory does not tell") {
 		t.Errorf("the status does not say why: %s", faults(s))
 	}
@@ -183,7 +191,7 @@ func TestStatesThatCannotFollowDoNotAnswer(t *testing.T) {
 
 	server.Run("CREATE OR REPLACE TABLE e "+events+" ENGINE = MergeTree ORDER BY route", insert("e", 30_000, 0, 48*3600))
 	s = serve(t, workloadOf(tables, totals))
-	s.Step(t.Context())
+	s.step(t)
 	s.agree(t, server, "without panes", "state", totals)
 	server.Run(insert("e", 10, 0, 60))
 	if s.agree(t, server, "without panes, after an insert", "scan", totals); !strings.Contains(faults(s), "until table e rests") {
@@ -193,7 +201,7 @@ func TestStatesThatCannotFollowDoNotAnswer(t *testing.T) {
 	// Its merges replace rows, here by ones of another time.
 	server.Run("CREATE OR REPLACE TABLE e "+events+" ENGINE = ReplacingMergeTree ORDER BY (ms, n)", "SYSTEM STOP MERGES e", insert("e", 30_000, 0, 24*3600), insert("e", 9_000, 30, 3600))
 	s = serve(t, workloadOf(tables, hourly))
-	s.Step(t.Context())
+	s.step(t)
 	s.agree(t, server, "before replacing", "state", hourly)
 	server.Run("SYSTEM START MERGES e", "OPTIMIZE TABLE e FINAL")
 	s.agree(t, server, "after replacing", "state", hourly)
@@ -204,19 +212,19 @@ func TestStatesHeedPoliciesAndGrants(t *testing.T) {
 	server := realclickhouse.Start(t)
 	server.Run("CREATE TABLE e "+events+" ENGINE = MergeTree ORDER BY route", insert("e", 30_000, 0, 48*3600))
 	s := serve(t, workloadOf([]workload.Table{{Name: "e", ClickHouse: server.DSN, Time: "ts"}}, hourly))
-	s.Step(t.Context())
+	s.step(t)
 	s.agree(t, server, "at first", "state", hourly)
 
 	server.Restrict("<databases><test><e><filter>route = '/a'</filter></e></test></databases>")
 	s.agree(t, server, "under a row policy", "scan", hourly)
-	s.Step(t.Context())
+	s.step(t)
 	if got := s.ask(hourly).Body.String(); strings.Contains(got, "/b") || !strings.Contains(got, "/a") {
 		t.Errorf("under a row policy: got %.300s", got)
 	}
 
 	server.Restrict("")
 	for s.ask(hourly).Header().Get("X-Asap-Source") != "state" { // at the next look
-		s.Step(t.Context())
+		s.step(t)
 	}
 	s.agree(t, server, "without the policy", "state", hourly)
 

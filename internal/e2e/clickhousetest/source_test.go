@@ -103,7 +103,7 @@ func compare(t *testing.T, db *database.Database, local *sqltest.Database, text 
 		return
 	}
 	want, wantErr := local.Run(t.Context(), q.Root)
-	for _, plan := range []ir.Node{q.Root, must((&planner.Setting{}).Choose(q.Root, ir.Guarantee{}, ""))} {
+	for _, plan := range []ir.Node{q.Root, must((&planner.Planner{}).Choose(q.Root, ir.Guarantee{}, ""))} {
 		got, err := answer(t.Context(), db, plan)
 		if (err == nil) != (wantErr == nil) || sqlstate.Of(err, "") != sqlstate.Of(wantErr, "") {
 			t.Errorf("%s\nwant the error %v, got %v", text, wantErr, err)
@@ -117,7 +117,7 @@ func compare(t *testing.T, db *database.Database, local *sqltest.Database, text 
 func compareWritten(t *testing.T, server *realclickhouse.Server, db *database.Database, local *sqltest.Database, text string, ordered bool) bool {
 	t.Helper()
 	q := must(sql.Lower(text, sql.Options{Catalog: db}))
-	q.Root = must((&planner.Setting{}).Choose(q.Root, ir.Guarantee{}, ""))
+	q.Root = must((&planner.Planner{}).Choose(q.Root, ir.Guarantee{}, ""))
 	written, err := chsql.Dialect{Throws: true, Near: true}.Query(q, func(n ir.Node) (chsql.Table, error) {
 		return db.Env().Tables[n.(*ir.Scan).Table.Name].(*clickhouse.Table).From, nil
 	})

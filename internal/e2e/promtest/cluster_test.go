@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/prometheus/model/labels"
 
 	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/internal/server"
 	"github.com/asapd/asapd/internal/server/timeseries"
 	"github.com/asapd/asapd/internal/testkit/realprom"
 	"github.com/asapd/asapd/internal/testkit/synth"
@@ -157,7 +158,7 @@ func TestAClusterWithoutAStorageNodeLeavesNothingPartial(t *testing.T) {
 // checkLostNode stops a node, waits until the cluster answers in part, and starts the node again.
 func checkLostNode(t *testing.T, u *upstream, node *realprom.Process, partial func() bool) {
 	t.Helper()
-	config := timeseries.Config{Workload: asked(time.Hour, requestRate), Dir: openDir(t, t.TempDir(), slog.New(slog.DiscardHandler))}
+	config := server.Config{Workload: asked(time.Hour, requestRate), Dir: openDir(t, t.TempDir(), slog.New(slog.DiscardHandler))}
 	r := newRig(t, u, config)
 	r.backfill()
 	r.expectOnlyPushDown()
@@ -182,7 +183,7 @@ func checkLostNode(t *testing.T, u *upstream, node *realprom.Process, partial fu
 	if got := r.ask(u.last(requestRate, time.Hour)); got.source() != "upstream" {
 		t.Errorf("a range across the gap came from %s", got.source())
 	}
-	fresh := newRig(t, u, timeseries.Config{Workload: config.Workload})
+	fresh := newRig(t, u, server.Config{Workload: config.Workload})
 	if fresh.run(time.Minute); fresh.sealedAt(time.Time{}, u.now()) {
 		t.Errorf("something was backfilled without the node: %+v", fresh.sidecar.Status())
 	}

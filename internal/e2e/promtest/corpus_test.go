@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/asapd/asapd/internal/planner"
-	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/workload"
 )
 
@@ -22,7 +21,7 @@ func loadCorpus(t *testing.T) *workload.Workload {
 }
 
 func TestEveryQueryOfTheCorpusIsAccountedFor(t *testing.T) {
-	plan, err := (&planner.Setting{Profile: prom.DefaultProfile()}).Plan(t.Context(), loadCorpus(t))
+	plan, err := (&planner.Planner{Upstream: planner.DefaultUpstream()}).Plan(t.Context(), loadCorpus(t))
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -2,6 +2,7 @@ package promtest
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"log/slog"
@@ -20,6 +21,7 @@ import (
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/engine/samples"
+	"github.com/asapd/asapd/internal/server"
 	"github.com/asapd/asapd/internal/server/timeseries"
 	"github.com/asapd/asapd/internal/testkit/promsim"
 	"github.com/asapd/asapd/internal/testkit/synth"
@@ -256,6 +258,7 @@ func TestAWriteTakesEffectBeforeItReturns(t *testing.T) {
 				}
 				r.expectRight(u.last(requestRate, time.Hour))
 				r.expect(c.others, u.last(memoryUsed, time.Hour))
+				r.run(4 * time.Second)
 				r.settle()
 				r.expect("state", u.last(requestRate, time.Hour))
 				r.expect("state", u.last(memoryUsed, time.Hour))
@@ -290,7 +293,7 @@ func TestADropBeatsAFillInFlight(t *testing.T) {
 		}
 		return resp, err
 	})
-	r = newRig(t, u, timeseries.Config{Workload: asked(time.Hour, requestRate)})
+	r = newRig(t, u, server.Config{Workload: asked(time.Hour, requestRate)})
 	for i := 0; deletes && i < 100; i++ {
 		if _, err := r.sidecar.Step(t.Context()); err != nil {
 			t.Fatal(err)
@@ -310,13 +313,13 @@ func TestStoredStatesAreCheckedAfterARestart(t *testing.T) {
 				s = giveSigns(u)
 			}
 			fed := recordFeeding(u)
-			config := timeseries.Config{Workload: asked(2*time.Hour, requestRate, memoryUsed), Dir: openDir(t, t.TempDir(), slog.New(slog.DiscardHandler))}
+			config := server.Config{Workload: asked(2*time.Hour, requestRate, memoryUsed), Dir: openDir(t, t.TempDir(), slog.New(slog.DiscardHandler))}
 			newRig(t, u, config).backfill()
 			u.rewrite(100*time.Minute, 90*time.Minute, deleted)
 			s.deletions++
 			clear(fed.spans)
 			r := newRig(t, u, config)
-			for idle := time.Duration(0); idle == 0; idle, _ = r.sidecar.Step(t.Context()) {
+			for busy := true; busy; busy, _ = r.sidecar.Step(t.Context()) {
 				r.expectRight(u.last(requestRate, 2*time.Hour))
 			}
 			r.expect("state", u.last(requestRate, 2*time.Hour))
@@ -328,7 +331,7 @@ func TestStoredStatesAreCheckedAfterARestart(t *testing.T) {
 func TestARestartReadsNothingAgainThatHasNotChanged(t *testing.T) {
 	u := simulated(smallFleet, history)
 	fed := recordFeeding(u)
-	config := timeseries.Config{Workload: asked(2*time.Hour, requestRate), Dir: openDir(t, t.TempDir(), slog.New(slog.DiscardHandler))}
+	config := server.Config{Workload: asked(2*time.Hour, requestRate), Dir: openDir(t, t.TempDir(), slog.New(slog.DiscardHandler))}
 	newRig(t, u, config).backfill()
 	clear(fed.spans)
 	r := newRig(t, u, config)
@@ -409,7 +412,7 @@ func TestRaisingTheLatenessReopensInstants(t *testing.T) {
 		r := serving(t, u, w)
 		patient := *w
 		patient.Lateness = new(20 * time.Minute)
-		r.sidecar.Reload(&patient)
+		r.sidecar.Reload(context.Background(), &patient)
 		if r.run(time.Second); r.sealedAt(u.now().Add(-19*time.Minute), u.now()) {
 			t.Errorf("it is still sealed: %+v", r.sidecar.Status())
 		}

@@ -1,6 +1,7 @@
 package promtest
 
 import (
+	"context"
 	"net/http"
 	"slices"
 	"strings"
@@ -9,6 +10,8 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/internal/server"
+	"github.com/asapd/asapd/internal/server/status"
 	"github.com/asapd/asapd/internal/server/timeseries"
 	"github.com/asapd/asapd/internal/testkit/synth"
 	"github.com/asapd/asapd/workload"
@@ -112,7 +115,7 @@ func TestAllGetsItsOwnStateWhileItIsAll(t *testing.T) {
 	u, w := simulated(steadyFleet, history), asked(time.Hour, "")
 	w.Queries[0].Forms = []workload.Form{{Text: `sum(container_memory_bytes{pod=~"$__all"})`, Every: time.Second / 10, Range: time.Hour, Step: step}}
 	r := serving(t, u, w)
-	if i := slices.IndexFunc(r.sidecar.Status().States, func(s timeseries.StateStatus) bool { return s.Series == 1 }); i < 0 {
+	if i := slices.IndexFunc(r.sidecar.Status().States, func(s status.State) bool { return s.Series == 1 }); i < 0 {
 		t.Fatalf("no state has one series: %+v", r.sidecar.Plan().States)
 	}
 	var pods []string
@@ -165,7 +168,7 @@ func TestLearningFromTraffic(t *testing.T) { eachFeed(t, checkLearningFromTraffi
 func checkLearningFromTraffic(t *testing.T, feed coverage.Feed) {
 	t.Helper()
 	u := simulated(synth.Shape{Services: 8, Pods: 8, Routes: 3, Containers: 3, Seed: 3}, history).fedBy(feed)
-	r := newRig(t, u, timeseries.Config{Learn: true})
+	r := newRig(t, u, server.Config{Learn: true})
 	of := func(service string) string {
 		return `sum by (route) (rate(http_requests_total{service="` + service + `"}[2m]))`
 	}
@@ -198,7 +201,7 @@ func checkLearningFromTraffic(t *testing.T, feed coverage.Feed) {
 func TestReloadKeepsUnchangedStates(t *testing.T) {
 	u := simulated(steadyFleet, history)
 	r := serving(t, u, asked(time.Hour, requestRate))
-	r.sidecar.Reload(asked(time.Hour, requestRate, synth.Panels[3].Query))
+	r.sidecar.Reload(context.Background(), asked(time.Hour, requestRate, synth.Panels[3].Query))
 	if _, err := r.sidecar.Step(t.Context()); err != nil { // it plans, and has read nothing yet
 		t.Fatal(err)
 	}

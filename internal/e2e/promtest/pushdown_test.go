@@ -21,6 +21,8 @@ import (
 	"github.com/asapd/asapd/internal/api/promapi"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/server"
+	"github.com/asapd/asapd/internal/server/status"
 	"github.com/asapd/asapd/internal/server/timeseries"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/testkit/promsim"
@@ -241,8 +243,8 @@ func TestATooHeavyStateLeavesTheOthersAlone(t *testing.T) {
 
 // sealedAt reports whether any state has sealed an instant in [from, to].
 func (r *rig) sealedAt(from, to time.Time) bool {
-	return slices.ContainsFunc(r.sidecar.Status().States, func(s timeseries.StateStatus) bool {
-		return slices.ContainsFunc(s.Timeline, func(part timeseries.Stretch) bool {
+	return slices.ContainsFunc(r.sidecar.Status().States, func(s status.State) bool {
+		return slices.ContainsFunc(s.Timeline, func(part status.Stretch) bool {
 			return part.Status == "sealed" && !part.To.Before(from) && !part.From.After(to)
 		})
 	})
@@ -259,7 +261,7 @@ func TestWhatIsPartialOrWarnsIsNeverSealed(t *testing.T) {
 				}
 				return http.StatusOK, "{" + mark + "," + strings.ReplaceAll(honest[1:], "svc-0", "half-of-svc-0")
 			}
-			config := timeseries.Config{Workload: asked(time.Hour, requestRate), Dir: openDir(t, t.TempDir(), slog.New(slog.DiscardHandler))}
+			config := server.Config{Workload: asked(time.Hour, requestRate), Dir: openDir(t, t.TempDir(), slog.New(slog.DiscardHandler))}
 			p.instead = degraded
 			r := newRig(t, u, config)
 			if r.backfill(); r.sealedAt(time.Time{}, u.now()) {
@@ -305,7 +307,7 @@ func TestThanosLeavesOutAStoreInSilence(t *testing.T) {
 		}
 		return 0, ""
 	}
-	config := timeseries.Config{Workload: asked(time.Hour, requestRate), Dir: openDir(t, t.TempDir(), slog.New(slog.DiscardHandler))}
+	config := server.Config{Workload: asked(time.Hour, requestRate), Dir: openDir(t, t.TempDir(), slog.New(slog.DiscardHandler))}
 	r := newRig(t, u, config)
 	r.backfill()
 	fell, old := u.now(), between(requestRate, u.now().Truncate(step).Add(-30*time.Minute), u.now().Truncate(step).Add(-5*time.Minute), step)
@@ -321,7 +323,7 @@ func TestThanosLeavesOutAStoreInSilence(t *testing.T) {
 	r.expect("state", old)
 
 	for _, restart := range []bool{false, true} {
-		r = newRig(t, u, timeseries.Config{Workload: config.Workload, Dir: openDir(t, t.TempDir(), slog.New(slog.DiscardHandler))})
+		r = newRig(t, u, server.Config{Workload: config.Workload, Dir: openDir(t, t.TempDir(), slog.New(slog.DiscardHandler))})
 		second = "" // it is forgotten
 		r.backfill()
 		r.run(time.Minute)
@@ -369,10 +371,10 @@ func TestATenantOfAClusterGetsPushDown(t *testing.T) {
 	for _, prefix := range []string{"/prometheus", "/select/0/prometheus"} {
 		u, subquery := simulated(steadyFleet, history), `max_over_time(sum(container_memory_bytes)[10m:])`
 		id := asCluster(t, u, prefix, "team-a")
-		r := &rig{upstream: u, t: t, sidecar: timeseries.New(timeseries.Config{
+		r := &rig{upstream: u, t: t, sidecar: newServer(t, server.Config{
 			Upstream: prom.NewClient(id.URL, id.Own), Tenant: id.Tenant, Now: u.now, Workload: asked(time.Hour, append(panels()[:4], subquery)...),
 		})}
-		r.api = promapi.New(promapi.Config{Sidecar: r.sidecar, Identity: id})
+		r.api = promapi.New(promapi.Config{Series: r.sidecar.Series, Identity: id})
 		r.backfill()
 		r.run(3 * time.Minute)
 		r.settle()
@@ -470,8 +472,8 @@ func TestTheCensusListsABoundedNumberOfGroups(t *testing.T) {
 	for i := range pods {
 		u.storage.Append(u.addSeries("m", "pod", fmt.Sprintf("%05d", i)), u.now().UnixMilli(), 1)
 	}
-	p, setting := tapInto(u), &planner.Setting{Profile: prom.DefaultProfile(), Feed: coverage.PushDown}
-	setting.CountWith(prom.NewClient(u.url, u), u.now)
+	p, stages := tapInto(u), &planner.Planner{Upstream: planner.DefaultUpstream(), Feed: coverage.PushDown}
+	stages.Statistics = prom.Statistics{Client: prom.NewClient(u.url, u), Now: u.now}
 	p.instead = func(e exchange, honest string) (int, string) {
 		if groups := strings.Count(honest, `"metric"`); groups > 10_000 {
 			t.Errorf("%s gave %d groups", e.query, groups)
@@ -479,13 +481,13 @@ func TestTheCensusListsABoundedNumberOfGroups(t *testing.T) {
 		return 0, ""
 	}
 	w := asked(time.Hour, `max by (pod) (m)`)
-	if plan, err := setting.Plan(t.Context(), w); err != nil || len(plan.States) != 1 || plan.States[0].Rows != pods || plan.States[0].RawSeries != pods {
+	if plan, err := stages.Plan(t.Context(), w); err != nil || len(plan.States) != 1 || plan.States[0].Rows != pods || plan.States[0].RawSeries != pods {
 		t.Fatalf("got %+v, %v", plan, err)
 	}
 	p.instead = func(exchange, string) (int, string) {
 		return refusal(http.StatusUnprocessableEntity, "execution", "the query exceeded the maximum number of series")
 	}
-	if plan, err := setting.Plan(t.Context(), w); err != nil || len(plan.States) != 1 {
+	if plan, err := stages.Plan(t.Context(), w); err != nil || len(plan.States) != 1 {
 		t.Errorf("with the count refused, got %+v, %v", plan, err)
 	}
 }
@@ -496,7 +498,7 @@ func TestAPlanFileIsServedWithTheFeedThatIsAskedFor(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := newRig(t, u, timeseries.Config{PlanFile: pulled})
+	r := newRig(t, u, server.Config{PlanFile: pulled})
 	r.backfill()
 	r.expectOnlyPushDown()
 	r.expect("state", u.last(requestRate, 20*time.Minute))
@@ -505,13 +507,13 @@ func TestAPlanFileIsServedWithTheFeedThatIsAskedFor(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r = newRig(t, u.fedBy(""), timeseries.Config{PlanFile: pushed})
+	r = newRig(t, u.fedBy(""), server.Config{PlanFile: pushed})
 	r.backfill()
 	r.expectOnlyPushDown()
-	if _, err := (&planner.Setting{Profile: prom.DefaultProfile(), Feed: coverage.Pull}).Load(pushed); err == nil || !strings.Contains(err.Error(), "plan again") {
+	if _, err := (&planner.Planner{Upstream: planner.DefaultUpstream(), Feed: coverage.Pull}).Load(pushed); err == nil || !strings.Contains(err.Error(), "plan again") {
 		t.Errorf("pulling it: %v", err)
 	}
-	if _, err := (&planner.Setting{Profile: prom.DefaultProfile()}).Load(bytes.ReplaceAll(pushed, []byte(`"pushdown"`), []byte(`"shove"`))); err == nil {
+	if _, err := (&planner.Planner{Upstream: planner.DefaultUpstream()}).Load(bytes.ReplaceAll(pushed, []byte(`"pushdown"`), []byte(`"shove"`))); err == nil {
 		t.Error("an unknown feed was loaded")
 	}
 }

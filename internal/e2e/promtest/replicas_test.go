@@ -22,6 +22,7 @@ import (
 	"github.com/asapd/asapd/internal/api/access"
 	"github.com/asapd/asapd/internal/api/promapi"
 	"github.com/asapd/asapd/internal/engine/series"
+	"github.com/asapd/asapd/internal/server"
 	"github.com/asapd/asapd/internal/server/timeseries"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/testkit/promsim"
@@ -152,10 +153,10 @@ func TestANamedReplicaTakesOver(t *testing.T) {
 	if err := id.AddReplicas([]*url.URL{{Scheme: "http", Host: "replica.invalid", Path: "/second"}}); err != nil {
 		t.Fatal(err)
 	}
-	r := &rig{upstream: p.upstream, t: t, sidecar: timeseries.New(timeseries.Config{
+	r := &rig{upstream: p.upstream, t: t, sidecar: newServer(t, server.Config{
 		Upstream: prom.NewClient(id.URL, id.Own), Now: p.now, Feed: coverage.Pull, Workload: asked(30*time.Minute, pairQueries...),
 	})}
-	r.api = promapi.New(promapi.Config{Sidecar: r.sidecar, Identity: id, AllowWrites: true})
+	r.api = promapi.New(promapi.Config{Series: r.sidecar.Series, Identity: id, AllowWrites: true})
 	r.backfill()
 	firstIsDown.Store(true)
 	if source := p.expectFromOneReplica(r, p.last(`max(req_total)`, time.Hour)); source != "upstream" {

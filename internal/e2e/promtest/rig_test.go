@@ -23,6 +23,7 @@ import (
 	"github.com/asapd/asapd/internal/api/promapi"
 	"github.com/asapd/asapd/internal/engine/equal"
 	"github.com/asapd/asapd/internal/engine/series"
+	"github.com/asapd/asapd/internal/server"
 	"github.com/asapd/asapd/internal/server/timeseries"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/testkit/promsim"
@@ -160,15 +161,24 @@ func asked(span time.Duration, queries ...string) *workload.Workload {
 type rig struct {
 	*upstream
 	t       *testing.T
-	sidecar *timeseries.Sidecar
+	sidecar *server.Server
 	api     *promapi.Server
 }
 
-func newRig(t *testing.T, u *upstream, c timeseries.Config) *rig {
+func newServer(t *testing.T, c server.Config) *server.Server {
+	t.Helper()
+	s, err := server.New(t.Context(), c)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+func newRig(t *testing.T, u *upstream, c server.Config) *rig {
 	t.Helper()
 	c.Upstream, c.Now, c.Feed = prom.NewClient(u.url, u), u.now, u.feed
-	r := &rig{upstream: u, t: t, sidecar: timeseries.New(c)}
-	r.api = promapi.New(promapi.Config{Sidecar: r.sidecar, Identity: access.Anonymous(u.url, u)})
+	r := &rig{upstream: u, t: t, sidecar: newServer(t, c)}
+	r.api = promapi.New(promapi.Config{Series: r.sidecar.Series, Identity: access.Anonymous(u.url, u)})
 	r.api.HandleInvalidate(nil)
 	r.sidecar.Register(r.api.Registry)
 	return r
@@ -177,7 +187,7 @@ func newRig(t *testing.T, u *upstream, c timeseries.Config) *rig {
 // serving returns a rig whose states are backfilled.
 func serving(t *testing.T, u *upstream, w *workload.Workload) *rig {
 	t.Helper()
-	r := newRig(t, u, timeseries.Config{Workload: w})
+	r := newRig(t, u, server.Config{Workload: w})
 	r.backfill()
 	return r
 }

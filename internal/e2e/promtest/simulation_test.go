@@ -2,6 +2,7 @@ package promtest
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -20,7 +21,7 @@ import (
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/engine/samples"
-	"github.com/asapd/asapd/internal/server/timeseries"
+	"github.com/asapd/asapd/internal/server"
 	"github.com/asapd/asapd/internal/testkit/promsim"
 	"github.com/asapd/asapd/internal/testkit/synth"
 	"github.com/asapd/asapd/workload"
@@ -37,7 +38,7 @@ type sample struct {
 type world struct {
 	*rig
 	*rand.Rand
-	config  timeseries.Config
+	config  server.Config
 	queries []string
 	pending []sample
 	past    map[int64]*promsim.Storage // what the upstream held at each time
@@ -131,7 +132,7 @@ func (w *world) upset() {
 	case roll < 21:
 		w.mishaps["replan"]++
 		w.config.Workload = w.workload([]int64{150 << 10, 1 << 20, 1 << 20}[w.IntN(3)])
-		w.sidecar.Reload(w.config.Workload)
+		w.sidecar.Reload(context.Background(), w.config.Workload)
 	case roll < 24:
 		w.burst(1500)
 	case roll < 27:
@@ -218,7 +219,7 @@ func TestSimulation(t *testing.T) {
 				past: map[int64]*promsim.Storage{}, honest: u.transport, mishaps: map[string]int{}, bySource: map[string]int{},
 			}
 			u.transport, u.feed = roundTripper(w.misbehave), feed
-			w.config = timeseries.Config{Workload: w.workload(1 << 20), Dir: openDir(t, t.TempDir(), slog.New(slog.DiscardHandler)), Seed: seed}
+			w.config = server.Config{Workload: w.workload(1 << 20), Dir: openDir(t, t.TempDir(), slog.New(slog.DiscardHandler)), Seed: seed}
 			w.rig = newRig(t, u, w.config)
 			steps := map[bool]int{true: 2000, false: 800}[feed == coverage.Pull] // the upstream's engine is the slower
 			for step := range steps {

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/coverage"
-	"github.com/asapd/asapd/internal/server/timeseries"
+	"github.com/asapd/asapd/internal/server"
 	"github.com/asapd/asapd/workload"
 )
 
@@ -57,7 +57,7 @@ func TestASelectorWithoutANameIsFedAndWatched(t *testing.T) {
 func TestAFailedProbeKeepsTheStates(t *testing.T) {
 	u := simulated(smallFleet, history).fedBy("")
 	p := tapInto(u)
-	config := timeseries.Config{Workload: asked(time.Hour, requestRate), Dir: openDir(t, t.TempDir(), slog.New(slog.DiscardHandler))}
+	config := server.Config{Workload: asked(time.Hour, requestRate), Dir: openDir(t, t.TempDir(), slog.New(slog.DiscardHandler))}
 	r := newRig(t, u, config)
 	if _, err := r.sidecar.Step(t.Context()); err != nil {
 		t.Fatal(err)

@@ -21,7 +21,8 @@ import (
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/internal/planner"
-	"github.com/asapd/asapd/internal/server/timeseries"
+	"github.com/asapd/asapd/internal/server"
+	"github.com/asapd/asapd/internal/server/status"
 	"github.com/asapd/asapd/internal/state/datadir"
 	"github.com/asapd/asapd/internal/testkit/synth"
 	"github.com/asapd/asapd/workload"
@@ -65,7 +66,7 @@ func checkAuditWithdrawsAndRebuilds(t *testing.T, feed coverage.Feed) {
 	for _, q := range []string{requestRate, `sum(topk(2, ` + requestRate + `)) - 1`, `sum(increase(http_requests_total[45m]))`} {
 		var log bytes.Buffer
 		u := simulated(steadyFleet, history).fedBy(feed)
-		r := newRig(t, u, timeseries.Config{Workload: asked(time.Hour, q), Log: logTo(&log)})
+		r := newRig(t, u, server.Config{Workload: asked(time.Hour, q), Log: logTo(&log)})
 		r.backfill()
 		r.expect("state", u.last(q, time.Hour))
 		r.run(6 * time.Second)
@@ -105,7 +106,7 @@ func TestAQueryThatKeepsDifferingIsForwarded(t *testing.T) {
 
 func TestShadowForwardsAndCompares(t *testing.T) {
 	u := simulated(steadyFleet, history)
-	r := newRig(t, u, timeseries.Config{Workload: asked(time.Hour, requestRate), Shadow: true})
+	r := newRig(t, u, server.Config{Workload: asked(time.Hour, requestRate), Shadow: true})
 	r.backfill()
 	reasonHas(t, r.expect("upstream", u.last(requestRate, time.Hour)), "shadow")
 	if r.run(6 * time.Second); r.metric(`asapd_audits_total{result="equal"}`) != 1 {
@@ -178,11 +179,11 @@ func checkRestart(t *testing.T, feed coverage.Feed) {
 	t.Helper()
 	var log bytes.Buffer
 	u := simulated(roughFleet, history).fedBy(feed)
-	config := timeseries.Config{Workload: asked(2*time.Hour, requestRate), Dir: openDir(t, t.TempDir(), logTo(&log)), Log: logTo(&log)}
+	config := server.Config{Workload: asked(2*time.Hour, requestRate), Dir: openDir(t, t.TempDir(), logTo(&log)), Log: logTo(&log)}
 	newRig(t, u, config).backfill()
 	end := u.now().Truncate(step).Add(-2 * time.Minute)
 	sealed := between(requestRate, end.Add(-110*time.Minute), end, step)
-	restartWithoutUpstream := func(config timeseries.Config) *rig {
+	restartWithoutUpstream := func(config server.Config) *rig {
 		u.down.Store(true)
 		defer u.down.Store(false)
 		r := newRig(t, u, config)
@@ -195,17 +196,17 @@ func checkRestart(t *testing.T, feed coverage.Feed) {
 
 	r := restartWithoutUpstream(config)
 	r.expect("state", sealed)
-	status := r.sidecar.Status()
-	restored := slices.ContainsFunc(status.States, func(s timeseries.StateStatus) bool {
-		return slices.ContainsFunc(s.Timeline, func(part timeseries.Stretch) bool {
+	shown := r.sidecar.Status()
+	restored := slices.ContainsFunc(shown.States, func(s status.State) bool {
+		return slices.ContainsFunc(s.Timeline, func(part status.Stretch) bool {
 			return part.Status == "sealed" && part.From.UnixMilli() <= sealed.Grid.Start && !part.To.Before(end)
 		})
 	})
-	if !restored || status.Bytes == 0 || status.Backfilled {
-		t.Errorf("the status should show what was restored, and that it is not current: %+v", status)
+	if !restored || shown.Bytes == 0 || shown.Backfilled {
+		t.Errorf("the status should show what was restored, and that it is not current: %+v", shown)
 	}
 
-	for _, other := range []timeseries.Config{{Tenant: "b"}, {Credentials: "b"}} {
+	for _, other := range []server.Config{{Tenant: "b"}, {Credentials: "b"}} {
 		other.Workload, other.Dir = config.Workload, config.Dir
 		restartWithoutUpstream(other).expect("upstream", sealed)
 	}
@@ -236,7 +237,7 @@ func TestADiskThatCannotBeWrittenDegradesToMemory(t *testing.T) {
 	}
 	var log bytes.Buffer
 	u, dir := simulated(steadyFleet, history), openDir(t, t.TempDir(), logTo(&log))
-	r := newRig(t, u, timeseries.Config{Workload: asked(time.Hour, requestRate), Dir: dir, Log: logTo(&log)})
+	r := newRig(t, u, server.Config{Workload: asked(time.Hour, requestRate), Dir: dir, Log: logTo(&log)})
 	if err := os.Symlink("/dev/full", filepath.Join(dir.Path, "plan.tmp")); err != nil {
 		t.Fatal(err)
 	}
@@ -260,7 +261,7 @@ func TestReleasedFormatsOpen(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r := newRig(t, u, timeseries.Config{PlanFile: planFile})
+	r := newRig(t, u, server.Config{PlanFile: planFile})
 	r.backfill()
 	for _, q := range queries {
 		r.expect("state", u.last(q, 20*time.Minute))
@@ -273,7 +274,7 @@ func TestReleasedFormatsOpen(t *testing.T) {
 		t.Fatal(err)
 	}
 	u.down.Store(true)
-	r = newRig(t, u, timeseries.Config{PlanFile: planFile, Dir: openDir(t, path, logTo(&log))})
+	r = newRig(t, u, server.Config{PlanFile: planFile, Dir: openDir(t, path, logTo(&log))})
 	r.run(time.Second)
 	end := u.now().Truncate(step).Add(-2 * time.Minute)
 	for _, q := range queries {
@@ -291,7 +292,7 @@ func TestOurOwnDashboardAndAlertsReadMetricsThatExist(t *testing.T) {
 	}
 	r := serving(t, simulated(steadyFleet, time.Hour), asked(0))
 	for _, q := range w.Queries {
-		if _, err := (&planner.Setting{}).Lower(q, strings.ReplaceAll(q.Text, "$__rate_interval", "1m")); err != nil {
+		if _, err := (&planner.Planner{}).Lower(q, strings.ReplaceAll(q.Text, "$__rate_interval", "1m")); err != nil {
 			t.Errorf("%s: %v", q.Text, err)
 		}
 		for _, name := range regexp.MustCompile(`asapd_\w+`).FindAllString(q.Text, -1) {

@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/asapd/asapd/internal/server"
 	"github.com/asapd/asapd/internal/server/timeseries"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/testkit/realprom"
@@ -123,7 +124,7 @@ func TestAnswersEqualVictoriaMetrics(t *testing.T) {
 	})
 	t.Run("learned", func(t *testing.T) {
 		q := `sum(rate(http_requests_total{service="svc-1",status="500"}[5m])) / sum(rate(http_requests_total{service="svc-1"}[5m]))`
-		r := newRig(t, u, timeseries.Config{Learn: true})
+		r := newRig(t, u, server.Config{Learn: true})
 		for range 30 {
 			r.run(time.Second)
 			r.ask(u.last(q, time.Hour))
@@ -138,7 +139,7 @@ func TestAnswersEqualVictoriaMetrics(t *testing.T) {
 		})
 		u.ms.Store(time.Now().UnixMilli())
 		r := serving(t, u, asked(10*time.Minute, requestRate))
-		if profile, _ := r.sidecar.Profile(); profile.LatencyOffset != 30*time.Second {
+		if profile, _ := r.sidecar.Series.Profile(); profile.LatencyOffset != 30*time.Second {
 			t.Errorf("the latency offset is %v", profile.LatencyOffset)
 		}
 		r.expect("state", u.last(requestRate, 10*time.Minute))

@@ -89,7 +89,7 @@ func storageOf(t *testing.T, db *Database) substrait.Storage {
 }
 
 func chosen(t *testing.T, q ir.Query) ir.Query {
-	root, err := (&planner.Setting{}).Choose(q.Root, ir.Guarantee{}, "")
+	root, err := (&planner.Planner{}).Choose(q.Root, ir.Guarantee{}, "")
 	noError(t, err)
 	return ir.Query{Root: root, Names: q.Names}
 }
@@ -181,11 +181,11 @@ func TestDataFusionRunsExportedStates(t *testing.T) {
 		"SELECT time_bucket('5 hours', ts), bool_or(ok), sum(u) FROM zoned GROUP BY 1",
 		"SELECT extract(dow FROM ts), date_trunc('month', ts), count(*) FROM zoned GROUP BY 1, 2",
 	} {
-		in := export.Input{Setting: &planner.Setting{Catalog: db}, Database: db, Workload: &workload.Workload{
+		in := export.Input{Planner: &planner.Planner{Catalog: db}, Database: db, Workload: &workload.Workload{
 			Tables: tables, Queries: []workload.Query{{Name: "q", Language: workload.SQL, Text: text, Every: time.Second}},
 		}}
 		var err error
-		in.Plan, err = in.Setting.Plan(t.Context(), in.Workload)
+		in.Plan, err = in.Planner.Plan(t.Context(), in.Workload)
 		noError(t, err)
 		out, err := exporter.Export(t.Context(), in)
 		if noError(t, err); len(in.Plan.States) == 0 || len(out.Omitted) > 0 {

@@ -17,7 +17,8 @@ import (
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/pg/pgcatalog"
 	"github.com/asapd/asapd/internal/pg/sqlstate"
-	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
+	"github.com/asapd/asapd/internal/planner/routing"
 	"github.com/asapd/asapd/internal/server/timeseries"
 	"github.com/asapd/asapd/internal/source/clickhouse"
 	"github.com/asapd/asapd/internal/source/database"
@@ -92,13 +93,21 @@ func (s *Service) Answer(ctx context.Context, st *Statement, values []ir.Value, 
 	noting := func(b *vector.Batch) error { begun = true; return yield(b) }
 	a, err := s.answer(ctx, st, values, noting)
 	if fault := (*files.Error)(nil); errors.As(err, &fault) && !begun { // the file may have changed since it was last looked at
-		s.refresh(ctx)
+		s.Refresh(ctx)
 		a, err = s.answer(ctx, st, values, noting)
 	}
-	if err == nil && s.config.Learn {
-		s.traffic.note(st, time.Now())
+	if err == nil && s.config.Learner != nil && readsTable(st.Root) {
+		s.config.Learner.SawSQL(st.text, time.Now())
 	}
 	return a, err
+}
+
+func readsTable(root ir.Node) (reads bool) {
+	ir.Walk(root, func(n ir.Node) {
+		scan, ok := n.(*ir.Scan)
+		reads = reads || ok && !scan.Table.Metric && pgcatalog.Columns(scan.Table.Name) == nil
+	})
+	return reads
 }
 
 func (s *Service) answer(ctx context.Context, st *Statement, values []ir.Value, yield func(*vector.Batch) error) (_ timeseries.Answer, err error) {
@@ -120,7 +129,7 @@ func (s *Service) answer(ctx context.Context, st *Statement, values []ir.Value, 
 		}
 		st = again
 	}
-	root, shared := s.readSidecar(ctx, st, db)
+	root, shared := s.readSeries(ctx, st, db)
 	scans := false
 	ir.Walk(root, func(n ir.Node) {
 		if scan, ok := n.(*ir.Scan); ok && pgcatalog.Columns(scan.Table.Name) != nil {
@@ -132,10 +141,10 @@ func (s *Service) answer(ctx context.Context, st *Statement, values []ir.Value, 
 	if err != nil {
 		return timeseries.Answer{}, err
 	}
-	route := &planner.Route{Source: planner.FromScan, Reason: "there is no plan yet"}
+	route := &routing.Route{Source: planfile.FromScan, Reason: "there is no plan yet"}
 	if now.plan != nil {
-		route, err = (&tablestate.Answerer{Setting: db.setting, Plan: now.plan, States: now.states, Database: db}).Answer(ctx, root, yield)
-	} else if route.Plan, err = db.setting.Choose(root, ir.Guarantee{}, ""); err == nil {
+		route, err = (&tablestate.Answerer{Planner: now.plan.Planner(), Plan: now.plan, States: now.states, Database: db}).Answer(ctx, root, yield)
+	} else if route.Plan, err = db.stages.Choose(root, ir.Guarantee{}, ""); err == nil {
 		err = db.Run(ctx, route.Plan, yield)
 	}
 	if err != nil {
@@ -146,7 +155,7 @@ func (s *Service) answer(ctx context.Context, st *Statement, values []ir.Value, 
 		if a.AsOf = shared.AsOf; !scans {
 			a.Source, a.Reason = shared.Source, shared.Reason
 		} else {
-			a.Source, a.Reason = planner.FromBoth, "only a part of it is read from PromQL states"
+			a.Source, a.Reason = planfile.FromBoth, "only a part of it is read from PromQL states"
 		}
 	}
 	return a, nil
@@ -155,10 +164,10 @@ func (s *Service) answer(ctx context.Context, st *Statement, values []ir.Value, 
 // sharedPrefix starts the name of a table that stands for a call of promql(). SQL cannot spell it.
 const sharedPrefix = "\x00promql "
 
-// readSidecar replaces each call of promql() that the PromQL states answer exactly by its rows. The
+// readSeries replaces each call of promql() that the PromQL states answer exactly by its rows. The
 // answer that it returns describes them together, and is empty if there are none.
-func (s *Service) readSidecar(ctx context.Context, st *Statement, db bound) (root ir.Node, all timeseries.Answer) {
-	if s.config.Sidecar == nil || len(st.promQL) == 0 {
+func (s *Service) readSeries(ctx context.Context, st *Statement, db bound) (root ir.Node, all timeseries.Answer) {
+	if s.config.Series == nil || len(st.promQL) == 0 {
 		return st.Root, all
 	}
 	root = ir.Transform(st.Root, func(n ir.Node) ir.Node {
@@ -170,11 +179,11 @@ func (s *Service) readSidecar(ctx context.Context, st *Statement, db bound) (roo
 		if err != nil || grid.End() < grid.Start {
 			return n // the engine says what is wrong, or finds no rows
 		}
-		a := s.config.Sidecar.Answer(ctx, timeseries.Request{Query: st.promQL[call.Input.ID()], Grid: grid, End: end})
-		if a.Source == planner.FromUpstream || a.Guarantee.Kind != ir.Exact {
+		a := s.config.Series.Answer(ctx, timeseries.Request{Query: st.promQL[call.Input.ID()], Grid: grid, End: end})
+		if a.Source == planfile.FromUpstream || a.Guarantee.Kind != ir.Exact {
 			return n
 		}
-		if all.Source != planner.FromBoth {
+		if all.Source != planfile.FromBoth {
 			all = timeseries.Answer{Source: a.Source, Reason: a.Reason, AsOf: a.AsOf}
 		}
 		t := &ir.Table{Name: fmt.Sprint(sharedPrefix, n.ID()), Columns: n.Schema()}
@@ -188,15 +197,15 @@ func (s *Service) readSidecar(ctx context.Context, st *Statement, db bound) (roo
 func (s *Service) Explain(ctx context.Context, st *Statement) (lines []string, err error) {
 	defer internal(&err)
 	now := s.catchUp(ctx)
-	route := &planner.Route{Source: planner.FromScan, Reason: "there is no plan yet"}
+	route := &routing.Route{Source: planfile.FromScan, Reason: "there is no plan yet"}
 	if now.plan != nil {
-		route = now.plan.Router().Route(st.Root, coverage.Grid{}, false, func(state *planner.State, _ []coverage.Assumption) bool {
+		route = now.plan.Router().Route(st.Root, coverage.Grid{}, false, func(state *planfile.State, _ []coverage.Assumption) bool {
 			return now.states[state.ID].Rows != nil
 		})
 	}
 	db := s.catalog(ctx, now.versions)
 	if len(route.States) == 0 {
-		if route.Plan, err = db.setting.Choose(st.Root, ir.Guarantee{}, ""); err != nil {
+		if route.Plan, err = db.stages.Choose(st.Root, ir.Guarantee{}, ""); err != nil {
 			return nil, err
 		}
 	}

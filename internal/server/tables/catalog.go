@@ -18,18 +18,18 @@ import (
 type catalog struct {
 	*database.Database
 	versions versions
-	setting  *planner.Setting
+	stages   *planner.Planner
 }
 
 func (s *Service) catalog(ctx context.Context, v versions) *catalog {
 	config := database.Config{Profile: prom.DefaultProfile()}
-	if s.config.Sidecar != nil {
-		if profile, probed := s.config.Sidecar.Profile(); probed {
-			config.Profile, config.Upstream = profile, s.config.Sidecar.Upstream
+	if s.config.Series != nil {
+		if profile, probed := s.config.Series.Profile(); probed {
+			config.Profile, config.Upstream = profile, s.config.Series.Upstream
 		}
 	}
 	c := &catalog{Database: database.New(ctx, config), versions: v}
-	c.setting = &planner.Setting{Profile: config.Profile, Catalog: c, Costs: s.config.Costs}
+	c.stages = &planner.Planner{Upstream: config.Profile.ForPlanner("", ""), Catalog: c, Costs: s.config.Costs}
 	for _, version := range v {
 		if version.Err == nil {
 			c.Add(version.Table, version.Rows)
@@ -37,6 +37,9 @@ func (s *Service) catalog(ctx context.Context, v versions) *catalog {
 	}
 	return c
 }
+
+// Catalog returns the tables as they are now, to plan with.
+func (s *Service) Catalog(ctx context.Context) ir.Catalog { return s.catalog(ctx, s.versions()) }
 
 func (c *catalog) Names() []string {
 	return append(c.Database.Names(), slices.Sorted(maps.Keys(c.versions))...)

@@ -7,10 +7,10 @@ import (
 )
 
 // Invalidate drops the states over a table. They are built again, and queries scan meanwhile.
-func (s *Service) Invalidate(ctx context.Context, name string) error {
+func (s *Maintainer) Invalidate(ctx context.Context, name string) error {
 	u := s.setup.Load()
 	if _, open := u.declaration(name); !open {
-		return fmt.Errorf("%w: %q", errNoTable, name)
+		return fmt.Errorf("%w: %q", ErrNoTable, name)
 	}
 	s.stepping.Lock() // a state that is being built may have read the old rows
 	defer s.stepping.Unlock()
@@ -22,7 +22,7 @@ func (s *Service) Invalidate(ctx context.Context, name string) error {
 			return ctx.Err()
 		}
 	}
-	s.refresh(ctx)
+	s.Refresh(ctx)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	maps.DeleteFunc(s.states, func(_ string, h held) bool { return h.marks[name] != nil })

@@ -10,7 +10,7 @@ import (
 	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/pg/sqlstate"
-	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/source/clickhouse"
 	"github.com/asapd/asapd/internal/source/growing"
 	"github.com/asapd/asapd/internal/state/tablestate"
@@ -24,12 +24,12 @@ const lookEvery = 2 * time.Second
 // remote is a table of ClickHouse. Its mark changes whenever a look finds other rows.
 type remote struct {
 	source *clickhouse.Source
-	last   atomic.Pointer[look]
+	last   atomic.Pointer[listing]
 	turn   chan struct{} // full while it is looked at
 }
 
-// look is what is known of a remote table.
-type look struct {
+// listing is what is known of a remote table.
+type listing struct {
 	*growing.Version                   // of the last look that succeeded, if any did
 	table            *clickhouse.Table // likewise
 	began, changed   time.Time         // when this look began, and the last that found other rows
@@ -44,12 +44,12 @@ func openRemote(ctx context.Context, declared workload.Table) (*remote, error) {
 		return nil, err
 	}
 	r := &remote{source: source, turn: make(chan struct{}, 1)}
-	r.last.Store(r.look(ctx, &look{}, false))
+	r.last.Store(r.list(ctx, &listing{}, false))
 	return r, nil
 }
 
-// look lists the parts only for follow, since at first that reads the whole time column.
-func (r *remote) look(ctx context.Context, last *look, follow bool) *look {
+// list lists the parts only for follow, since at first that reads the whole time column.
+func (r *remote) list(ctx context.Context, last *listing, follow bool) *listing {
 	next, find := *last, r.source.Look
 	if next.began, next.followed = time.Now(), follow; follow {
 		find = r.source.Follow
@@ -72,7 +72,7 @@ func (r *remote) look(ctx context.Context, last *look, follow bool) *look {
 }
 
 // unfollowed returns why a state cannot follow the tables of ClickHouse that it reads, or "".
-func (u *setup) unfollowed(state *planner.State) string {
+func (u *setup) unfollowed(state *planfile.State) string {
 	for name, columns := range tablestate.ColumnsRead(state.Spec.Def) {
 		r := u.remotes[name]
 		if r == nil || r.last.Load().table == nil {
@@ -89,8 +89,8 @@ func (u *setup) unfollowed(state *planner.State) string {
 	return ""
 }
 
-// followsByPanes reports whether a state is kept by [Service.follow], and so need not be built again.
-func (s *Service) followsByPanes(state *planner.State) bool {
+// followsByPanes reports whether a state is kept by [Maintainer.follow], and so need not be built again.
+func (s *Maintainer) followsByPanes(state *planfile.State) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	_, width := tablestate.PaneKey(state)
@@ -98,7 +98,7 @@ func (s *Service) followsByPanes(state *planner.State) bool {
 }
 
 // statesOver returns the plan's states that read a table and could follow it.
-func (s *Service) statesOver(name string, t *clickhouse.Table) (states []planner.State) {
+func (s *Maintainer) statesOver(name string, t *clickhouse.Table) (states []planfile.State) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.plan == nil || t == nil {
@@ -117,7 +117,7 @@ func (s *Service) statesOver(name string, t *clickhouse.Table) (states []planner
 
 // follow has a table's states show every row that it had at some time since the given one. It computes
 // the panes that changed again, and drops the states for which that will not do.
-func (s *Service) follow(ctx context.Context, r *remote, since time.Time) error {
+func (s *Maintainer) follow(ctx context.Context, r *remote, since time.Time) error {
 	select {
 	case r.turn <- struct{}{}:
 		defer func() { <-r.turn }()
@@ -129,7 +129,7 @@ func (s *Service) follow(ctx context.Context, r *remote, since time.Time) error 
 	if (last.began.After(since) || last.failed.After(since)) && last.followed == (len(states) > 0) {
 		return last.err
 	}
-	next := r.look(ctx, last, len(states) > 0)
+	next := r.list(ctx, last, len(states) > 0)
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -152,7 +152,7 @@ func (s *Service) follow(ctx context.Context, r *remote, since time.Time) error 
 		if c := tablestate.Refill(ctx, &state, h.Contents, next.table.Since(h.seen), env); c.Err == nil {
 			refilled[state.ID] = heldAt(&state, versions{name: next.Version}, c)
 		} else if delete(refilled, state.ID); ctx.Err() == nil { // it stays behind, unread, until a later look
-			s.config.Log.Warn("a state is behind its table", "state", state.ID, "error", c.Err)
+			s.log.Warn("a state is behind its table", "state", state.ID, "error", c.Err)
 		}
 	}
 	s.mu.Lock()
@@ -169,14 +169,14 @@ func (s *Service) follow(ctx context.Context, r *remote, since time.Time) error 
 	return next.err
 }
 
-// lookAround follows each declared table of ClickHouse that is due.
-func (s *Service) lookAround(ctx context.Context) {
+// followAll follows each declared table of ClickHouse that is due.
+func (s *Maintainer) followAll(ctx context.Context) {
 	u := s.setup.Load()
 	for _, declared := range u.workload.Tables {
 		if r := u.remotes[declared.Name]; r != nil {
 			was := r.last.Load().err
 			if err := s.follow(ctx, r, time.Now().Add(-lookEvery)); err != nil && was == nil && ctx.Err() == nil {
-				s.config.Log.Warn("a table cannot be read", "error", err)
+				s.log.Warn("a table cannot be read", "error", err)
 			}
 		}
 	}
@@ -184,7 +184,7 @@ func (s *Service) lookAround(ctx context.Context) {
 
 // followFor looks at the tables of ClickHouse that a query reads. It returns the error
 // of each one whose states are therefore not known to be current.
-func (s *Service) followFor(ctx context.Context, query ir.Node, since time.Time) map[string]error {
+func (s *Maintainer) followFor(ctx context.Context, query ir.Node, since time.Time) map[string]error {
 	var names []string
 	u, doubts := s.setup.Load(), map[string]error{}
 	ir.Walk(query, func(n ir.Node) {

@@ -13,7 +13,7 @@ import (
 	"github.com/asapd/asapd/internal/engine/promjson"
 	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/internal/engine/series"
-	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/state/store"
 	"github.com/asapd/asapd/ir"
@@ -44,11 +44,11 @@ type Answer struct {
 	Warnings, Infos []string
 }
 
-func forward(reason string) Answer { return Answer{Source: planner.FromUpstream, Reason: reason} }
+func forward(reason string) Answer { return Answer{Source: planfile.FromUpstream, Reason: reason} }
 
 // Answer answers a request from states as far as it can prove that right. It never fails: whatever
 // goes wrong here, the upstream is the one to answer.
-func (s *Sidecar) Answer(ctx context.Context, r Request) (a Answer) {
+func (s *Maintainer) Answer(ctx context.Context, r Request) (a Answer) {
 	defer func() {
 		if p := recover(); p != nil {
 			s.Log.Error("a query is forwarded after an internal error", "query", r.Query, "error", p)
@@ -86,36 +86,48 @@ func (s *Sidecar) Answer(ctx context.Context, r Request) (a Answer) {
 	if err != nil {
 		return forward(err.Error())
 	}
-	if a.Source == planner.FromUpstream {
+	if a.Source == planfile.FromUpstream {
 		return a
 	}
-	if s.audits.offer(seen); s.Learn {
-		s.traffic.saw(seen, now, 0)
-	}
+	s.audits.offer(seen)
+	s.learn(seen, 0)
 	if r.JSON != nil && a.JSON == nil {
 		a.JSON, a.Vector = promjson.Append(r.JSON, promjson.ShapeOf(r.Instant, a.Scalar), a.Vector, a.Warnings, a.Infos), series.Vector{}
 	}
 	return a
 }
 
+// Forwarded tells the maintainer how long the upstream took to answer a request that was passed on.
+func (s *Maintainer) Forwarded(r Request, took time.Duration) {
+	s.forwarded.Add(1)
+	s.learn(r, took)
+}
+
+func (s *Maintainer) learn(r Request, forwarding time.Duration) {
+	if r.Instant {
+		r.Grid.Step = 0
+	}
+	s.Learner.SawPromQL(r.Query, r.Grid, r.End, s.Now(), forwarding)
+}
+
 // evaluator returns an evaluator for one request.
 func (v *view) evaluator(raw samples.Source, request series.Request, upstream askUpstream) *series.Evaluator {
 	const leastCells, mostCells = 4 << 20, 50_000_000 // the most is Prometheus's own default limit on samples
 	return series.NewEvaluator(series.Env{
-		Semantics: v.setting.Profile.Semantics, Request: request, Raw: raw, States: v, Upstream: upstream,
+		Semantics: v.profile.Semantics, Request: request, Raw: raw, States: v, Upstream: upstream,
 		MaxCells: min(mostCells, max(v.plan.Budget/64, leastCells)),
 	})
 }
 
 type askUpstream = func(ctx context.Context, query string, grid series.Grid) (series.Vector, error)
 
-func (s *Sidecar) answer(ctx context.Context, v *view, c *compiled, r Request, fresh bool) (Answer, error) {
+func (s *Maintainer) answer(ctx context.Context, v *view, c *compiled, r Request, fresh bool) (Answer, error) {
 	if c.Plan == nil {
 		return forward(c.Reason), nil
 	}
 	request, least := series.Request{Start: r.Grid.Start, End: r.End}, store.Unguarded
 	// A part that the upstream computes now may only meet cells that it would still agree with.
-	if fresh && c.Source == planner.FromState {
+	if fresh && c.Source == planfile.FromState {
 		least = store.Provisional
 	}
 	statuses := v.statuses(c.Plan, r.Grid, request, false)
@@ -132,7 +144,7 @@ func (s *Sidecar) answer(ctx context.Context, v *view, c *compiled, r Request, f
 		return forward(v.whyLacking(c, r.Grid, statuses, least, fresh)), nil
 	}
 	a := Answer{Source: c.Source, Reason: c.Reason, Guarantee: c.Guarantee, AsOf: cmp.Or(v.asOf, time.UnixMilli(r.Grid.At(j-1))), Scalar: c.Scalar}
-	if v.setting.Profile.WarnsOfSort {
+	if v.profile.WarnsOfSort {
 		if a.Warnings = c.Warnings.Range; r.Grid.Start == r.End {
 			a.Warnings = c.Warnings.Instant
 		}
@@ -148,6 +160,9 @@ func (s *Sidecar) answer(ctx context.Context, v *view, c *compiled, r Request, f
 		body, grown, err := c.rendered.appendSeries(promjson.Open(r.JSON, promjson.Matrix), r.Grid, sealed, v.asOf,
 			func(grid series.Grid) (series.Vector, error) { return evaluator.Vector(ctx, c.Plan, grid) })
 		v.routes.grow(grown)
+		if grown > 0 {
+			s.Pool.Grew()
+		}
 		a.JSON = promjson.Close(body, a.Warnings, a.Infos)
 		return a, err
 	}
@@ -159,10 +174,10 @@ func (s *Sidecar) answer(ctx context.Context, v *view, c *compiled, r Request, f
 		return a, errors.New("the heads hold only some of the newest samples that it reads")
 	}
 	if raw.asked {
-		a.Source, a.Reason = planner.FromBoth, "the edges of its windows were read from the upstream"
+		a.Source, a.Reason = planfile.FromBoth, "the edges of its windows were read from the upstream"
 	}
 	if j-i < r.Grid.Len {
-		a.Source, a.Reason = planner.FromBoth, v.whyLacking(c, r.Grid, statuses, least, fresh)
+		a.Source, a.Reason = planfile.FromBoth, v.whyLacking(c, r.Grid, statuses, least, fresh)
 		anyServer := v.profile // it gives whole points, which need not be from the states' replica
 		anyServer.Witness = nil
 		a.Vector, err = stitch(ctx, r, a.Vector, i, j, s.askFor(anyServer, request, a.Warnings))
@@ -177,7 +192,7 @@ func (s *Sidecar) answer(ctx context.Context, v *view, c *compiled, r Request, f
 }
 
 // askFor returns what asks the upstream for a part of a request. An answer with another warning than those expected fails.
-func (s *Sidecar) askFor(profile prom.Profile, request series.Request, expected []string) askUpstream {
+func (s *Maintainer) askFor(profile prom.Profile, request series.Request, expected []string) askUpstream {
 	return func(ctx context.Context, query string, grid series.Grid) (series.Vector, error) {
 		query, err := promql.Pin(query, time.UnixMilli(request.Start), time.UnixMilli(request.End))
 		if err != nil {
@@ -228,7 +243,7 @@ func (v *view) whyLacking(c *compiled, grid series.Grid, statuses []store.Status
 	switch {
 	case t > v.sealedUpTo() && v.timing.Staleness == 0:
 		return "staleness is 0, so the newest instants are asked of the upstream"
-	case t > v.sealedUpTo() && c.Source != planner.FromState:
+	case t > v.sealedUpTo() && c.Source != planfile.FromState:
 		return c.Reason
 	case v.asOf.IsZero():
 		return "the states have not been fed since the start" + map[bool]string{true: ": " + v.trouble}[v.trouble != ""]
@@ -236,7 +251,7 @@ func (v *view) whyLacking(c *compiled, grid series.Grid, statuses []store.Status
 		return "the feed has stalled" + map[bool]string{true: ": " + v.trouble}[v.trouble != ""]
 	case t > v.sealedUpTo():
 		return "it reaches past the states' newest instant"
-	case slices.ContainsFunc(c.States, func(s *planner.State) bool { return t < v.oldest(s) || s.Kind == coverage.Head }):
+	case slices.ContainsFunc(c.States, func(s *planfile.State) bool { return t < v.oldest(s) || s.Kind == coverage.Head }):
 		return "it reaches back before the states begin"
 	}
 	return "the states are still being backfilled for some of its instants"

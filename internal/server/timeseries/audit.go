@@ -13,7 +13,7 @@ import (
 	"github.com/asapd/asapd/internal/engine/equal"
 	"github.com/asapd/asapd/internal/engine/labelset"
 	"github.com/asapd/asapd/internal/engine/series"
-	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/state/history"
 	"github.com/asapd/asapd/internal/state/store"
@@ -76,7 +76,7 @@ const (
 )
 
 // audit compares some sealed instants of a served request with the upstream's answer.
-func (s *Sidecar) audit(ctx context.Context) error {
+func (s *Maintainer) audit(ctx context.Context) error {
 	began := s.Now()
 	defer func() { s.next.audit = s.Now().Add(max(auditEvery, auditShare*s.Now().Sub(began))) }()
 	r, ok := s.audits.take()
@@ -124,7 +124,7 @@ func (s *Sidecar) audit(ctx context.Context) error {
 
 // explainedByHistory reports whether the samples behind a difference have changed, or may have.
 // Then only their blocks are dropped, and the query is not to blame.
-func (s *Sidecar) explainedByHistory(ctx context.Context, v *view, c *compiled, grid series.Grid, difference error) bool {
+func (s *Maintainer) explainedByHistory(ctx context.Context, v *view, c *compiled, grid series.Grid, difference error) bool {
 	instants := history.Span{From: grid.Start, To: grid.End()}
 	var found *equal.Difference
 	if errors.As(difference, &found) {
@@ -147,7 +147,7 @@ func (s *Sidecar) explainedByHistory(ctx context.Context, v *view, c *compiled, 
 	return explained
 }
 
-func (s *Sidecar) compare(ctx context.Context, v *view, c *compiled, query string, request series.Request, grid series.Grid) (result string, difference error) {
+func (s *Maintainer) compare(ctx context.Context, v *view, c *compiled, query string, request series.Request, grid series.Grid) (result string, difference error) {
 	query, err := promql.Pin(query, time.UnixMilli(request.Start), time.UnixMilli(request.End))
 	if err != nil {
 		return auditUndecided, nil
@@ -176,7 +176,7 @@ func (s *Sidecar) compare(ctx context.Context, v *view, c *compiled, query strin
 	if slices.ContainsFunc(theirs.Warnings, func(w string) bool { return !slices.Contains(c.Warnings.Range, w) }) {
 		return auditUndecided, nil // that is how Thanos says that a store did not answer
 	}
-	if v.profile.PicksReplicas && slices.ContainsFunc(c.States, func(state *planner.State) bool {
+	if v.profile.PicksReplicas && slices.ContainsFunc(c.States, func(state *planfile.State) bool {
 		return state.Feed == coverage.PushDown && s.dependsOnStart(ctx, v, state, found.At)
 	}) {
 		return auditUndecided, nil
@@ -199,7 +199,7 @@ func (s *Sidecar) compare(ctx context.Context, v *view, c *compiled, query strin
 
 // dependsOnStart reports whether an upstream that picks replicas by where a range starts gives
 // other values at an instant when it starts earlier. The states may then hold those.
-func (s *Sidecar) dependsOnStart(ctx context.Context, v *view, state *planner.State, at int64) bool {
+func (s *Maintainer) dependsOnStart(ctx context.Context, v *view, state *planfile.State, at int64) bool {
 	rule := equal.For(state.Spec.Def, ir.Guarantee{})
 	step := state.Spec.Step.Milliseconds()
 	at = v.cells[state.ID].Grid(at-step+1, at).Start
@@ -221,7 +221,7 @@ func (s *Sidecar) dependsOnStart(ctx context.Context, v *view, state *planner.St
 }
 
 // recompute evaluates a step state at one instant from samples that are read anew, and says how it differs.
-func (s *Sidecar) recompute(ctx context.Context, v *view, state *planner.State, at series.Grid) error {
+func (s *Maintainer) recompute(ctx context.Context, v *view, state *planfile.State, at series.Grid) error {
 	if state.Kind != coverage.Steps || state.Sketch != nil {
 		return nil
 	}
@@ -239,7 +239,7 @@ func (s *Sidecar) recompute(ctx context.Context, v *view, state *planner.State, 
 
 // askAgain is recompute for a push-down state. An upstream may add up in any order and break ties
 // at random, so only one that agrees with itself shows that the state differs.
-func (s *Sidecar) askAgain(ctx context.Context, v *view, state *planner.State, at series.Grid) error {
+func (s *Maintainer) askAgain(ctx context.Context, v *view, state *planfile.State, at series.Grid) error {
 	if at = v.cells[state.ID].Grid(at.Start, at.Start); at.Len == 0 {
 		return nil
 	}
@@ -260,7 +260,7 @@ func (s *Sidecar) askAgain(ctx context.Context, v *view, state *planner.State, a
 // withdraw empties some states, and all others over the same metrics, since what changed under one
 // has changed under them too. If the query differs again once they are rebuilt, the fault may be
 // ours, and it is forwarded.
-func (s *Sidecar) withdraw(query string, states []*planner.State, why error) {
+func (s *Maintainer) withdraw(query string, states []*planfile.State, why error) {
 	var metrics, ids []string
 	for _, state := range states {
 		metrics = append(metrics, metricsOf(state)...)

@@ -8,7 +8,7 @@ import (
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/engine/series"
-	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/state/history"
 	"github.com/asapd/asapd/internal/state/store"
@@ -32,12 +32,12 @@ type progress struct {
 
 // piece is some missing instants of one state.
 type piece struct {
-	state *planner.State
+	state *planfile.State
 	grid  series.Grid
 }
 
 // missing returns a state's newest run of instants in [from, to] that ought to be guarded, and are not.
-func (s *Sidecar) missing(v *view, state *planner.State, from, to int64) series.Grid {
+func (s *Maintainer) missing(v *view, state *planfile.State, from, to int64) series.Grid {
 	cells := v.cells[state.ID]
 	if cells == nil {
 		return series.Grid{}
@@ -63,12 +63,12 @@ func (s *Sidecar) missing(v *view, state *planner.State, from, to int64) series.
 const pieceSamples = 2_500_000
 
 // span returns how much time one piece of a state covers.
-func (s *Sidecar) span(v *view, state *planner.State) int64 {
+func (s *Maintainer) span(v *view, state *planfile.State) int64 {
 	perSeries := max(1, pieceSamples/max(state.RawSeries, 1)) >> s.retries[state.ID].shrunk
-	return perSeries * min(v.setting.Profile.ScrapeInterval, state.Spec.Step).Milliseconds()
+	return perSeries * min(v.profile.ScrapeInterval, state.Spec.Step).Milliseconds()
 }
 
-func metricsOf(s *planner.State) (names []string) {
+func metricsOf(s *planfile.State) (names []string) {
 	ir.Walk(s.Spec.Def, func(n ir.Node) {
 		if scan, ok := n.(*ir.Scan); ok {
 			names = append(names, scan.Table.Name)
@@ -79,7 +79,7 @@ func metricsOf(s *planner.State) (names []string) {
 
 // nextPieces picks the newest times that any state lacks, since those are asked for most, and adds
 // the states that can use the same read. Panes go first, as other states wait for them.
-func (s *Sidecar) nextPieces(v *view) (pieces []piece) {
+func (s *Maintainer) nextPieces(v *view) (pieces []piece) {
 	var lead piece
 	for i := range v.plan.States {
 		p := piece{state: &v.plan.States[i]}
@@ -92,7 +92,7 @@ func (s *Sidecar) nextPieces(v *view) (pieces []piece) {
 		return nil
 	}
 	if lead.state.Feed == coverage.PushDown {
-		n := min(lead.grid.Len, s.portionOf(v, lead.state).size(s.Now()))
+		n := min(lead.grid.Len, s.pieceSizeOf(v, lead.state).size(s.Now()))
 		return []piece{{lead.state, lead.grid.Slice(lead.grid.Len-n, lead.grid.Len)}}
 	}
 	to, metrics := lead.grid.End(), metricsOf(lead.state)
@@ -113,7 +113,7 @@ func (s *Sidecar) nextPieces(v *view) (pieces []piece) {
 const longestRest = 2 * time.Second
 
 // backfill fills one piece of what is missing: the past of a new state, or a gap.
-func (s *Sidecar) backfill(ctx context.Context) error {
+func (s *Maintainer) backfill(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, feedTimeout)
 	defer cancel()
 	began, forwarded := s.Now(), s.forwarded.Load()
@@ -135,13 +135,13 @@ func (s *Sidecar) backfill(ctx context.Context) error {
 	if s.forwarded.Load() == forwarded {
 		rest /= 4
 	}
-	s.rested.backfill = s.Now().Add(min(rest, longestRest))
-	s.next.backfill = s.rested.backfill
+	s.rested = s.Now().Add(min(rest, longestRest))
+	s.next.backfill = s.rested
 	return nil
 }
 
 // fillPast takes some of the digests that pieces lack or, if they lack none, computes them.
-func (s *Sidecar) fillPast(ctx context.Context, pieces []piece) error {
+func (s *Maintainer) fillPast(ctx context.Context, pieces []piece) error {
 	for _, p := range pieces {
 		took, err := s.guard(ctx, p.state, history.Span{From: p.grid.Start, To: p.grid.End()})
 		if prom.IsOutage(err) {
@@ -173,7 +173,7 @@ func (s *Sidecar) fillPast(ctx context.Context, pieces []piece) error {
 }
 
 // pullPast computes pieces of pulled states from shared reads. It fails only in an outage.
-func (s *Sidecar) pullPast(ctx context.Context, f *feeding, pieces []piece) error {
+func (s *Maintainer) pullPast(ctx context.Context, f *feeding, pieces []piece) error {
 	for _, p := range pieces {
 		f.eachRead(p.state, p.grid, func(n *ir.Sample, scan *ir.Scan, from, to int64) {
 			if n.Range <= coverage.LongWindow || !n.Fn.Mergeable {
@@ -199,7 +199,7 @@ func (s *Sidecar) pullPast(ctx context.Context, f *feeding, pieces []piece) erro
 
 // putOff leaves a gap for a while where a piece has failed. The upstream answers for a gap, with
 // its own error if the query fails there.
-func (s *Sidecar) putOff(v *view, p piece, err error) {
+func (s *Maintainer) putOff(v *view, p piece, err error) {
 	const first, longest = 30 * time.Second, 30 * time.Minute
 	r := s.retries[p.state.ID]
 	if r.before = p.grid.Start; !s.Now().Before(r.until) {
@@ -213,7 +213,7 @@ func (s *Sidecar) putOff(v *view, p piece, err error) {
 }
 
 // filled returns how many of the instants that ought to be sealed are, and how many those are.
-func (v *view) filled(s *planner.State) (have, want int) {
+func (v *view) filled(s *planfile.State) (have, want int) {
 	cells := v.cells[s.ID]
 	if cells == nil || v.asOf.IsZero() {
 		return 0, 0
@@ -227,7 +227,7 @@ func (v *view) filled(s *planner.State) (have, want int) {
 	return have, len(statuses)
 }
 
-func (s *Sidecar) logProgress(v *view, done bool) {
+func (s *Maintainer) logProgress(v *view, done bool) {
 	const every = 2 * time.Second
 	p, now := &s.progress, s.Now()
 	if !done && p.began.IsZero() {

@@ -8,7 +8,7 @@ import (
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/frontend/promql"
 	"github.com/asapd/asapd/internal/engine/series"
-	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/state/history"
 	"github.com/asapd/asapd/internal/state/store"
 	"github.com/asapd/asapd/ir"
@@ -30,7 +30,7 @@ func (in input) readers(samples history.Span) history.Span {
 	return history.Span{From: samples.From - in.ahead, To: samples.To + in.back}
 }
 
-func (v *view) inputsOf(s *planner.State) (inputs []input) {
+func (v *view) inputsOf(s *planfile.State) (inputs []input) {
 	if scan, ok := s.Spec.Def.(*ir.Scan); ok { // a head, or panes
 		return []input{{scan: scan, back: max(s.Spec.Step.Milliseconds()-1, 0)}}
 	}
@@ -63,15 +63,17 @@ type reported struct {
 
 // Invalidate forgets what is held of some metrics over a span. No answer after it returns uses any
 // of that. Selectors without a metric's name are taken to read them all.
-func (s *Sidecar) Invalidate(metrics func(name string) bool, span history.Span) {
+func (s *Maintainer) Invalidate(metrics func(name string) bool, span history.Span) {
 	s.report(change{span: span, affects: func(scan *ir.Scan) bool { return scan.Table.Name == "" || metrics(scan.Table.Name) }})
 }
 
-// Recheck is [Sidecar.Invalidate] for a change whose place is not known. Nothing is served until
+// Recheck is [Maintainer.Invalidate] for a change whose place is not known. Nothing is served until
 // its digests have been compared.
-func (s *Sidecar) Recheck() { s.report(change{affects: anyScan, span: history.Always, unplaced: true}) }
+func (s *Maintainer) Recheck() {
+	s.report(change{affects: anyScan, span: history.Always, unplaced: true})
+}
 
-func (s *Sidecar) report(c change) {
+func (s *Maintainer) report(c change) {
 	const mostChanges = 1000
 	if c.span.Empty() {
 		return
@@ -102,7 +104,7 @@ func merge(changes []change) (merged []change) {
 }
 
 // takeReported hands the reported changes to the ledger, before a piece of work begins.
-func (s *Sidecar) takeReported() {
+func (s *Maintainer) takeReported() {
 	s.reported.mu.Lock()
 	changes := s.reported.changes
 	s.reported.changes = nil
@@ -120,16 +122,16 @@ func (s *Sidecar) takeReported() {
 }
 
 // refill makes the work due that reads what was dropped, and removes that from the disk.
-func (s *Sidecar) refill() {
+func (s *Maintainer) refill() {
 	const afterComparing = 200 * time.Millisecond // a cycle cannot use a head that is withheld
 	s.next.cycle = earlier(s.next.cycle, s.Now().Add(afterComparing))
 	s.next.check = time.Time{}
-	s.next.backfill = s.rested.backfill
+	s.next.backfill = s.rested
 	s.next.save = time.Time{}
 }
 
 // drop forgets what was read from the blocks whose digests differ.
-func (s *Sidecar) drop(changes []history.Change) {
+func (s *Maintainer) drop(changes []history.Change) {
 	if len(changes) == 0 {
 		return
 	}
@@ -146,7 +148,7 @@ func (s *Sidecar) drop(changes []history.Change) {
 }
 
 // dropAll empties every state.
-func (s *Sidecar) dropAll() {
+func (s *Maintainer) dropAll() {
 	s.ledger.Clear()
 	s.publish(func(v *view) {
 		clear(v.heads)
@@ -183,7 +185,6 @@ func (v *view) apply(c change) {
 	}
 	if touched {
 		v.routes = &routes{}
-		v.routes.trim(v.plan.Budget - v.used)
 	}
 }
 
@@ -207,7 +208,7 @@ func (v *view) dropUnguarded(id string) {
 }
 
 // withhold marks the instants that read what the ledger has in doubt.
-func (s *Sidecar) withhold(v *view) {
+func (s *Maintainer) withhold(v *view) {
 	clear(v.withheld)
 	for id, inputs := range v.inputs {
 		for _, in := range inputs {
@@ -231,7 +232,7 @@ func (v *view) isWithheld(id string, from, to int64) bool {
 }
 
 // follow makes the ledger watch what a view's plan reads.
-func (s *Sidecar) follow(v *view) {
+func (s *Maintainer) follow(v *view) {
 	var all []history.Input
 	v.inputs = map[string][]input{}
 	for i := range v.plan.States {

@@ -8,7 +8,7 @@ import (
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/internal/engine/series"
-	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/state/history"
 	"github.com/asapd/asapd/internal/state/store"
@@ -17,7 +17,7 @@ import (
 
 // newest returns the instants that a cycle gives a state: those that were not guarded in the last.
 // After a stall, those in between are left to the backfill.
-func (v *view) newest(s *planner.State, guardedBefore int64) series.Grid {
+func (v *view) newest(s *planfile.State, guardedBefore int64) series.Grid {
 	from := guardedBefore
 	if v.guarded-guardedBefore > v.timing.Cycle().Milliseconds()+2*history.SliceWidth {
 		from = v.guarded
@@ -34,7 +34,7 @@ func (v *view) newest(s *planner.State, guardedBefore int64) series.Grid {
 
 // prepare does what has to come before a cycle reads: it makes sure of the server, and takes the
 // digests of what is to be sealed. It returns the heads for which that has failed.
-func (s *Sidecar) prepare(ctx context.Context, asOf time.Time) (unguarded map[string]error, _ error) {
+func (s *Maintainer) prepare(ctx context.Context, asOf time.Time) (unguarded map[string]error, _ error) {
 	if err := s.followStores(ctx); err != nil {
 		return nil, err
 	}
@@ -64,7 +64,7 @@ func (s *Sidecar) prepare(ctx context.Context, asOf time.Time) (unguarded map[st
 }
 
 // cycle reads what is new upstream, and computes every instant that is not yet guarded.
-func (s *Sidecar) cycle(ctx context.Context) error {
+func (s *Maintainer) cycle(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, feedTimeout)
 	defer cancel()
 	asOf := s.Now()
@@ -117,14 +117,14 @@ func (s *Sidecar) cycle(ctx context.Context) error {
 	s.commit(f.view)
 	s.failures = 0
 	s.next.cycle = later(f.asOf.Add(f.timing.Cycle()), s.Now().Add(s.Now().Sub(f.asOf)))
-	s.next.backfill = later(s.rested.backfill, f.asOf)
+	s.next.backfill = later(s.rested, f.asOf)
 	s.next.check = earlier(s.next.check, later(s.ledger.Due(), f.asOf))
 	return nil
 }
 
 // headSpan returns the times that a cycle reads into a head. One that trails the present reads
 // ahead, to read less often. One that does not reads what little lies in the future, for negative offsets.
-func (v *view) headSpan(s *planner.State) history.Span {
+func (v *view) headSpan(s *planfile.State) history.Span {
 	const readAhead, future = 5 * time.Minute, time.Hour
 	delay := s.Spec.Delay.Milliseconds()
 	unsealed := max(v.timing.Unsealed().Milliseconds(), v.timing.Cycle().Milliseconds()+history.SliceWidth)
@@ -138,7 +138,7 @@ func (v *view) headSpan(s *planner.State) history.Span {
 }
 
 // advance brings a head up to date, unless taking its digests has failed.
-func (f *feeding) advance(ctx context.Context, s *planner.State, unguarded error) error {
+func (f *feeding) advance(ctx context.Context, s *planfile.State, unguarded error) error {
 	scan, _ := s.Spec.Def.(*ir.Scan)
 	span := f.headSpan(s)
 	h := f.heads[s.ID]

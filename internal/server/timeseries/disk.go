@@ -4,16 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"regexp"
 	"slices"
 	"strconv"
 	"time"
 
-	"github.com/zeebo/xxh3"
-
 	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/state/history"
 	"github.com/asapd/asapd/internal/state/store"
@@ -25,7 +23,6 @@ const saveEvery = 30 * time.Second
 // The names in the data directory.
 const (
 	planFile     = "plan"
-	trafficFile  = "traffic"
 	digestsFile  = "digests"
 	statesFolder = "states"
 	observedFile = "observed"
@@ -36,9 +33,8 @@ var (
 	stateFile   = regexp.MustCompile(`^(-?\d+|observed)$`)
 )
 
-// disk is what the sidecar knows of its data directory.
+// disk is what the maintainer knows of its data directory.
 type disk struct {
-	inputs    string // of the plan in force
 	planSaved bool
 	blocks    map[string]map[int64]store.Block // by state: as they are on disk
 	failing   bool
@@ -62,12 +58,6 @@ type manifest struct {
 	Plan        json.RawMessage `json:"plan"`
 }
 
-// inputs returns a digest of what the user gave to plan with.
-func (s *Sidecar) inputs() string {
-	w, _ := json.Marshal(s.Workload) // it holds only texts and numbers
-	return fmt.Sprintf("%016x%016x%s", xxh3.Hash(w), xxh3.Hash(s.PlanFile), s.Feed)
-}
-
 // digests is the content of the file of that name.
 type digests struct {
 	Ledger json.RawMessage `json:"ledger"`
@@ -77,9 +67,9 @@ type digests struct {
 
 // readManifest returns what an earlier run left, if that stood in front of the same upstream and
 // this one has no view of its own yet.
-func (s *Sidecar) readManifest(v *view) *manifest {
+func (s *Maintainer) readManifest(v *view) *manifest {
 	var m manifest
-	if s.Dir == nil || v.setting != nil || !s.Dir.Read(planFile, func(content []byte) error { return json.Unmarshal(content, &m) }) {
+	if s.Dir == nil || v.dialect > 0 || !s.Dir.Read(planFile, func(content []byte) error { return json.Unmarshal(content, &m) }) {
 		return nil
 	}
 	if m.Upstream != s.Upstream.Address() || m.Tenant != s.Tenant || m.Credentials != s.Credentials {
@@ -91,12 +81,9 @@ func (s *Sidecar) readManifest(v *view) *manifest {
 
 // restore takes up what an earlier run left under a manifest, or drops it if that is nil. The
 // profile is nil while the upstream cannot be asked for it.
-func (s *Sidecar) restore(ctx context.Context, m *manifest, profile *prom.Profile) {
+func (s *Maintainer) restore(ctx context.Context, m *manifest, profile *prom.Profile) {
 	if s.Dir == nil {
 		return
-	}
-	if s.Learn && len(s.traffic.queries(s.Now(), nil)) == 0 && s.Dir.Read(trafficFile, s.traffic.decode) {
-		s.learned = s.traffic.queries(s.Now(), nil)
 	}
 	s.disk.blocks = map[string]map[int64]store.Block{}
 	if m == nil {
@@ -112,26 +99,28 @@ func (s *Sidecar) restore(ctx context.Context, m *manifest, profile *prom.Profil
 	if profile != nil {
 		s.resume(ctx)
 	}
-	if m.Inputs != s.inputs() { // a new plan is needed, which finds the states that it shares with the old
+	if m.Inputs != s.Inputs { // a new plan is needed, which finds the states that it shares with the old
 		return
 	}
-	v := s.view.Load()
+	v := s.view.Load().clone()
 	if profile == nil {
-		v = newView(s.settingFor(m.Profile), m.Profile)
+		v = newView(1, m.Profile)
+		v.trouble = "the upstream has not been reached yet"
 	}
-	plan, err := v.setting.Load(m.Plan)
+	loader := &planner.Planner{Upstream: v.profile.ForPlanner(s.Upstream.Address(), s.Tenant), Feed: s.Feed}
+	plan, err := loader.Load(m.Plan)
 	if err != nil {
 		s.Dir.SetAside(planFile, err)
 		return
 	}
-	s.commit(v)
-	s.adopt(plan, m.Inputs)
 	const settle = time.Minute // first catch up; then count the series again
-	s.next.plan = s.Now().Add(settle)
+	v.settledAt = s.Now().Add(settle)
+	s.commit(v)
+	s.adopt(Assignment{Plan: plan, Workload: s.Workload, Inputs: m.Inputs, Dialect: v.dialect})
 }
 
 // readDigests loads the ledger. Without one, all stored instants are unguarded, and so are read again.
-func (s *Sidecar) readDigests(profile prom.Profile) {
+func (s *Maintainer) readDigests(profile prom.Profile) {
 	s.disk.guarded = map[string][]history.Span{}
 	s.disk.unchecked = s.Dir.Read(digestsFile, func(content []byte) error {
 		var d digests
@@ -149,7 +138,7 @@ func (s *Sidecar) readDigests(profile prom.Profile) {
 }
 
 // resume withholds the stored states until they have been compared, once the upstream can be asked.
-func (s *Sidecar) resume(ctx context.Context) {
+func (s *Maintainer) resume(ctx context.Context) {
 	if s.disk.unchecked {
 		s.disk.unchecked = false
 		s.ledger.Resume(ctx, s.digestSource())
@@ -157,7 +146,7 @@ func (s *Sidecar) resume(ctx context.Context) {
 }
 
 // load returns what the data directory has of a state.
-func (s *Sidecar) load(state *planner.State) *store.Cells {
+func (s *Maintainer) load(state *planfile.State) *store.Cells {
 	cells, folder := emptyCells(state), statesFolder+"/"+state.ID
 	if s.disk.guarded == nil {
 		return cells
@@ -188,8 +177,8 @@ func (s *Sidecar) load(state *planner.State) *store.Cells {
 	return cells
 }
 
-// save brings the data directory up to date. If it cannot, the sidecar goes on in memory.
-func (s *Sidecar) save() {
+// save brings the data directory up to date. If it cannot, the maintainer goes on in memory.
+func (s *Maintainer) save() {
 	s.next.save = s.Now().Add(saveEvery)
 	v := s.view.Load()
 	if s.Dir == nil || v.plan == nil && !s.disk.distrusted {
@@ -213,7 +202,7 @@ func (s *Sidecar) save() {
 
 // prune removes the blocks that the view no longer has. That comes before any writing, so that
 // the manifest never vouches for blocks from another dialect.
-func (s *Sidecar) prune(v *view) (err error) {
+func (s *Maintainer) prune(v *view) (err error) {
 	for _, id := range s.Dir.List(statesFolder) {
 		folder, held, saved := statesFolder+"/"+id, map[int64]store.Block{}, s.disk.blocks[id]
 		if !stateFolder.MatchString(id) {
@@ -244,7 +233,7 @@ func (s *Sidecar) prune(v *view) (err error) {
 	return err
 }
 
-func (s *Sidecar) write(v *view) error {
+func (s *Maintainer) write(v *view) error {
 	write := func(name string, content []byte, err error) error {
 		if err != nil {
 			return err
@@ -252,20 +241,14 @@ func (s *Sidecar) write(v *view) error {
 		return s.Dir.Write(name, content)
 	}
 	if !s.disk.planSaved {
-		m := manifest{Upstream: s.Upstream.Address(), Tenant: s.Tenant, Credentials: s.Credentials, Profile: v.profile, Inputs: s.disk.inputs}
-		plan, planErr := json.Marshal(v.plan)
+		m := manifest{Upstream: s.Upstream.Address(), Tenant: s.Tenant, Credentials: s.Credentials, Profile: v.profile, Inputs: s.Inputs}
+		plan, planErr := json.Marshal(v.plan.PromQL())
 		m.Plan = plan
 		content, err := json.Marshal(m)
 		if err := write(planFile, content, errors.Join(planErr, err)); err != nil {
 			return err
 		}
 		s.disk.planSaved = true
-	}
-	if s.Learn {
-		content, err := s.traffic.encode()
-		if err := write(trafficFile, content, err); err != nil {
-			return err
-		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(v.cells)) {
 		folder, changed := statesFolder+"/"+id+"/", v.cells[id].Blocks()
@@ -294,7 +277,7 @@ func (s *Sidecar) write(v *view) error {
 	return write(digestsFile, content, err)
 }
 
-func (s *Sidecar) encodeDigests(v *view) (_ []byte, err error) {
+func (s *Maintainer) encodeDigests(v *view) (_ []byte, err error) {
 	d := digests{Guarded: map[string][]history.Span{}}
 	for id, cells := range v.cells {
 		for _, span := range cells.Timeline(cells.Extent()) {
@@ -308,26 +291,4 @@ func (s *Sidecar) encodeDigests(v *view) (_ []byte, err error) {
 		return nil, err
 	}
 	return json.Marshal(d)
-}
-
-func (t *traffic) encode() ([]byte, error) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return json.Marshal(slices.Collect(maps.Values(t.habits)))
-}
-
-func (t *traffic) decode(content []byte) error {
-	var habits []habit
-	if err := json.Unmarshal(content, &habits); err != nil {
-		return err
-	}
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	for _, h := range habits {
-		if t.habits[h.way] == nil {
-			t.bytes += len(h.Query)
-		}
-		t.habits[h.way] = &h
-	}
-	return nil
 }

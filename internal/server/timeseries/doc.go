@@ -1,6 +1,6 @@
 // Package timeseries keeps a plan's states current, and answers PromQL from them.
 //
-// One goroutine owns all change: each call of [Sidecar.Step] does one piece of work and publishes
+// One goroutine owns all change: each call of [Maintainer.Step] does one piece of work and publishes
 // a new immutable view. A request reads one view, so its states are all from one feed cycle, and it
 // takes no lock. All work is idempotent: whatever is missing, for whatever reason, is found by
 // looking at the contents and filled by running the state's definition again.

@@ -9,7 +9,7 @@ import (
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/engine/labelset"
 	"github.com/asapd/asapd/internal/engine/series"
-	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/state/history"
 	"github.com/asapd/asapd/internal/state/store"
@@ -25,24 +25,24 @@ type feeding struct {
 	raw       *raw
 	evaluator *series.Evaluator
 	// isGuarded reports whether the samples of some instants had digests when the work began.
-	isGuarded func(*planner.State, history.Span) bool
+	isGuarded func(*planfile.State, history.Span) bool
 }
 
-func (s *Sidecar) newFeeding() *feeding {
+func (s *Maintainer) newFeeding() *feeding {
 	v := s.view.Load().clone()
 	f := &feeding{view: v, raw: s.newRaw(v, true)}
-	f.isGuarded = func(state *planner.State, instants history.Span) bool { return s.isGuarded(v, state, instants) }
+	f.isGuarded = func(state *planfile.State, instants history.Span) bool { return s.isGuarded(v, state, instants) }
 	f.forget()
 	return f
 }
 
 // put stores some instants of a step state.
-func (f *feeding) put(s *planner.State, vector series.Vector) {
+func (f *feeding) put(s *planfile.State, vector series.Vector) {
 	f.cells[s.ID] = f.cells[s.ID].Put(vector, f.sealedFor(s))
 	f.markUnguarded(s, vector.Grid)
 }
 
-func (f *feeding) markUnguarded(s *planner.State, grid series.Grid) {
+func (f *feeding) markUnguarded(s *planfile.State, grid series.Grid) {
 	from := grid.Start
 	if _, j := grid.Between(grid.Start, f.guardedFor(s)); j > 0 && f.isGuarded(s, history.Span{From: grid.Start, To: grid.At(j - 1)}) {
 		from = grid.At(j)
@@ -54,20 +54,20 @@ func (f *feeding) markUnguarded(s *planner.State, grid series.Grid) {
 func (f *feeding) forget() {
 	const leastCells = 6 << 20
 	f.evaluator = series.NewEvaluator(series.Env{
-		Semantics: f.setting.Profile.Semantics, Raw: f.raw, States: f.view, MaxCells: max(f.plan.Budget/64, leastCells),
+		Semantics: f.profile.Semantics, Raw: f.raw, States: f.view, MaxCells: max(f.plan.Budget/64, leastCells),
 	})
 }
 
 // lookahead returns how far past an instant the newest sample that it reads may lie.
-func (v *view) lookahead(s *planner.State) (ahead time.Duration) {
+func (v *view) lookahead(s *planfile.State) (ahead time.Duration) {
 	coverage.EachSample(s.Spec.Def, func(n *ir.Sample, newest, _ time.Duration) {
-		ahead = max(ahead, -newest-v.setting.Profile.Semantics.Lag(n))
+		ahead = max(ahead, -newest-v.profile.Semantics.Lag(n))
 	})
 	return ahead
 }
 
 // sealedFor returns a state's newest instant that is final.
-func (v *view) sealedFor(s *planner.State) int64 {
+func (v *view) sealedFor(s *planfile.State) int64 {
 	return v.sealedUpTo() - v.lookahead(s).Milliseconds()
 }
 
@@ -75,7 +75,7 @@ func (v *view) sealedFor(s *planner.State) int64 {
 var errWaiting = errors.New("it waits for the panes that it is computed from")
 
 // fill computes a pulled state for some of its instants.
-func (f *feeding) fill(ctx context.Context, s *planner.State, grid series.Grid) (err error) {
+func (f *feeding) fill(ctx context.Context, s *planfile.State, grid series.Grid) (err error) {
 	err = recovering(func() error { return f.compute(ctx, s, grid) })
 	if errors.Is(err, series.ErrTooLarge) { // the others' results may have used the room up
 		f.forget()
@@ -87,7 +87,7 @@ func (f *feeding) fill(ctx context.Context, s *planner.State, grid series.Grid) 
 	return err
 }
 
-func (f *feeding) compute(ctx context.Context, s *planner.State, grid series.Grid) error {
+func (f *feeding) compute(ctx context.Context, s *planfile.State, grid series.Grid) error {
 	if scan, ok := s.Spec.Def.(*ir.Scan); ok {
 		panes, err := f.evaluator.Summarize(ctx, scan, grid)
 		if err == nil {
@@ -118,10 +118,10 @@ func (f *feeding) compute(ctx context.Context, s *planner.State, grid series.Gri
 }
 
 // eachRead visits the raw samples that some instants of a step state are computed from.
-func (v *view) eachRead(s *planner.State, grid series.Grid, visit func(n *ir.Sample, scan *ir.Scan, from, to int64)) {
+func (v *view) eachRead(s *planfile.State, grid series.Grid, visit func(n *ir.Sample, scan *ir.Scan, from, to int64)) {
 	coverage.EachSample(s.Spec.Def, func(n *ir.Sample, newest, oldest time.Duration) {
 		if scan, ok := n.Input.(*ir.Scan); ok {
-			semantics := v.setting.Profile.Semantics
+			semantics := v.profile.Semantics
 			lag := semantics.Lag(n)
 			visit(n, scan, grid.Start-(oldest+lag).Milliseconds()-semantics.Reach(n), grid.End()-(newest+lag).Milliseconds())
 		}
@@ -129,7 +129,7 @@ func (v *view) eachRead(s *planner.State, grid series.Grid, visit func(n *ir.Sam
 }
 
 // observe records the values that the state's observed labels have among the series that it read.
-func (f *feeding) observe(ctx context.Context, s *planner.State, grid series.Grid) (err error) {
+func (f *feeding) observe(ctx context.Context, s *planfile.State, grid series.Grid) (err error) {
 	seen := map[store.Observation]bool{}
 	var values []store.Observation
 	f.eachRead(s, grid, func(_ *ir.Sample, scan *ir.Scan, from, to int64) {
@@ -171,7 +171,7 @@ func (f *feeding) seriesRead(ctx context.Context, scan *ir.Scan, from, to int64)
 }
 
 // note records how feeding a state went, and logs a change.
-func (s *Sidecar) note(v *view, state *planner.State, err error) {
+func (s *Maintainer) note(v *view, state *planfile.State, err error) {
 	switch {
 	case err == nil && !s.Now().Before(s.retries[state.ID].until):
 		delete(v.faults, state.ID)

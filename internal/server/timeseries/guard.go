@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/state/history"
 	"github.com/asapd/asapd/ir"
@@ -13,15 +13,15 @@ import (
 // A cell is guarded if all its samples had a digest before they were read. This file takes those
 // digests, and has them compared.
 
-func (s *Sidecar) digestSource() history.Upstream {
+func (s *Maintainer) digestSource() history.Upstream {
 	return history.Upstream{Client: s.Upstream, Profile: s.view.Load().profile, Now: s.Now()}
 }
 
 // guardedFor returns a state's newest instant that can be guarded.
-func (v *view) guardedFor(s *planner.State) int64 { return v.guarded - v.lookahead(s).Milliseconds() }
+func (v *view) guardedFor(s *planfile.State) int64 { return v.guarded - v.lookahead(s).Milliseconds() }
 
 // isGuarded reports whether the samples of some instants of a state have digests.
-func (s *Sidecar) isGuarded(v *view, state *planner.State, instants history.Span) bool {
+func (s *Maintainer) isGuarded(v *view, state *planfile.State, instants history.Span) bool {
 	for _, in := range v.inputs[state.ID] {
 		if !s.ledger.Covers(in.scan, in.samplesOf(instants)) {
 			return false
@@ -31,7 +31,7 @@ func (s *Sidecar) isGuarded(v *view, state *planner.State, instants history.Span
 }
 
 // guard makes one request for digests that some instants of a state lack, and reports whether any did.
-func (s *Sidecar) guard(ctx context.Context, state *planner.State, instants history.Span) (took bool, _ error) {
+func (s *Maintainer) guard(ctx context.Context, state *planfile.State, instants history.Span) (took bool, _ error) {
 	for _, in := range s.view.Load().inputs[state.ID] {
 		changes, took, err := s.ledger.Take(ctx, s.digestSource(), in.scan, in.samplesOf(instants))
 		s.drop(changes)
@@ -44,7 +44,7 @@ func (s *Sidecar) guard(ctx context.Context, state *planner.State, instants hist
 
 // guardNewest takes the digests of what has been sealed since the last cycle. If the lateness was
 // raised, it reopens what was sealed too early.
-func (s *Sidecar) guardNewest(ctx context.Context, sealed int64) error {
+func (s *Maintainer) guardNewest(ctx context.Context, sealed int64) error {
 	const clockJitter = 1000
 	if sealed < s.ledger.UpTo()-clockJitter {
 		span := s.ledger.Reopen(sealed)
@@ -63,7 +63,7 @@ func (s *Sidecar) guardNewest(ctx context.Context, sealed int64) error {
 }
 
 // trimLedger forgets the digests of times that no state holds, or is to hold.
-func (s *Sidecar) trimLedger() {
+func (s *Maintainer) trimLedger() {
 	v := s.view.Load()
 	if v.asOf.IsZero() {
 		return
@@ -88,7 +88,7 @@ func (s *Sidecar) trimLedger() {
 }
 
 // check compares some digests with the upstream's.
-func (s *Sidecar) check(ctx context.Context) error {
+func (s *Maintainer) check(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, feedTimeout)
 	defer cancel()
 	began := s.Now()
@@ -108,7 +108,7 @@ func (s *Sidecar) check(ctx context.Context) error {
 }
 
 // readSigns looks for signs that the upstream's history or configuration has changed.
-func (s *Sidecar) readSigns(ctx context.Context) error {
+func (s *Maintainer) readSigns(ctx context.Context) error {
 	const withoutSigns = time.Minute
 	news := s.ledger.ReadSigns(ctx, s.digestSource())
 	s.next.signs = s.Now().Add(history.SignsEvery)

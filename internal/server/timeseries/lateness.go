@@ -15,18 +15,18 @@ type measured struct {
 }
 
 // timingOf returns the timing of a view's plan, with what has been measured of the upstream.
-func (s *Sidecar) timingOf(v *view) planner.Timing {
+func (s *Maintainer) timingOf(v *view) planner.Timing {
 	profile := v.profile
 	for _, m := range s.ruleLateness {
 		profile.Lateness = max(profile.Lateness, m.lateness)
 	}
-	timing := v.plan.Timing(*s.Workload, profile)
+	timing := v.plan.Timing(*s.Workload, profile.ForPlanner("", ""))
 	timing.Lateness = max(timing.Lateness, s.ledger.Lateness())
 	return timing
 }
 
 // measureLateness finds how late the rules are whose metrics the states read.
-func (s *Sidecar) measureLateness(ctx context.Context) error {
+func (s *Maintainer) measureLateness(ctx context.Context) error {
 	const again, againIfAbsent = 10 * time.Minute, time.Minute
 	v := s.view.Load()
 	for _, inputs := range v.inputs {

@@ -28,8 +28,8 @@ func newCounters() counters {
 	return c
 }
 
-// Register adds the sidecar's metrics to a registry.
-func (s *Sidecar) Register(r prometheus.Registerer) {
+// Register adds the maintainer's metrics to a registry.
+func (s *Maintainer) Register(r prometheus.Registerer) {
 	gauge := func(name, help string, of func(v *view) float64) {
 		r.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, func() float64 {
 			if v := s.view.Load(); v.plan != nil {

@@ -16,19 +16,19 @@ const probeEvery = 40 * time.Second
 var errUnsteady = errors.New("the upstream's answers to the same probes differ from one moment to the next")
 
 // probe learns the upstream's dialect. If that has changed, so has the meaning of every state.
-func (s *Sidecar) probe(ctx context.Context) error {
+func (s *Maintainer) probe(ctx context.Context) error {
 	asked := s.Now()
 	before := s.view.Load()
 	stored := s.readManifest(before)
 	var known *prom.Profile
-	if before.setting != nil {
+	if before.dialect > 0 {
 		known = &before.profile
 	} else if stored != nil {
 		known = &stored.Profile
 	}
 	profile, err := s.probeAgainst(ctx, known)
 	if err != nil {
-		if before.setting == nil && stored != nil {
+		if before.dialect == 0 && stored != nil {
 			s.restore(ctx, stored, nil) // what was sealed can be answered without the upstream
 		}
 		return err
@@ -42,10 +42,11 @@ func (s *Sidecar) probe(ctx context.Context) error {
 		s.Log.Warn("the upstream's semantics or settings have changed; all states are rebuilt")
 		stored = nil
 	}
-	if before.setting == nil || !sameDialect(*known, profile) {
+	if before.dialect == 0 || !sameDialect(*known, profile) {
 		s.ledger = &history.Ledger{}
-		s.commit(newView(s.settingFor(profile), profile))
-		s.next.plan = time.Time{}
+		fresh := newView(before.dialect+1, profile)
+		fresh.trouble = "the stored states are being read" // so that nothing is planned meanwhile
+		s.commit(fresh)
 		s.restore(ctx, stored, &profile)
 	}
 	s.resume(ctx)
@@ -56,16 +57,19 @@ func (s *Sidecar) probe(ctx context.Context) error {
 		if !profile.Clock.IsZero() {
 			v.lag = max(0, asked.Sub(profile.Clock))
 		}
-		if v.plan == nil {
+		if v.plan == nil || s.failures == 0 {
 			v.trouble = ""
 		}
 	})
+	if s.Probed != nil {
+		s.Probed()
+	}
 	return nil
 }
 
 // probeAgainst probes the upstream, and believes a change from a known profile only if nothing
 // failed on the way and a second probe shows it too. A change costs every state.
-func (s *Sidecar) probeAgainst(ctx context.Context, known *prom.Profile) (prom.Profile, error) {
+func (s *Maintainer) probeAgainst(ctx context.Context, known *prom.Profile) (prom.Profile, error) {
 	profile, err := s.Upstream.Probe(ctx)
 	if err != nil || known == nil {
 		return profile, err
@@ -105,7 +109,7 @@ func sameDialect(a, b prom.Profile) bool {
 }
 
 // Profile returns what is known of the upstream, and whether it has been probed yet.
-func (s *Sidecar) Profile() (prom.Profile, bool) {
+func (s *Maintainer) Profile() (prom.Profile, bool) {
 	v := s.view.Load()
-	return v.profile, v.setting != nil
+	return v.profile, v.dialect > 0
 }

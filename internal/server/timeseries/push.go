@@ -11,7 +11,7 @@ import (
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/engine/series"
-	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/source/prom"
 )
 
@@ -36,7 +36,7 @@ func tooHeavy(cause error) error {
 
 // push has the upstream evaluate a state's definition, in a range that ends no later than to.
 // Only a whole answer without warnings will do.
-func (s *Sidecar) push(ctx context.Context, v *view, state *planner.State, grid series.Grid, to int64) (series.Vector, error) {
+func (s *Maintainer) push(ctx context.Context, v *view, state *planfile.State, grid series.Grid, to int64) (series.Vector, error) {
 	const leastAnswer = 16 << 20
 	r, err := s.Upstream.Piece(ctx, v.profile, prom.Piece{Query: state.Definition, Grid: grid, To: to, MaxBytes: max(v.plan.Budget/32, leastAnswer)})
 	switch {
@@ -52,7 +52,7 @@ func (s *Sidecar) push(ctx context.Context, v *view, state *planner.State, grid 
 
 // followStores empties the states when the upstream has gained a store. It may have been down for so
 // long that the upstream had forgotten it, and what was fed meanwhile lacks its series.
-func (s *Sidecar) followStores(ctx context.Context) error {
+func (s *Maintainer) followStores(ctx context.Context) error {
 	before := s.view.Load().profile
 	if !before.ListsStores {
 		return nil
@@ -80,7 +80,7 @@ type pushed struct {
 }
 
 // keep stores the answers, of which there are none if one failed.
-func (f *feeding) keep(state *planner.State, p pushed) error {
+func (f *feeding) keep(state *planfile.State, p pushed) error {
 	for _, vector := range p.vectors {
 		f.put(state, vector)
 	}
@@ -89,7 +89,7 @@ func (f *feeding) keep(state *planner.State, p pushed) error {
 
 // pushNewest asks for a cycle's instants of each push-down state, and returns the answers by
 // position in the plan.
-func (s *Sidecar) pushNewest(ctx context.Context, v *view, guardedBefore int64) []pushed {
+func (s *Maintainer) pushNewest(ctx context.Context, v *view, guardedBefore int64) []pushed {
 	all := make([]pushed, len(v.plan.States))
 	var group errgroup.Group
 	group.SetLimit(pushesAtOnce)
@@ -98,7 +98,7 @@ func (s *Sidecar) pushNewest(ctx context.Context, v *view, guardedBefore int64) 
 		if state.Feed != coverage.PushDown || v.cells[state.ID] == nil {
 			continue
 		}
-		p, grid := s.portionOf(v, state), v.newest(state, guardedBefore)
+		p, grid := s.pieceSizeOf(v, state), v.newest(state, guardedBefore)
 		if s.Now().Before(p.paused) {
 			all[i].err = p.why
 			continue
@@ -116,7 +116,7 @@ func (s *Sidecar) pushNewest(ctx context.Context, v *view, guardedBefore int64) 
 }
 
 // pushInPieces asks for a grid in as few pieces as the upstream takes.
-func (s *Sidecar) pushInPieces(cycle context.Context, v *view, state *planner.State, p *portion, grid series.Grid) (vectors []series.Vector, _ error) {
+func (s *Maintainer) pushInPieces(cycle context.Context, v *view, state *planfile.State, p *pieceSize, grid series.Grid) (vectors []series.Vector, _ error) {
 	ctx, cancel := context.WithTimeout(cycle, pushTimeout)
 	defer cancel()
 	for i := 0; i < grid.Len; {
@@ -136,11 +136,11 @@ func (s *Sidecar) pushInPieces(cycle context.Context, v *view, state *planner.St
 }
 
 // pushPast asks for pieces of the past of push-down states. It fails only in an outage.
-func (s *Sidecar) pushPast(ctx context.Context, f *feeding, pieces []piece) error {
+func (s *Maintainer) pushPast(ctx context.Context, f *feeding, pieces []piece) error {
 	ctx, cancel := context.WithTimeout(ctx, pushTimeout)
 	defer cancel()
 	for _, one := range pieces {
-		p, began := s.portionOf(f.view, one.state), s.Now()
+		p, began := s.pieceSizeOf(f.view, one.state), s.Now()
 		vector, err := s.push(ctx, f.view, one.state, one.grid, f.sealedUpTo())
 		switch {
 		case err == nil:

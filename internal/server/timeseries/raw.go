@@ -34,7 +34,7 @@ func (r *read) has(scan *ir.Scan, from, to int64) bool {
 	return r.from <= from && to <= r.to && coverage.ScanContains(r.scan, scan)
 }
 
-func (s *Sidecar) newRaw(v *view, provisional bool) *raw {
+func (s *Maintainer) newRaw(v *view, provisional bool) *raw {
 	const leastRead = 48 << 20
 	reader := prom.Reader{Client: s.Upstream, External: v.profile.External, Witness: v.profile.Witness, MaxBytes: max(v.plan.Budget/8, leastRead)}
 	return &raw{view: v, reader: reader, provisional: provisional}

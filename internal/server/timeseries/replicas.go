@@ -16,13 +16,13 @@ import (
 // witnessEvery keeps the witness's samples well within any retention.
 const witnessEvery = 30 * time.Minute
 
-func (s *Sidecar) setWitness(w prom.Witness) {
+func (s *Maintainer) setWitness(w prom.Witness) {
 	s.publish(func(v *view) { v.profile.Witness = w })
 	s.disk.planSaved = false
 }
 
 // renewWitness picks a witness, on the server that has the last one.
-func (s *Sidecar) renewWitness(ctx context.Context, sealed int64) error {
+func (s *Maintainer) renewWitness(ctx context.Context, sealed int64) error {
 	v := s.view.Load()
 	if v.profile.Cluster || v.profile.PicksReplicas || len(v.inputs) == 0 || s.Now().Before(s.next.witness) {
 		return nil
@@ -54,7 +54,7 @@ func (s *Sidecar) renewWitness(ctx context.Context, sealed int64) error {
 }
 
 // followServer handles an error that says that the witness's server did not answer.
-func (s *Sidecar) followServer(ctx context.Context, cause error) error {
+func (s *Maintainer) followServer(ctx context.Context, cause error) error {
 	s.next.witness = time.Time{}
 	var remaining prom.Witness
 	if errors.Is(cause, prom.ErrServerByQuery) {
@@ -84,7 +84,7 @@ func (s *Sidecar) followServer(ctx context.Context, cause error) error {
 
 // notePickedByQuery gives up holding on to one server if the upstream keeps picking them by what
 // is asked. Its own answers then switch replicas from one range to the next, as Thanos's do.
-func (s *Sidecar) notePickedByQuery() {
+func (s *Maintainer) notePickedByQuery() {
 	const often, within = 3, 10 * time.Minute
 	s.pickedByQuery = slices.DeleteFunc(s.pickedByQuery, func(t time.Time) bool { return s.Now().Sub(t) > within })
 	s.pickedByQuery = append(s.pickedByQuery, s.Now())
@@ -98,7 +98,7 @@ var errSilent = errors.New("the upstream accepts requests and does not answer th
 
 // watchSilence ends a piece of work as soon as the upstream does not answer even a trivial query.
 // The work's own time limit is long, since a large query may rightly take minutes.
-func (s *Sidecar) watchSilence(ctx context.Context, end context.CancelCauseFunc) {
+func (s *Maintainer) watchSilence(ctx context.Context, end context.CancelCauseFunc) {
 	const every, patience = 2 * time.Second, 6 * time.Second
 	for {
 		select {

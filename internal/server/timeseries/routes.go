@@ -1,12 +1,13 @@
 package timeseries
 
 import (
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
+	"github.com/asapd/asapd/internal/planner/routing"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
 )
@@ -14,7 +15,7 @@ import (
 // compiled is a query that was lowered and routed.
 type compiled struct {
 	planner.Lowered
-	*planner.Route
+	*routing.Route
 	// rendered is nil if the plan's value at a sealed instant may depend on the request.
 	rendered *rendered
 }
@@ -28,31 +29,27 @@ type routeKey struct {
 // routes keeps compiled queries, and their rendered answers. It is replaced whenever a query might
 // be routed otherwise or a sealed cell is dropped early, so nothing in it outlives its cells.
 type routes struct {
-	known                    sync.Map // routeKey to *compiled
-	planBytes, renderedBytes atomic.Int64
-	room                     atomic.Int64 // for rendered answers
+	known         routing.Cache[routeKey, *compiled]
+	renderedBytes atomic.Int64
 }
-
-// The most that compiled plans and rendered answers take, however large the budget.
-const maxPlanBytes, maxRenderedBytes = 24 << 20, 128 << 20
 
 func (r *routes) clear() {
 	r.known.Clear()
-	r.planBytes.Store(0)
 	r.renderedBytes.Store(0)
 }
 
-// trim leaves rendered answers no more than some room.
-func (r *routes) trim(room int64) {
-	r.room.Store(min(room, maxRenderedBytes))
-	r.grow(0)
-}
-
 func (r *routes) grow(renderedBytes int64) {
-	if r.renderedBytes.Add(renderedBytes) > r.room.Load() {
+	const most = 128 << 20 // however large the budget
+	if r.renderedBytes.Add(renderedBytes) > most {
 		r.clear()
 	}
 }
+
+// renderedAnswers implements [memory.Spare].
+type renderedAnswers struct{ of *Maintainer }
+
+func (r renderedAnswers) Bytes() int64 { return r.of.view.Load().routes.renderedBytes.Load() }
+func (r renderedAnswers) Shrink(int64) { r.of.view.Load().routes.clear() }
 
 func (v *view) keyOf(r Request, now time.Time) routeKey {
 	start, step := time.UnixMilli(r.Grid.Start), time.Duration(r.Grid.Step)*time.Millisecond
@@ -63,12 +60,13 @@ func (v *view) keyOf(r Request, now time.Time) routeKey {
 }
 
 func (v *view) compile(key routeKey) *compiled {
-	if known, ok := v.routes.known.Load(key); ok {
-		c, _ := known.(*compiled)
-		return c
-	}
-	lowered, err := v.setting.Lower(workload.Query{Language: workload.PromQL}, key.text)
-	c := &compiled{Lowered: lowered, Route: &planner.Route{Source: planner.FromUpstream, Reason: "it is not valid PromQL"}}
+	const overhead, perByte = 4096, 32
+	return v.routes.known.Get(key, func() (*compiled, int64) { return v.route(key), int64(overhead + perByte*len(key.text)) })
+}
+
+func (v *view) route(key routeKey) *compiled {
+	lowered, err := v.plan.Planner().Lower(workload.Query{Language: workload.PromQL}, key.text)
+	c := &compiled{Lowered: lowered, Route: &routing.Route{Source: planfile.FromUpstream, Reason: "it is not valid PromQL"}}
 	if err == nil {
 		c.Route = v.plan.Router().Route(lowered.Root, key.grid, key.exact, v.usable)
 	}
@@ -79,14 +77,9 @@ func (v *view) compile(key routeKey) *compiled {
 			}
 		}
 	}
-	if c.Source == planner.FromState && !key.grid.Instant && !isPinned(c.Plan) {
+	if c.Source == planfile.FromState && !key.grid.Instant && !isPinned(c.Plan) {
 		c.rendered = &rendered{}
 	}
-	const overhead, perByte = 4096, 32
-	if v.routes.planBytes.Add(int64(overhead+perByte*len(key.text))) > maxPlanBytes {
-		v.routes.clear()
-	}
-	v.routes.known.Store(key, c)
 	return c
 }
 

@@ -1,69 +1,21 @@
 package timeseries
 
 import (
-	"slices"
 	"time"
 
 	"github.com/prometheus/common/model"
 
 	"github.com/asapd/asapd/coverage"
-	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/server/status"
 	"github.com/asapd/asapd/internal/state/store"
 )
 
-// Status is how the sidecar is doing.
-type Status struct {
-	Backfilled bool          `json:"backfilled"` // every state that can be fed has all of its past
-	Bytes      int64         `json:"bytes"`
-	States     []StateStatus `json:"states"`
-
-	Budget   int64     `json:"budget"`
-	Upstream string    `json:"upstream"`
-	AsOf     time.Time `json:"as_of,omitzero"`
-	Trouble  string    `json:"trouble,omitempty"`
-	// Lateness is how late a sample may arrive before it changes what was sealed.
-	Lateness model.Duration `json:"lateness,omitempty"`
-}
-
-// WithoutMessages returns the status without the texts of errors, which may quote data.
-func (s Status) WithoutMessages() Status {
-	const hidden = "sign in to see why"
-	if s.Trouble != "" {
-		s.Trouble = hidden
-	}
-	s.States = slices.Clone(s.States)
-	for i := range s.States {
-		if s.States[i].Fault != "" {
-			s.States[i].Fault = hidden
-		}
-	}
-	return s
-}
-
-// StateStatus is what one state holds.
-type StateStatus struct {
-	ID       string        `json:"id"`
-	Feed     coverage.Feed `json:"feed,omitempty"` // of a PromQL state
-	Bytes    int64         `json:"bytes"`
-	Series   int           `json:"series"`
-	Filled   float64       `json:"filled"` // the share of its past that it has
-	Fault    string        `json:"fault,omitempty"`
-	Timeline []Stretch     `json:"timeline"`
-}
-
-// Stretch is a time over which a state is sealed, provisional or missing.
-type Stretch struct {
-	From   time.Time `json:"from"`
-	To     time.Time `json:"to"`
-	Status string    `json:"status"`
-}
-
-func stretchOf(s store.Span) Stretch {
+func stretchOf(s store.Span) status.Stretch {
 	name := [...]string{store.Missing: "missing", store.Provisional: "provisional", store.Unguarded: "sealed", store.Sealed: "sealed"}[s.Status]
-	return Stretch{time.UnixMilli(s.From).UTC(), time.UnixMilli(s.To).UTC(), name}
+	return status.Stretch{From: time.UnixMilli(s.From).UTC(), To: time.UnixMilli(s.To).UTC(), Status: name}
 }
 
-func extend(timeline []Stretch, next Stretch) []Stretch {
+func extend(timeline []status.Stretch, next status.Stretch) []status.Stretch {
 	if last := len(timeline) - 1; last >= 0 && timeline[last].Status == next.Status {
 		timeline[last].To = next.To
 		return timeline
@@ -71,23 +23,23 @@ func extend(timeline []Stretch, next Stretch) []Stretch {
 	return append(timeline, next)
 }
 
-// Plan returns the plan in force, or nil before there is one.
-func (s *Sidecar) Plan() *planner.Plan { return s.view.Load().plan }
-
-// Status returns the status as of the last piece of work.
-func (s *Sidecar) Status() Status {
+// Describe adds the series' states to a status, as of the last piece of work.
+func (s *Maintainer) Describe(all *status.Status) {
 	v := s.view.Load()
-	status := Status{Upstream: s.Upstream.Address(), AsOf: v.asOf.UTC(), Trouble: v.trouble, Lateness: model.Duration(v.timing.Lateness), States: []StateStatus{}}
+	all.Upstream = s.Upstream.Address()
+	all.AsOf = v.asOf.UTC()
+	all.Lateness = model.Duration(v.timing.Lateness)
+	all.AddTrouble(v.trouble)
+	all.Backfilled = all.Backfilled && !v.asOf.IsZero() && len(v.withheld) == 0 && s.assigned.Load() == nil
 	if v.plan == nil {
-		return status
+		return
 	}
-	status.Backfilled, status.Budget = !v.asOf.IsZero() && len(v.withheld) == 0, v.plan.Budget
 	for i := range v.plan.States {
 		state := &v.plan.States[i]
 		if state.Kind == coverage.Table {
 			continue
 		}
-		one := StateStatus{ID: state.ID, Feed: state.Feed, Fault: v.faults[state.ID], Timeline: []Stretch{}}
+		one := status.State{ID: state.ID, Feed: state.Feed, Fault: v.faults[state.ID], Timeline: []status.Stretch{}}
 		if h := v.heads[state.ID]; h != nil {
 			one.Bytes, one.Series, one.Filled = h.Bytes, len(h.Series), 1
 			sealed := min(h.To, v.sealedUpTo())
@@ -106,8 +58,6 @@ func (s *Sidecar) Status() Status {
 				one.Timeline = extend(one.Timeline, stretchOf(span))
 			}
 		}
-		status.Backfilled = status.Backfilled && (one.Filled == 1 || one.Fault != "")
-		status.States, status.Bytes = append(status.States, one), status.Bytes+one.Bytes
+		all.Add(one)
 	}
-	return status
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/state/history"
 	"github.com/asapd/asapd/internal/state/store"
@@ -15,13 +16,15 @@ import (
 
 // view is everything that a request reads. It does not change once it is published.
 type view struct {
-	setting *planner.Setting // nil until the upstream has been probed
-	profile prom.Profile     // as last probed; the setting has the same dialect
+	dialect int          // counts those that the upstream has had; 0 until it has been probed
+	profile prom.Profile // as last probed
 	plan    *planner.Plan
 	timing  planner.Timing
 	lag     time.Duration // by which the upstream's clock is behind ours
 	routes  *routes
 	scratch *store.Scratch // only in one request's own copy
+
+	settledAt, replanAt time.Time // as in [Standing]
 
 	inputs map[string][]input // by state; it changes only with the plan
 
@@ -37,10 +40,10 @@ type view struct {
 	trouble    string               // why the upstream cannot be read
 }
 
-// newView returns a view without a plan. Its setting is nil until the upstream has been probed.
-func newView(setting *planner.Setting, profile prom.Profile) *view {
+// newView returns a view without a plan.
+func newView(dialect int, profile prom.Profile) *view {
 	return &view{
-		setting: setting, profile: profile, routes: &routes{}, withheld: map[string]history.Span{},
+		dialect: dialect, profile: profile, routes: &routes{}, withheld: map[string]history.Span{},
 		cells: map[string]*store.Cells{}, heads: map[string]*store.Head{}, faults: map[string]string{},
 		evicted: map[string]bool{}, distrusted: map[string]time.Time{},
 	}
@@ -75,7 +78,7 @@ func (v *view) sealedUpTo() int64 { return v.asOf.Add(-v.lag - v.timing.Lateness
 func (v *view) horizon() int64 { return v.asOf.Add(v.timing.Staleness).UnixMilli() }
 
 // oldest returns the first instant that a state is kept for.
-func (v *view) oldest(s *planner.State) int64 { return v.asOf.Add(-s.Reach(v.timing)).UnixMilli() }
+func (v *view) oldest(s *planfile.State) int64 { return v.asOf.Add(-v.timing.Reach(s)).UnixMilli() }
 
 // Cells implements [series.States].
 func (v *view) Cells(state string, grid series.Grid, keep series.Keep) (series.Vector, error) {
@@ -116,8 +119,8 @@ func (v *view) head(scan *ir.Scan, from, to int64, provisional bool) (best *stor
 	return best
 }
 
-// usable implements [planner.Usable].
-func (v *view) usable(s *planner.State, assumes []coverage.Assumption) bool {
+// usable implements [routing.Usable].
+func (v *view) usable(s *planfile.State, assumes []coverage.Assumption) bool {
 	c := v.cells[s.ID]
 	if c == nil {
 		return s.Kind == coverage.Head && !v.evicted[s.ID]

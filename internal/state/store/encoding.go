@@ -182,23 +182,23 @@ func (c *Cells) WithBlock(data []byte) (*Cells, error) {
 	return &out, nil
 }
 
-type sighting struct {
+type storedObservation struct {
 	Observation
 	Last int64 `json:"last"`
 }
 
 // EncodeObserved returns the observed label values as JSON.
 func (c *Cells) EncodeObserved() ([]byte, error) {
-	all := make([]sighting, 0, len(c.seen))
+	all := make([]storedObservation, 0, len(c.seen))
 	for o, last := range c.seen {
-		all = append(all, sighting{o, last})
+		all = append(all, storedObservation{o, last})
 	}
 	return json.Marshal(all)
 }
 
 // WithObserved returns the contents with the label values that EncodeObserved gave.
 func (c *Cells) WithObserved(data []byte) (*Cells, error) {
-	var all []sighting
+	var all []storedObservation
 	if err := json.Unmarshal(data, &all); err != nil {
 		return nil, err
 	}

@@ -9,6 +9,8 @@ import (
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
+	"github.com/asapd/asapd/internal/planner/routing"
 	tables "github.com/asapd/asapd/internal/source/database"
 	"github.com/asapd/asapd/ir"
 )
@@ -21,7 +23,7 @@ type Database interface {
 
 // Answerer answers SQL from a plan's states. The database must show the rows that they were built from.
 type Answerer struct {
-	Setting  *planner.Setting
+	Planner  *planner.Planner
 	Plan     *planner.Plan
 	States   Set
 	Database Database
@@ -30,9 +32,9 @@ type Answerer struct {
 // Answer runs a lowered query and returns how it was answered. If anything goes wrong on the way
 // through the states, the exact plan answers instead, so yield sees one answer, and an error is the
 // query's own.
-func (a *Answerer) Answer(ctx context.Context, lowered ir.Node, yield func(*vector.Batch) error) (*planner.Route, error) {
+func (a *Answerer) Answer(ctx context.Context, lowered ir.Node, yield func(*vector.Batch) error) (*routing.Route, error) {
 	var trouble error
-	route := a.Plan.Router().Route(lowered, coverage.Grid{}, false, func(state *planner.State, _ []coverage.Assumption) bool {
+	route := a.Plan.Router().Route(lowered, coverage.Grid{}, false, func(state *planfile.State, _ []coverage.Assumption) bool {
 		c := a.States[state.ID]
 		if c.Err != nil {
 			trouble = fmt.Errorf("the state %s was not built: %w", state.ID, c.Err)
@@ -50,11 +52,11 @@ func (a *Answerer) Answer(ctx context.Context, lowered ir.Node, yield func(*vect
 			return route, nil
 		}
 	}
-	exact, err := a.Setting.Choose(lowered, ir.Guarantee{}, "")
+	exact, err := a.Planner.Choose(lowered, ir.Guarantee{}, "")
 	if err != nil {
 		return nil, err
 	}
-	route = &planner.Route{Source: planner.FromScan, Plan: exact, Reason: route.Reason}
+	route = &routing.Route{Source: planfile.FromScan, Plan: exact, Reason: route.Reason}
 	if trouble != nil {
 		route.Reason = trouble.Error()
 	}
@@ -62,7 +64,7 @@ func (a *Answerer) Answer(ctx context.Context, lowered ir.Node, yield func(*vect
 }
 
 // fromStates holds the answer back until it is whole, since a summary may give up on any row.
-func (a *Answerer) fromStates(ctx context.Context, route *planner.Route) (batches []*vector.Batch, err error) {
+func (a *Answerer) fromStates(ctx context.Context, route *routing.Route) (batches []*vector.Batch, err error) {
 	const mostHeld = 256 << 20
 	env := a.Database.Env()
 	env.States = map[string]table.Table{}

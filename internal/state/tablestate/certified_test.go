@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/internal/e2e/sqltest"
-	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
 )
@@ -69,7 +69,7 @@ func TestCertifiedThresholds(t *testing.T) {
 		w.Accuracy, w.Memory = &workload.Accuracy{Kind: workload.Relative, Epsilon: epsilon}, new(int64(400<<20))
 		want, got, _, route := both(t, planned(t, closeGroups(r, groups, size), w, false), text)
 		g := route.Guarantee
-		if route.Source != planner.FromBoth || !g.Meets(ir.Guarantee{Kind: ir.RelativeError, Epsilon: epsilon, Delta: 0.01}) ||
+		if route.Source != planfile.FromBoth || !g.Meets(ir.Guarantee{Kind: ir.RelativeError, Epsilon: epsilon, Delta: 0.01}) ||
 			(g.Delta > 0.009) != (seed%2 == 1) || (g.Epsilon == 0) != top {
 			t.Errorf("%s: from %s with %s: %s", text, route.Source, g, route.Reason)
 			continue

@@ -14,6 +14,7 @@ import (
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/source/clickhouse"
 	"github.com/asapd/asapd/ir"
 )
@@ -71,7 +72,7 @@ type Set map[string]Contents
 // A state that fails leaves the others unharmed. progress is told, from any goroutine, of the rows that the shared scans read.
 func Build(ctx context.Context, plan *planner.Plan, env engine.Env, progress func(rows int)) Set {
 	set := Set{}
-	byTable := map[string][]*planner.State{}
+	byTable := map[string][]*planfile.State{}
 	for i := range plan.States {
 		state := &plan.States[i]
 		name := TableOf(state)
@@ -90,7 +91,7 @@ func Build(ctx context.Context, plan *planner.Plan, env engine.Env, progress fun
 }
 
 // TableOf returns the table that a state aggregates directly, or "" if it is another kind of state.
-func TableOf(state *planner.State) string {
+func TableOf(state *planfile.State) string {
 	if state.Kind == coverage.Table {
 		if scan, ok := state.Spec.Def.Inputs()[0].(*ir.Scan); ok {
 			return scan.Table.Name
@@ -99,7 +100,7 @@ func TableOf(state *planner.State) string {
 	return ""
 }
 
-func buildTogether(ctx context.Context, name string, states []*planner.State, env engine.Env, progress func(int)) []Contents {
+func buildTogether(ctx context.Context, name string, states []*planfile.State, env engine.Env, progress func(int)) []Contents {
 	all, cores := make([]Contents, len(states)), runtime.GOMAXPROCS(0)
 	source := env.Tables[name]
 	if source == nil {
@@ -142,7 +143,7 @@ var ErrNoMerge = errors.New("its groups do not merge")
 
 // Merge returns a state's contents over the rows of two disjoint parts of its table, such as the rows
 // that it had and those that were appended, given its contents over each.
-func Merge(ctx context.Context, state *planner.State, a, b Contents) Contents {
+func Merge(ctx context.Context, state *planfile.State, a, b Contents) Contents {
 	if err := errors.Join(a.Err, b.Err); err != nil {
 		return Contents{Err: err}
 	}
@@ -165,7 +166,7 @@ func Merge(ctx context.Context, state *planner.State, a, b Contents) Contents {
 }
 
 // Merges reports whether a state can take in new rows without reading the old ones again.
-func Merges(state *planner.State) bool {
+func Merges(state *planfile.State) bool {
 	def, ok := state.Spec.Def.(*ir.Aggregate)
 	return ok && TableOf(state) != "" && !slices.ContainsFunc(def.Measures, func(m ir.Measure) bool { return m.Fn.RollUp == nil || m.Distinct })
 }

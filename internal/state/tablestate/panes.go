@@ -9,13 +9,13 @@ import (
 	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/engine/kernel"
 	"github.com/asapd/asapd/internal/engine/vector"
-	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/source/clickhouse"
 	"github.com/asapd/asapd/ir"
 )
 
 // PaneKey returns the position of the key that holds a state's panes, and their width, or a width of 0.
-func PaneKey(state *planner.State) (key int, width time.Duration) {
+func PaneKey(state *planfile.State) (key int, width time.Duration) {
 	def, ok := state.Spec.Def.(*ir.Aggregate)
 	if !ok || TableOf(state) == "" {
 		return 0, 0
@@ -33,7 +33,7 @@ func PaneKey(state *planner.State) (key int, width time.Duration) {
 }
 
 // Refill returns a state's contents with the panes that hold some times computed again.
-func Refill(ctx context.Context, state *planner.State, c Contents, times clickhouse.Times, env engine.Env) Contents {
+func Refill(ctx context.Context, state *planfile.State, c Contents, times clickhouse.Times, env engine.Env) Contents {
 	key, width := PaneKey(state)
 	if width == 0 {
 		return Contents{Err: errors.New("it has no panes")}

@@ -18,7 +18,8 @@ import (
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/planner"
-	"github.com/asapd/asapd/internal/source/prom"
+	"github.com/asapd/asapd/internal/planner/planfile"
+	"github.com/asapd/asapd/internal/planner/routing"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
 )
@@ -139,7 +140,7 @@ func workloadOf(texts ...string) *workload.Workload {
 }
 
 // load goes through a plan's file, as serving does, and builds its states.
-func load(t *testing.T, db *database, s *planner.Setting, plan *planner.Plan) *Answerer {
+func load(t *testing.T, db *database, s *planner.Planner, plan *planner.Plan) *Answerer {
 	t.Helper()
 	file, err := json.Marshal(plan)
 	if err == nil {
@@ -148,12 +149,12 @@ func load(t *testing.T, db *database, s *planner.Setting, plan *planner.Plan) *A
 	if err != nil {
 		t.Fatal(err)
 	}
-	return &Answerer{Setting: s, Plan: plan, Database: db, States: Build(t.Context(), plan, db.Env(), func(int) {})}
+	return &Answerer{Planner: s, Plan: plan, Database: db, States: Build(t.Context(), plan, db.Env(), func(int) {})}
 }
 
 func planned(t *testing.T, db *database, w *workload.Workload, batch bool) *Answerer {
 	t.Helper()
-	s := &planner.Setting{Profile: prom.DefaultProfile(), Catalog: db, Batch: batch}
+	s := &planner.Planner{Upstream: planner.DefaultUpstream(), Catalog: db, Batch: batch}
 	plan, err := s.Plan(t.Context(), w)
 	if err != nil {
 		t.Fatal(err)
@@ -177,9 +178,9 @@ func into(answer *sqltest.Answer, schema ir.Schema) func(*vector.Batch) error {
 }
 
 // both answers a query as it was lowered, and through the states.
-func both(t *testing.T, a *Answerer, text string) (want, got sqltest.Answer, schema ir.Schema, route *planner.Route) {
+func both(t *testing.T, a *Answerer, text string) (want, got sqltest.Answer, schema ir.Schema, route *routing.Route) {
 	t.Helper()
-	lowered, err := a.Setting.Lower(workload.Query{Language: workload.SQL}, text)
+	lowered, err := a.Planner.Lower(workload.Query{Language: workload.SQL}, text)
 	if err != nil {
 		t.Fatalf("%s: %v", text, err)
 	}
@@ -188,7 +189,7 @@ func both(t *testing.T, a *Answerer, text string) (want, got sqltest.Answer, sch
 	if route, err = a.Answer(t.Context(), lowered.Root, into(&got, schema)); err != nil && wantErr == nil {
 		t.Fatalf("%s: %v", text, err)
 	} else if wantErr != nil {
-		return nil, nil, schema, &planner.Route{}
+		return nil, nil, schema, &routing.Route{}
 	}
 	if err := ir.Check(route.Plan); err != nil {
 		t.Fatalf("%s: %v", text, err)
@@ -196,7 +197,7 @@ func both(t *testing.T, a *Answerer, text string) (want, got sqltest.Answer, sch
 	return want, got, schema, route
 }
 
-func agrees(t *testing.T, a *Answerer, text string) *planner.Route {
+func agrees(t *testing.T, a *Answerer, text string) *routing.Route {
 	t.Helper()
 	want, got, schema, route := both(t, a, text)
 	if err := sqltest.Differ(want, got, schema, false); err != nil {
@@ -236,13 +237,13 @@ func TestWhateverIsCoveredIsRight(t *testing.T) {
 		for i := range texts {
 			texts[i] = randomPanel(r)
 		}
-		s := &planner.Setting{Profile: prom.DefaultProfile(), Catalog: db}
+		s := &planner.Planner{Upstream: planner.DefaultUpstream(), Catalog: db}
 		x, err := s.Explain(t.Context(), workloadOf(texts[:4]...), planner.StagePass2)
 		if err != nil {
 			t.Fatal(err)
 		}
 		for _, state := range x.States {
-			a := load(t, db, s, &planner.Plan{Version: 1, States: []planner.State{state}})
+			a := load(t, db, s, &planner.Plan{Plan: planfile.Plan{Version: 1, States: []planfile.State{state}}})
 			for _, text := range texts {
 				lowered, _ := s.Lower(workload.Query{Language: workload.SQL}, text)
 				if len(a.Plan.Router().Route(lowered.Root, coverage.Grid{}, true, nil).States) > 0 {
@@ -279,11 +280,11 @@ func TestOnePaneStateServesAnyRangeAndSpelling(t *testing.T) {
 		workloadOf("SELECT time_bucket('5m', ts), svc, avg(ms) FROM e WHERE ts > now() - interval '60 hours' GROUP BY 1, 2"), false)
 	for _, bucket := range []string{"date_trunc('day', ts)", "date_bin('10m', ts, '2000-01-01')", "time_bucket('1h', ts)", "floor(extract(epoch from ts)/900)*900", "svc"} {
 		text := "SELECT " + bucket + ", avg(ms) FROM e WHERE ts BETWEEN '2026-02-26T03:01:02Z' AND '2026-02-28T11:00:00Z' AND svc <> 'a' GROUP BY 1"
-		if route := agrees(t, a, text); route.Source != planner.FromState {
+		if route := agrees(t, a, text); route.Source != planfile.FromState {
 			t.Errorf("%s: %s", text, route.Reason)
 		}
 	}
-	if route := agrees(t, a, "SELECT time_bucket('7m', ts), avg(ms) FROM e GROUP BY 1"); route.Source != planner.FromScan {
+	if route := agrees(t, a, "SELECT time_bucket('7m', ts), avg(ms) FROM e GROUP BY 1"); route.Source != planfile.FromScan {
 		t.Error("panes of 5 minutes compose buckets of 7")
 	}
 }
@@ -296,11 +297,11 @@ func TestOneScanFeedsAllAndAFailureStaysAlone(t *testing.T) {
 		t.Fatalf("%d states took %d scans", len(a.States), db.scans.Load())
 	}
 	for _, text := range texts[:2] {
-		if route := agrees(t, a, text); route.Source != planner.FromState {
+		if route := agrees(t, a, text); route.Source != planfile.FromState {
 			t.Errorf("%s: %s", text, route.Reason)
 		}
 	}
-	lowered, _ := a.Setting.Lower(workload.Query{Language: workload.SQL}, texts[2])
+	lowered, _ := a.Planner.Lower(workload.Query{Language: workload.SQL}, texts[2])
 	if _, err := a.Answer(t.Context(), lowered.Root, func(*vector.Batch) error { return nil }); err == nil || !strings.Contains(err.Error(), "division by zero") {
 		t.Errorf("got %v", err)
 	}
@@ -321,10 +322,10 @@ func TestASummaryThatGivesUpLeavesTheExactPlan(t *testing.T) {
 	w := workloadOf("SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY ms) FROM e", "SELECT percentile_cont(0.9) WITHIN GROUP (ORDER BY ms) FROM e")
 	w.Accuracy = &workload.Accuracy{Kind: workload.Relative, Epsilon: 0.01}
 	a := planned(t, newDatabase(data), w, true)
-	if route := agrees(t, a, w.Queries[0].Text); route.Source != planner.FromScan || route.Guarantee.Kind != ir.Exact {
+	if route := agrees(t, a, w.Queries[0].Text); route.Source != planfile.FromScan || route.Guarantee.Kind != ir.Exact {
 		t.Errorf("the median is from %s, %s", route.Source, route.Guarantee)
 	}
-	if _, _, _, route := both(t, a, w.Queries[1].Text); route.Source != planner.FromState || route.Guarantee.Kind != ir.RelativeError {
+	if _, _, _, route := both(t, a, w.Queries[1].Text); route.Source != planfile.FromState || route.Guarantee.Kind != ir.RelativeError {
 		t.Errorf("p90 is from %s, %s", route.Source, route.Guarantee)
 	}
 }
@@ -346,7 +347,7 @@ func TestAppendedRowsMergeIn(t *testing.T) {
 			t.Errorf("%s: %v", state.Definition, err)
 		}
 	}
-	if route := agrees(t, a, texts[0]); route.Source != planner.FromState {
+	if route := agrees(t, a, texts[0]); route.Source != planfile.FromState {
 		t.Error(route.Reason)
 	}
 }

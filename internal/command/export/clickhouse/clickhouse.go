@@ -13,7 +13,7 @@ import (
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/command/export"
 	"github.com/asapd/asapd/internal/command/report"
-	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/source/clickhouse/chsql"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
@@ -68,16 +68,16 @@ func (s *script) section(text string) {
 func (s *script) statement(parts ...string) { fmt.Fprintln(s, strings.Join(parts, " ")+";") }
 
 // rewrite adds a query that reads the exported states where it can, and the tables where it cannot.
-func (x *exporter) rewrite(q planner.Query, out *script) error {
+func (x *exporter) rewrite(q planfile.Query, out *script) error {
 	i := slices.IndexFunc(x.Workload.Queries, func(asked workload.Query) bool { return asked.Name == q.Name })
 	if q.Language == string(workload.PromQL) || i < 0 {
 		return errors.New("it is PromQL")
 	}
-	lowered, err := x.Setting.Lower(x.Workload.Queries[i], cmp.Or(q.Asked, q.Text))
+	lowered, err := x.Planner.Lower(x.Workload.Queries[i], cmp.Or(q.Asked, q.Text))
 	if err != nil {
 		return err
 	}
-	exported := func(state *planner.State, _ []coverage.Assumption) bool { return x.views[state.ID] != nil }
+	exported := func(state *planfile.State, _ []coverage.Assumption) bool { return x.views[state.ID] != nil }
 	for _, exact := range []bool{false, true} { // where estimates cannot be used, the exact plan may still be written
 		route := x.Plan.Router().Route(lowered.Root, coverage.Grid{}, exact, exported)
 		var text string

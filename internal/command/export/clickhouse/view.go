@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/asapd/asapd/coverage"
-	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	source "github.com/asapd/asapd/internal/source/clickhouse"
 	"github.com/asapd/asapd/internal/source/clickhouse/chsql"
 	"github.com/asapd/asapd/internal/state/tablestate"
@@ -17,7 +17,7 @@ import (
 // view is a state in ClickHouse. Its Table is the plain view that gives the state's rows.
 type view struct {
 	chsql.Table
-	state         *planner.State
+	state         *planfile.State
 	store, feeder string       // the aggregating table and the materialized view
 	partial       chsql.Select // what they hold, of raw rows. The first key is left for the mark
 	order         []string     // of the store
@@ -27,7 +27,7 @@ type view struct {
 // feeding is the dialect of a materialized view. One that threw would fail the INSERT into its table.
 var feeding = chsql.Dialect{Near: true}
 
-func (x *exporter) addView(state *planner.State) error {
+func (x *exporter) addView(state *planfile.State) error {
 	if state.Kind != coverage.Table {
 		return errors.New("it holds PromQL")
 	}

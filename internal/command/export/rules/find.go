@@ -26,7 +26,7 @@ func (x *exporter) shelve(definitions []*definition) shelf {
 		state := &coverage.State{ID: d.node.ID().String(), Kind: coverage.Steps, Def: d.node, Step: time.Millisecond, Retention: math.MaxInt64}
 		s.definitions[state], states = d, append(states, state)
 	}
-	s.index = coverage.NewIndex(states, x.Profile.Semantics.Lookback)
+	s.index = coverage.NewIndex(states, x.Upstream.Semantics.Lookback)
 	return s
 }
 

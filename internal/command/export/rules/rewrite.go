@@ -9,7 +9,8 @@ import (
 	"github.com/prometheus/prometheus/promql/parser"
 
 	"github.com/asapd/asapd/coverage"
-	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
+	"github.com/asapd/asapd/internal/planner/routing"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
 )
@@ -34,7 +35,7 @@ type rewriting struct {
 	out       rewritten
 }
 
-func (x *exporter) rewrite(q workload.Query, planned planner.Query, router *planner.Router) (_ rewritten, whyNot string) {
+func (x *exporter) rewrite(q workload.Query, planned planfile.Query, router *routing.Router) (_ rewritten, whyNot string) {
 	if q.Language != workload.PromQL {
 		return rewritten{}, "it is not PromQL"
 	}
@@ -65,14 +66,14 @@ func (x *exporter) rewrite(q workload.Query, planned planner.Query, router *plan
 	if t.frozen {
 		w.note("its variables outside matchers, and its constants, keep the values that the dashboard opens with")
 	}
-	if x.Profile.Syntax.MetricsQL {
+	if x.Upstream.Syntax.MetricsQL {
 		w.note("it is equal by Prometheus's semantics, from which VictoriaMetrics's differ")
 	}
 	x.book.keepTogether(w.out.rules)
 	return w.out, ""
 }
 
-func whyNoRewriting(planned planner.Query, router *planner.Router) string {
+func whyNoRewriting(planned planfile.Query, router *routing.Router) string {
 	switch {
 	case len(planned.States) == 0:
 		return "the plan has no state for it: " + planned.Reason

@@ -56,9 +56,9 @@ func panels(step time.Duration, queries ...string) *workload.Workload {
 
 func exportOf(t *testing.T, profile prom.Profile, w *workload.Workload) (x exported) {
 	t.Helper()
-	in := export.Input{Workload: w, Setting: &planner.Setting{Profile: profile}}
+	in := export.Input{Workload: w, Planner: &planner.Planner{Upstream: profile.ForPlanner("", "")}}
 	var err error
-	if in.Plan, err = in.Setting.Plan(t.Context(), w); err != nil {
+	if in.Plan, err = in.Planner.Plan(t.Context(), w); err != nil {
 		t.Fatal(err)
 	}
 	out, err := Export(t.Context(), in)

@@ -15,6 +15,7 @@ import (
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/command/export"
 	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
 )
@@ -23,7 +24,7 @@ var syntax = parser.NewParser(parser.Options{})
 
 // exporter is one export.
 type exporter struct {
-	*planner.Setting
+	*planner.Planner
 	book     *book
 	splitter *coverage.Splitter
 	shelf    shelf
@@ -32,7 +33,7 @@ type exporter struct {
 
 // Export implements [export.Target].
 func Export(ctx context.Context, in export.Input) (export.Output, error) {
-	x := &exporter{Setting: in.Setting, book: newBook(in.Setting.Profile.Semantics, in.Workload), splitter: coverage.NewSplitter(), whyNot: map[string]string{}}
+	x := &exporter{Planner: in.Planner, book: newBook(in.Planner.Upstream.Semantics, in.Workload), splitter: coverage.NewSplitter(), whyNot: map[string]string{}}
 	x.shelf = x.shelve(x.definitions(in.Plan.States))
 	queries := map[string]workload.Query{}
 	for _, q := range in.Workload.Queries {
@@ -71,7 +72,7 @@ type definition struct {
 
 const unread = `no rewritten query reads it: it is for another zoom or for "All", or only feeds other states`
 
-func (x *exporter) definitions(states []planner.State) (all []*definition) {
+func (x *exporter) definitions(states []planfile.State) (all []*definition) {
 	known := map[ir.ID]*definition{}
 	for _, s := range states {
 		if x.whyNot[s.ID] = whyNoRule(&s); x.whyNot[s.ID] != "" {
@@ -88,7 +89,7 @@ func (x *exporter) definitions(states []planner.State) (all []*definition) {
 	return all
 }
 
-func whyNoRule(s *planner.State) string {
+func whyNoRule(s *planfile.State) string {
 	switch {
 	case s.Kind == coverage.Table:
 		return "it is SQL"

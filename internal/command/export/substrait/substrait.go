@@ -15,6 +15,7 @@ import (
 	"github.com/asapd/asapd/internal/command/export"
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/source/files"
 	"github.com/asapd/asapd/ir"
 )
@@ -54,7 +55,7 @@ func Export(_ context.Context, in export.Input) (out export.Output, err error) {
 	m := manifest{Version: 1, Tables: map[string][]column{}, States: []state{}, Omitted: []export.Omission{}}
 	for i := range in.Plan.States {
 		s := &in.Plan.States[i]
-		data, err := m.add(s, in.Setting, storage)
+		data, err := m.add(s, in.Planner, storage)
 		if err != nil {
 			m.Omitted = append(m.Omitted, export.Omission{Kind: "state", Name: s.ID, Reason: err.Error()})
 			continue
@@ -78,13 +79,13 @@ func (m *manifest) encode() ([]byte, error) {
 }
 
 // add lists a state, and returns its binary plan.
-func (m *manifest) add(s *planner.State, setting *planner.Setting, storage substrait.Storage) (data []byte, err error) {
+func (m *manifest) add(s *planfile.State, stages *planner.Planner, storage substrait.Storage) (data []byte, err error) {
 	if s.Kind != coverage.Table {
 		return nil, errors.New("it holds PromQL, which Substrait has no operators for")
 	}
 	def := s.Spec.Def.(*ir.Aggregate)
 	var q ir.Query
-	if q.Root, err = setting.Choose(def, ir.Guarantee{}, ""); err == nil { // which drops the columns that are not read
+	if q.Root, err = stages.Choose(def, ir.Guarantee{}, ""); err == nil { // which drops the columns that are not read
 		q.Root, err = substrait.Portable(q.Root)
 	}
 	if err != nil {

@@ -1,4 +1,4 @@
-package tables
+package server
 
 import (
 	"bytes"
@@ -18,7 +18,7 @@ import (
 
 	"github.com/asapd/asapd/internal/api/access"
 	"github.com/asapd/asapd/internal/api/promapi"
-	"github.com/asapd/asapd/internal/server/timeseries"
+	"github.com/asapd/asapd/internal/api/sqlapi"
 	"github.com/asapd/asapd/internal/source/growing"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/state/datadir"
@@ -39,7 +39,7 @@ func randomCSV(r *rand.Rand, rows int) string {
 }
 
 type rig struct {
-	*Service
+	*Server
 	t   *testing.T
 	api *promapi.Server
 }
@@ -50,8 +50,15 @@ func start(t *testing.T, c Config) rig {
 		t.Fatal(err)
 	}
 	r := rig{s, t, promapi.New(promapi.Config{})}
-	s.Mount(r.api)
+	sqlapi.Mount(r.api, s.Tables)
 	return r
+}
+
+func (r rig) step() {
+	r.t.Helper()
+	if err := r.CatchUp(r.t.Context()); err != nil {
+		r.t.Fatal(err)
+	}
 }
 
 func (r rig) post(path, body string, headers ...string) *httptest.ResponseRecorder {
@@ -115,7 +122,7 @@ func TestStatesFollowTheirTable(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	w := events(t, random, panel(hourly, time.Minute))
 	states, scans, folder := start(t, Config{Workload: w, Dir: dataDir(t)}), start(t, Config{Workload: w, Dir: dataDir(t)}), w.Tables[0].Path
-	states.Step(t.Context())
+	states.step()
 	late := func() {
 		rows := randomCSV(random, 30)
 		for _, r := range []rig{states, scans} {
@@ -125,7 +132,7 @@ func TestStatesFollowTheirTable(t *testing.T) {
 		}
 	}
 	onDisk := func(change func()) func() {
-		return func() { change(); states.Step(t.Context()); scans.refresh(t.Context()) }
+		return func() { change(); states.step(); scans.Tables.Refresh(t.Context()) }
 	}
 	for i, change := range []func(){
 		late, late, onDisk(func() { write(t, folder+"/b.csv", randomCSV(random, 500)) }), late,
@@ -148,7 +155,7 @@ func TestStatesFollowTheirTable(t *testing.T) {
 func TestAnAnswerSeesOneVersion(t *testing.T) {
 	const text = "SELECT sum(s), min(c) > 0 FROM (SELECT " + hourly + ", k, sum(n) s, count(*) c FROM e WHERE ts BETWEEN '2026-03-01 00:00:07' AND '2026-03-02 20:00:07' GROUP BY 1, 2) hours"
 	r := start(t, Config{Workload: events(t, rand.New(rand.NewPCG(2, 2)), text), Dir: dataDir(t)})
-	r.Step(t.Context())
+	r.step()
 	want := r.ask(text, "state")
 	var appending sync.WaitGroup
 	appending.Go(func() {
@@ -169,13 +176,13 @@ func TestAnAnswerSeesOneVersion(t *testing.T) {
 
 func TestPanelsAreLearned(t *testing.T) {
 	r := start(t, Config{Workload: events(t, rand.New(rand.NewPCG(3, 3))), Learn: true})
-	for i := range repeats {
-		r.Step(t.Context())
+	for i := range 3 {
+		r.step()
 		r.ask(panel(hourly, time.Duration(i+1)*10001*time.Millisecond), "scan")
 	}
 	later := panel(hourly, 77*time.Minute)
 	want := r.ask(later, "scan")
-	if r.Step(t.Context()); r.ask(later, "state") != want {
+	if r.step(); r.ask(later, "state") != want {
 		t.Error("the learned state answers differently")
 	}
 }
@@ -185,7 +192,7 @@ func TestAQuerysAccuracyFollowsItsRange(t *testing.T) {
 	w := events(t, rand.New(rand.NewPCG(5, 5)), fmt.Sprintf(text, 10))
 	w.Queries[0].Accuracy = &workload.Accuracy{Kind: workload.Relative, Epsilon: 0.01}
 	r := start(t, Config{Workload: w})
-	r.Step(t.Context())
+	r.step()
 	for text, want := range map[string]string{fmt.Sprintf(text, 11): "relative; epsilon=0.01", strings.Replace(fmt.Sprintf(text, 11), "0.9", "0.8", 1): "exact"} {
 		if got := r.post("sql", text).Header().Get("X-Asap-Guarantee"); !strings.HasPrefix(got, want) {
 			t.Errorf("%s: got %s, want %s", text, got, want)
@@ -196,14 +203,13 @@ func TestAQuerysAccuracyFollowsItsRange(t *testing.T) {
 func TestAPlanFileIsBuilt(t *testing.T) {
 	w := events(t, rand.New(rand.NewPCG(6, 6)), panel(hourly, time.Minute))
 	planned := start(t, Config{Workload: w})
-	planned.Step(t.Context())
+	planned.step()
 	file, err := json.Marshal(planned.Plan())
-	promQL, sql := SplitPlan(file)
-	if err != nil || bytes.Contains(promQL, []byte("SELECT")) {
-		t.Fatalf("%v, %s", err, promQL)
+	if err != nil {
+		t.Fatal(err)
 	}
-	loaded, text := start(t, Config{Workload: &workload.Workload{Tables: w.Tables}, PlanFile: sql}), panel(hourly, time.Second)
-	if loaded.Step(t.Context()); loaded.ask(text, "state") != planned.ask(text, "state") {
+	loaded, text := start(t, Config{Workload: &workload.Workload{Tables: w.Tables}, PlanFile: file}), panel(hourly, time.Second)
+	if loaded.step(); loaded.ask(text, "state") != planned.ask(text, "state") {
 		t.Error("the loaded plan answers differently")
 	}
 }
@@ -213,7 +219,7 @@ func TestAppendsOutliveTheBudget(t *testing.T) {
 	w := events(t, random, panel(hourly, time.Minute))
 	w.Memory = new(int64(1 << 20))
 	r, rows := start(t, Config{Workload: w, Dir: dataDir(t)}), 60_000
-	r.Step(t.Context())
+	r.step()
 	for range 10 { // more than the budget, and too little to be compacted
 		r.post("tables/e", randomCSV(random, 5000), "Content-Type", "text/csv")
 		rows += 5000
@@ -261,15 +267,15 @@ func TestNoStateAnswersWithoutAFile(t *testing.T) {
 	text := panel(hourly, time.Minute)
 	w := events(t, rand.New(rand.NewPCG(7, 7)), text)
 	r, bad := start(t, Config{Workload: w}), w.Tables[0].Path+"/b.csv"
-	r.Step(t.Context())
+	r.step()
 	want := r.ask(text, "state")
 	write(t, bad, "ts,k,n\n2026-03-01T20:00:00Z,a,5\noops\n")
-	r.Step(t.Context())
+	r.step()
 	if got := r.post("sql", text); got.Code == http.StatusOK || !strings.Contains(got.Body.String(), "b.csv, line 3") {
 		t.Errorf("got %d %.200s", got.Code, got.Body)
 	}
 	write(t, bad, "")
-	r.Step(t.Context())
+	r.step()
 	if got := r.ask(text, "state"); got != want {
 		t.Errorf("got %.200s, want %.200s", got, want)
 	}
@@ -285,27 +291,19 @@ func TestSQLReadsAPromQLState(t *testing.T) {
 	id := access.Anonymous(&url.URL{Scheme: "http", Host: "upstream.invalid"}, promsim.Transport(promsim.NewServer(storage, time.Now)))
 	expr := synth.Panels[0].Query
 	w := &workload.Workload{Queries: []workload.Query{{Name: "p", Language: workload.PromQL, Text: expr, Every: time.Second, Range: time.Hour, Step: time.Minute}}}
-	car := timeseries.New(timeseries.Config{Upstream: prom.NewClient(id.URL, id.Own), Workload: w})
-	if err := car.Backfill(t.Context()); err != nil {
+	upstream := prom.NewClient(id.URL, id.Own)
+	r, unplanned := start(t, Config{Upstream: upstream, Workload: w}), start(t, Config{Upstream: upstream})
+	unplanned.step()
+	if err := r.Backfill(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	r, end := start(t, Config{Workload: w, Sidecar: car}), now.UTC().Truncate(time.Minute).Add(-5*time.Minute)
-	r.Step(t.Context())
+	end := now.UTC().Truncate(time.Minute).Add(-5 * time.Minute)
 	text := func(expr string) string {
 		return fmt.Sprintf("SELECT ts, round(sum(value)::numeric, 6) FROM promql($q$%s$q$, '%s', '%s', '1m') GROUP BY 1 ORDER BY 1",
 			expr, end.Add(-30*time.Minute).Format(time.RFC3339), end.Format(time.RFC3339))
 	}
-	got, raw := r.ask(text(expr), "state"), start(t, Config{Workload: w, Sidecar: probed(t, id)}).ask(text(expr), "scan")
+	got, raw := r.ask(text(expr), "state"), unplanned.ask(text(expr), "scan")
 	if got != raw || strings.Count(got, "[") < 31 {
 		t.Errorf("got %s, want %s", got, raw)
 	}
-}
-
-// probed returns a sidecar without states.
-func probed(t *testing.T, id *access.Identity) *timeseries.Sidecar {
-	car := timeseries.New(timeseries.Config{Upstream: prom.NewClient(id.URL, id.Own)})
-	if err := car.CatchUp(t.Context()); err != nil {
-		t.Fatal(err)
-	}
-	return car
 }

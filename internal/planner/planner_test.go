@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/workload"
 )
 
@@ -19,16 +20,16 @@ func TestAPlanFileKeepsItsTiming(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got, want := p.Timing(workload.Workload{}, s.Profile), (Timing{Lateness: 10 * time.Minute}); got != want {
+	if got, want := p.Timing(workload.Workload{}, s.Upstream), (Timing{Lateness: 10 * time.Minute}); got != want {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
-	if got, want := p.Timing(workload.Workload{Lateness: new(time.Hour)}, s.Profile), (Timing{Lateness: time.Hour}); got != want {
+	if got, want := p.Timing(workload.Workload{Lateness: new(time.Hour)}, s.Upstream), (Timing{Lateness: time.Hour}); got != want {
 		t.Errorf("with a flag: got %+v, want %+v", got, want)
 	}
 }
 
 func TestAForwardedQueryHasNoSpeedUp(t *testing.T) {
-	if q := mustPlan(t, asking(time.Second, "1")).Queries[0]; q.Source != FromUpstream || q.SpeedUp != 1 {
+	if q := mustPlan(t, asking(time.Second, "1")).Queries[0]; q.Source != planfile.FromUpstream || q.SpeedUp != 1 {
 		t.Errorf("the source is %s and the speed-up %v", q.Source, q.SpeedUp)
 	}
 }

@@ -1,4 +1,5 @@
-package tables
+// Package sqlapi is the HTTP routes for SQL and for appends.
+package sqlapi
 
 import (
 	"bytes"
@@ -16,6 +17,7 @@ import (
 	"github.com/asapd/asapd/internal/command/report"
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/pg/sqlstate"
+	"github.com/asapd/asapd/internal/server/tables"
 	"github.com/asapd/asapd/internal/source/clickhouse"
 	"github.com/asapd/asapd/internal/source/files"
 	"github.com/asapd/asapd/internal/source/growing"
@@ -24,13 +26,13 @@ import (
 // maxAnswer bounds an answer over HTTP, which is held back until its headers are known.
 const maxAnswer = 256 << 20
 
-var (
-	errNoTable  = errors.New("there is no such table")
-	errEncoding = errors.New("the Content-Encoding must be gzip, zstd or none")
-)
+var errEncoding = errors.New("the Content-Encoding must be gzip, zstd or none")
+
+type handler struct{ *tables.Service }
 
 // Mount adds the routes for SQL and for appends.
-func (s *Service) Mount(api *promapi.Server) {
+func Mount(api *promapi.Server, service *tables.Service) {
+	s := handler{service}
 	api.HandleData("POST /asap/api/sql", http.HandlerFunc(s.serveSQL))
 	slots := make(chan struct{}, 4) // each append in flight holds its batch several times over
 	api.HandleData("POST /asap/api/tables/{name}", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -82,7 +84,7 @@ func decompressed(body io.ReadCloser, encoding string) (io.ReadCloser, error) {
 	return nil, errEncoding
 }
 
-func (s *Service) serveSQL(w http.ResponseWriter, r *http.Request) {
+func (s handler) serveSQL(w http.ResponseWriter, r *http.Request) {
 	text, ok := readBody(w, r, promapi.MaxQueryLength)
 	if !ok {
 		return
@@ -120,7 +122,7 @@ func failSQL(w http.ResponseWriter, status int, kind string, err error) {
 	promapi.Fail(w, status, kind, err.Error())
 }
 
-func (s *Service) serveAppend(w http.ResponseWriter, r *http.Request) {
+func (s handler) serveAppend(w http.ResponseWriter, r *http.Request) {
 	kind, parameters, _ := mime.ParseMediaType(r.Header.Get("Content-Type")) // what does not parse is no known type
 	format, ok := map[string]files.Format{
 		"application/x-ndjson": files.JSON, "application/ndjson": files.JSON, "application/jsonl": files.JSON, "application/json": files.JSON,
@@ -140,7 +142,7 @@ func (s *Service) serveAppend(w http.ResponseWriter, r *http.Request) {
 	case err == nil:
 		w.Header().Set("Content-Type", "application/json")
 		_ = json.NewEncoder(w).Encode(receipt) // the caller has gone
-	case errors.Is(err, errNoTable):
+	case errors.Is(err, tables.ErrNoTable):
 		promapi.Fail(w, http.StatusNotFound, "not_found", err.Error())
 	case errors.Is(err, growing.ErrNoDataDir):
 		promapi.Fail(w, http.StatusForbidden, "forbidden", err.Error())

@@ -11,8 +11,8 @@ import (
 // maxSubqueryInstants bounds a subquery's grid; the upstream decides about longer ones.
 const maxSubqueryInstants = 1 << 20
 
-// holdings works out, for each instant of a grid, the worst status among what a plan reads for it.
-type holdings struct {
+// availability works out, for each instant of a grid, the worst status among what a plan reads for it.
+type availability struct {
 	*view
 	request series.Request
 	// anyRaw says that raw samples can be read for any time, as when a state is fed.
@@ -26,13 +26,13 @@ type heldKey struct {
 }
 
 func (v *view) statuses(plan ir.Node, grid series.Grid, request series.Request, anyRaw bool) []store.Status {
-	h := holdings{v, request, anyRaw, map[heldKey][]store.Status{}}
+	h := availability{v, request, anyRaw, map[heldKey][]store.Status{}}
 	return h.of(plan, grid)
 }
 
 func all(n int, s store.Status) []store.Status { return slices.Repeat([]store.Status{s}, n) }
 
-func (h *holdings) of(n ir.Node, grid series.Grid) []store.Status {
+func (h *availability) of(n ir.Node, grid series.Grid) []store.Status {
 	out, ok := h.known[heldKey{n.ID(), grid}]
 	if ok {
 		return out
@@ -55,7 +55,7 @@ func (h *holdings) of(n ir.Node, grid series.Grid) []store.Status {
 	return out
 }
 
-func (h *holdings) ofCells(state string, grid series.Grid) []store.Status {
+func (h *availability) ofCells(state string, grid series.Grid) []store.Status {
 	if h.cells[state] == nil {
 		return all(grid.Len, store.Missing)
 	}
@@ -67,8 +67,8 @@ func (h *holdings) ofCells(state string, grid series.Grid) []store.Status {
 	return out
 }
 
-func (h *holdings) ofSample(n *ir.Sample, grid series.Grid) []store.Status {
-	semantics := h.setting.Profile.Semantics
+func (h *availability) ofSample(n *ir.Sample, grid series.Grid) []store.Status {
+	semantics := h.profile.Semantics
 	ends, reach := semantics.WindowEnds(n, grid, h.request), semantics.Reach(n)
 	from, to := ends.Start-reach, ends.End()
 	if n.Step > 0 {
@@ -105,7 +105,7 @@ func (h *holdings) ofSample(n *ir.Sample, grid series.Grid) []store.Status {
 	return out
 }
 
-func (h *holdings) ofSubquery(n *ir.Sample, instants int, ends series.Grid, reach int64) []store.Status {
+func (h *availability) ofSubquery(n *ir.Sample, instants int, ends series.Grid, reach int64) []store.Status {
 	inner := series.Multiples(ends.Start-reach, ends.End(), n.Step.Milliseconds())
 	if inner.Len > maxSubqueryInstants {
 		return all(instants, store.Missing)

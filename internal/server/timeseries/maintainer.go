@@ -12,116 +12,103 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/internal/memory"
+	"github.com/asapd/asapd/internal/server/learn"
+	"github.com/asapd/asapd/internal/server/status"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/state/datadir"
 	"github.com/asapd/asapd/internal/state/history"
-	"github.com/asapd/asapd/ir"
-	"github.com/asapd/asapd/stage3"
 	"github.com/asapd/asapd/workload"
 )
 
-// Config is what a sidecar is started with.
+// Config is what a maintainer is started with.
 type Config struct {
 	Upstream *prom.Client
 	Tenant   string
-	Workload *workload.Workload
-	PlanFile []byte // a plan to load instead of planning the workload
-	Catalog  ir.Catalog
-	Costs    stage3.Costs
-	Feed     coverage.Feed // if it is empty, each state has the cheaper
-
-	Learn  bool // plan for the traffic too
-	Shadow bool // forward everything, and only compare
-
-	Dir *datadir.Dir // nil to keep nothing
 	// Credentials is a digest of what the upstream is read with. What was stored under others is dropped.
 	Credentials string
-
 	// NextServer, unless it is nil, is called when the upstream has fallen silent, to turn to a replica.
 	NextServer func()
 
-	Log  *slog.Logger
-	Now  func() time.Time
-	Seed uint64 // of what the audit picks
+	// Feed, Workload and Inputs are as in an [Assignment], for the plan that is restored from the disk.
+	Feed     coverage.Feed
+	Workload *workload.Workload
+	Inputs   string
+
+	Shadow bool // forward everything, and only compare
+	// Probed, unless it is nil, is called after each probe, which may have changed the [Standing].
+	Probed func()
+
+	Pool    *memory.Pool
+	Learner *learn.Learner // nil to learn nothing
+	Dir     *datadir.Dir   // nil to keep nothing
+	Log     *slog.Logger
+	Now     func() time.Time
+	Seed    uint64 // of what the audit picks
 }
 
-// Sidecar stands in front of one upstream.
-type Sidecar struct {
+// Maintainer stands in front of one upstream.
+type Maintainer struct {
 	Config
 	view      atomic.Pointer[view]
 	wake      chan struct{}
-	reloaded  atomic.Pointer[workload.Workload]
+	assigned  atomic.Pointer[Assignment]
+	crowded   atomic.Bool // the pool wants one of its states
+	keeper    *memory.Keeper
 	forwarded atomic.Int64
-	traffic   traffic
 	audits    audits
 	counters  counters
 	reported  reported
 
 	// Only Step touches the rest.
-	next   struct{ probe, learn, plan, cycle, signs, check, backfill, audit, save, witness time.Time }
-	rested struct{ plan, backfill time.Time } // when each may be done again at the earliest
+	next   struct{ probe, cycle, signs, check, backfill, audit, save, witness time.Time }
+	rested time.Time // when the backfill may go on at the earliest
 	// failures counts the attempts to reach the upstream since the last that worked.
-	failures int
-	retries  map[string]retry
-	portions map[string]*portion // by push-down state
-	progress progress
-	ledger   *history.Ledger
+	failures   int
+	retries    map[string]retry
+	pieceSizes map[string]*pieceSize // by push-down state
+	progress   progress
+	ledger     *history.Ledger
 	// ruleLateness is by the metric that a rule writes.
 	ruleLateness map[string]measured
 	// pickedByQuery is when the witness's server lately answered every query but one.
 	pickedByQuery []time.Time
-	learned       []workload.Query
 	random        *rand.Rand
 	disk          disk
-	// planning is not nil while a plan is being made. That happens beside the steps only under Run.
-	planning   chan planned
-	background context.Context //nolint:containedctx // it is Run's, and outlasts a step's
 }
 
-// New returns a sidecar that forwards everything until it has been stepped.
-func New(c Config) *Sidecar {
-	c.Log, c.Workload = cmp.Or(c.Log, slog.New(slog.DiscardHandler)), cmp.Or(c.Workload, &workload.Workload{})
+// New returns a maintainer that forwards everything until it has been stepped.
+func New(c Config) *Maintainer {
+	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
 	if c.Now == nil {
 		c.Now = time.Now
 	}
-	s := &Sidecar{Config: c, wake: make(chan struct{}, 1), retries: map[string]retry{}, random: rand.New(rand.NewPCG(c.Seed, 0))}
-	s.traffic.habits, s.portions, s.counters = map[way]*habit{}, map[string]*portion{}, newCounters()
+	s := &Maintainer{Config: c, wake: make(chan struct{}, 1), retries: map[string]retry{}, random: rand.New(rand.NewPCG(c.Seed, 0))}
+	s.pieceSizes = map[string]*pieceSize{}
+	s.counters = newCounters()
+	s.keeper = c.Pool.NewKeeper(func() {
+		s.crowded.Store(true)
+		s.nudge()
+	})
+	c.Pool.AddSpare(renderedAnswers{s})
 	s.ledger = &history.Ledger{}
 	s.ruleLateness = map[string]measured{}
-	s.view.Store(newView(nil, prom.Profile{}))
+	s.view.Store(newView(0, prom.Profile{}))
 	return s
 }
 
-// Reload replaces the workload. States that the new plan has too are kept.
-func (s *Sidecar) Reload(w *workload.Workload) {
-	s.reloaded.Store(w)
-	s.nudge()
-}
-
-func (s *Sidecar) nudge() {
+func (s *Maintainer) nudge() {
 	select {
 	case s.wake <- struct{}{}:
 	default:
 	}
 }
 
-// Run steps the sidecar until the context ends, or until it meets a fault in its configuration.
-func (s *Sidecar) Run(ctx context.Context) error {
-	ctx, cancel := context.WithCancel(ctx)
-	s.background = ctx
-	defer func() {
-		cancel()
-		if s.planning != nil {
-			<-s.planning
-		}
-		s.save()
-	}()
+// Run steps the maintainer until the context ends.
+func (s *Maintainer) Run(ctx context.Context) {
+	defer s.save()
 	for ctx.Err() == nil {
-		wait, err := s.Step(ctx)
-		if err != nil {
-			return err
-		}
-		timer := time.NewTimer(wait)
+		timer := time.NewTimer(s.Step(ctx))
 		select {
 		case <-ctx.Done():
 		case <-s.wake:
@@ -129,40 +116,37 @@ func (s *Sidecar) Run(ctx context.Context) error {
 		}
 		timer.Stop()
 	}
-	return nil
 }
 
-// CatchUp steps the sidecar until nothing is due.
-func (s *Sidecar) CatchUp(ctx context.Context) error {
+// CatchUp steps the maintainer until nothing is due.
+func (s *Maintainer) CatchUp(ctx context.Context) error {
 	for ctx.Err() == nil {
-		if idle, err := s.Step(ctx); idle > 0 || err != nil {
-			return err
+		if s.Step(ctx) > 0 {
+			return nil
 		}
 	}
 	return ctx.Err()
 }
 
-// Backfill steps the sidecar, without resting, until its states have their past.
-func (s *Sidecar) Backfill(ctx context.Context) error {
+// Backfill steps the maintainer, without resting, until the states of the plan that it has been given have their past.
+func (s *Maintainer) Backfill(ctx context.Context) error {
 	for {
 		if err := s.CatchUp(ctx); err != nil {
 			return err
 		}
-		status := s.Status()
-		if status.Trouble != "" {
-			return errors.New(status.Trouble)
+		now := status.Status{Backfilled: true}
+		s.Describe(&now)
+		if now.Trouble != "" {
+			return errors.New(now.Trouble)
 		}
 		s.next.backfill = time.Time{}
-		s.rested.backfill = time.Time{}
+		s.rested = time.Time{}
 		s.next.check = earlier(s.next.check, s.ledger.Due())
-		if status.Backfilled {
+		if now.Backfilled || s.view.Load().plan == nil {
 			return s.CatchUp(ctx)
 		}
 	}
 }
-
-// configError is a fault that trying again cannot mend.
-type configError struct{ error }
 
 // chore is one kind of work, and when it is due.
 type chore struct {
@@ -171,14 +155,9 @@ type chore struct {
 }
 
 // chores returns what can be done in the present state of things, the most urgent first.
-func (s *Sidecar) chores() []chore {
-	v, all := s.view.Load(), []chore{{&s.next.probe, s.probe}}
-	if v.setting != nil && s.Learn {
-		all = append(all, chore{&s.next.learn, func(context.Context) error { s.learn(); return nil }})
-	}
-	if v.setting != nil && s.planning == nil && s.failures == 0 || v.setting != nil && v.plan == nil {
-		all = append(all, chore{&s.next.plan, s.replan})
-	}
+func (s *Maintainer) chores() []chore {
+	v := s.view.Load()
+	all := []chore{{&s.next.probe, s.probe}}
 	if len(v.inputs) > 0 && s.failures == 0 {
 		all = append(all, chore{&s.next.signs, s.readSigns})
 	}
@@ -192,30 +171,30 @@ func (s *Sidecar) chores() []chore {
 }
 
 // Step does the most urgent piece of work, and returns how long there is none.
-func (s *Sidecar) Step(ctx context.Context) (idle time.Duration, err error) {
-	if w := s.reloaded.Swap(nil); w != nil {
-		s.Workload, s.next.plan = w, time.Time{}
-	}
+func (s *Maintainer) Step(ctx context.Context) (idle time.Duration) {
 	s.takeReported()
-	select {
-	case result := <-s.planning:
-		s.planning = nil
-		return 0, s.attempt(ctx, func(context.Context) error { return s.conclude(result) })
-	default:
+	if a := s.assigned.Load(); a != nil {
+		s.adopt(*a)
+		s.assigned.CompareAndSwap(a, nil)
+		return 0
+	}
+	if s.crowded.Swap(false) {
+		s.publish(func(*view) {})
 	}
 	now := s.Now()
 	idle = time.Hour
 	for _, c := range s.chores() {
 		if !now.Before(*c.due) {
-			return 0, s.attempt(ctx, c.do)
+			s.attempt(ctx, c.do)
+			return 0
 		}
 		idle = min(idle, c.due.Sub(now))
 	}
-	return idle, nil
+	return idle
 }
 
 // attempt does a piece of work. Its failure, even a panic, leaves the last view in force.
-func (s *Sidecar) attempt(ctx context.Context, do func(context.Context) error) error {
+func (s *Maintainer) attempt(ctx context.Context, do func(context.Context) error) {
 	work, end := context.WithCancelCause(ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() { s.watchSilence(work, end) })
@@ -231,13 +210,9 @@ func (s *Sidecar) attempt(ctx context.Context, do func(context.Context) error) e
 			s.NextServer()
 		}
 	}
-	if fault := (configError{}); errors.As(err, &fault) {
-		return fault.error
-	}
 	if err != nil && ctx.Err() == nil {
 		s.backOff(err)
 	}
-	return nil
 }
 
 func recovering(do func() error) (err error) {
@@ -251,7 +226,7 @@ func recovering(do func() error) (err error) {
 
 // backOff leaves an upstream that is failing alone for a while. Whatever comes back may have been
 // restarted with other settings, so it is probed before anything is read from it.
-func (s *Sidecar) backOff(err error) {
+func (s *Maintainer) backOff(err error) {
 	const first, longest = 500 * time.Millisecond, 8 * time.Second
 	if s.failures == 0 {
 		s.Log.Warn("cannot feed from the upstream; sealed ranges are still answered", "error", err)
@@ -259,7 +234,7 @@ func (s *Sidecar) backOff(err error) {
 	again := s.Now().Add(min(first<<min(s.failures, 10), longest))
 	s.failures++
 	s.next.probe = again
-	for _, due := range []*time.Time{&s.next.learn, &s.next.plan, &s.next.cycle, &s.next.check, &s.next.backfill, &s.next.audit, &s.next.save} {
+	for _, due := range []*time.Time{&s.next.cycle, &s.next.check, &s.next.backfill, &s.next.audit, &s.next.save} {
 		*due = later(*due, again)
 	}
 	s.publish(func(v *view) { v.trouble = err.Error() })
@@ -280,14 +255,14 @@ func earlier(a, b time.Time) time.Time {
 }
 
 // publish makes a changed copy of the view the current one.
-func (s *Sidecar) publish(change func(v *view)) {
+func (s *Maintainer) publish(change func(v *view)) {
 	v := s.view.Load().clone()
 	change(v)
 	s.commit(v)
 }
 
 // commit makes a view the current one, within the budget, and without what has changed meanwhile.
-func (s *Sidecar) commit(v *view) {
+func (s *Maintainer) commit(v *view) {
 	if v.plan != nil {
 		s.enforceBudget(v)
 		s.withhold(v)

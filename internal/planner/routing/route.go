@@ -1,4 +1,5 @@
-package planner
+// Package routing rewrites a query to read the states of a plan.
+package routing
 
 import (
 	"cmp"
@@ -7,24 +8,36 @@ import (
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/frontend/promql"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/stage3"
 )
 
 // Router rewrites queries to read a plan's states. It needs no statistics and is safe for concurrent use.
 type Router struct {
-	setting    *Setting
-	plan       *Plan
+	Options
+	plan       *planfile.Plan
 	index      *coverage.Index
 	positions  map[string]int
-	heads      map[string][]*State // by metric
+	heads      map[string][]*planfile.State // by metric
 	accuracies map[accuracyOf]ir.Guarantee
 	retentions []time.Duration // the step states', sorted
 	grids      []coverage.Grid // the step states' steps and phases
 }
 
-func newRouter(s *Setting, p *Plan) *Router {
-	r := &Router{setting: s, plan: p, positions: map[string]int{}, heads: map[string][]*State{}, accuracies: map[accuracyOf]ir.Guarantee{}}
+// Options are what a router needs besides a plan.
+type Options struct {
+	Syntax   promql.Options
+	Lookback time.Duration
+	// NoStates says why no PromQL state can be fed, if so.
+	NoStates string
+	// Rewrites returns the equal plans for a query that may be matched with states.
+	Rewrites func(root ir.Node, accuracy ir.Guarantee) []ir.Node
+}
+
+// New returns the router of a plan whose states are compiled, and in the order in which they are fed.
+func New(p *planfile.Plan, opts Options) *Router {
+	r := &Router{Options: opts, plan: p, positions: map[string]int{}, heads: map[string][]*planfile.State{}, accuracies: map[accuracyOf]ir.Guarantee{}}
 	specs := make([]*coverage.State, len(p.States))
 	for i, state := range p.States {
 		if scan, ok := state.Spec.Def.(*ir.Scan); ok && state.Kind == coverage.Head {
@@ -38,12 +51,12 @@ func newRouter(s *Setting, p *Plan) *Router {
 		}
 	}
 	slices.Sort(r.retentions)
-	r.retentions, r.index = slices.Compact(r.retentions), coverage.NewIndex(specs, s.Profile.Semantics.Lookback)
+	r.retentions, r.index = slices.Compact(r.retentions), coverage.NewIndex(specs, opts.Lookback)
 	return r
 }
 
 // State returns the plan's state with an id, or nil.
-func (r *Router) State(id string) *State {
+func (r *Router) State(id string) *planfile.State {
 	if i, ok := r.positions[id]; ok {
 		return &r.plan.States[i]
 	}
@@ -51,10 +64,10 @@ func (r *Router) State(id string) *State {
 }
 
 // Heads returns the plan's heads of a metric.
-func (r *Router) Heads(metric string) []*State { return r.heads[metric] }
+func (r *Router) Heads(metric string) []*planfile.State { return r.heads[metric] }
 
-// require records a query's accuracy. Of several for the same query, the strictest holds.
-func (r *Router) require(root ir.Node, accuracy ir.Guarantee) {
+// Require records a query's accuracy. Of several for the same query, the strictest holds.
+func (r *Router) Require(root ir.Node, accuracy ir.Guarantee) {
 	if known, ok := r.accuracies[accuracyKey(root)]; ok && !accuracy.Meets(known) {
 		if !known.Meets(accuracy) { // a bound on rank and one on value: only exact meets both
 			known = ir.Guarantee{}
@@ -81,23 +94,26 @@ func (r *Router) Grid(start time.Time, step, age time.Duration) coverage.Grid {
 	return coverage.Grid{Instant: true, Phase: -1}
 }
 
+// NotVerbatim is why a state does not answer a query in front of VictoriaMetrics.
+const NotVerbatim = "the upstream evaluates MetricsQL, so only a state that holds the whole query, on the same grid, can answer it"
+
 // Route is how a query is answered.
 type Route struct {
 	Source    string
 	Plan      ir.Node // nil if the source is the upstream
-	States    []*State
+	States    []*planfile.State
 	Guarantee ir.Guarantee
 	Reason    string // why not wholly from states
 }
 
 // Usable tells the router whether a state may answer now, given what a cover assumes of it.
-type Usable func(state *State, assumes []coverage.Assumption) bool
+type Usable func(state *planfile.State, assumes []coverage.Assumption) bool
 
 // Route finds the states that answer a lowered query. With exact, no estimate is used whatever the
 // query's accuracy.
 func (r *Router) Route(root ir.Node, g coverage.Grid, exact bool, usable Usable) *Route {
 	if coverage.IsTooLarge(root) {
-		return &Route{Source: FromUpstream, Reason: coverage.TooLarge}
+		return &Route{Source: planfile.FromUpstream, Reason: coverage.TooLarge}
 	}
 	accuracy, ok := r.accuracies[accuracyKey(root)]
 	if !ok {
@@ -106,21 +122,26 @@ func (r *Router) Route(root ir.Node, g coverage.Grid, exact bool, usable Usable)
 	if exact {
 		accuracy = ir.Guarantee{}
 	}
-	splitter, plans := coverage.NewSplitter(), withCertified(r.setting.plansFor(root), accuracy)
+	splitter, plans := coverage.NewSplitter(), r.Rewrites(root, accuracy)
 	route := r.route(splitter, plans, g, accuracy, usable)
-	if route.Source != FromState && g.Range > 0 { // a shorter state still answers the newer part
+	if route.Source != planfile.FromState && g.Range > 0 { // a shorter state still answers the newer part
 		g.Range = 0
-		if shorter := r.route(splitter, plans, g, accuracy, usable); len(shorter.States) > len(route.States) || shorter.Source == FromState {
+		if shorter := r.route(splitter, plans, g, accuracy, usable); len(shorter.States) > len(route.States) || shorter.Source == planfile.FromState {
 			return shorter
 		}
 	}
 	return route
 }
 
+// RoutePlans is [Router.Route] for a query whose rewrites and accuracy are known, with every state usable.
+func (r *Router) RoutePlans(splitter *coverage.Splitter, plans []ir.Node, g coverage.Grid, accuracy ir.Guarantee) *Route {
+	return r.route(splitter, plans, g, accuracy, nil)
+}
+
 func (r *Router) route(splitter *coverage.Splitter, plans []ir.Node, g coverage.Grid, accuracy ir.Guarantee, usable Usable) (best *Route) {
 	for _, root := range plans {
-		rt := r.newRouting(splitter, root, accuracy, func(n ir.Node, c coverage.Cover) bool {
-			if r.setting.Profile.Syntax.MetricsQL && c.State.Kind != coverage.Table && !coverage.Verbatim(root, n, c, g) {
+		rt := r.newSearch(splitter, root, accuracy, func(n ir.Node, c coverage.Cover) bool {
+			if r.Syntax.MetricsQL && c.State.Kind != coverage.Table && !coverage.Verbatim(root, n, c, g) {
 				return false
 			}
 			return usable == nil || usable(r.State(c.State.ID), c.Assumes)
@@ -129,7 +150,7 @@ func (r *Router) route(splitter *coverage.Splitter, plans []ir.Node, g coverage.
 		if !route.Guarantee.Meets(accuracy) { // each estimate would do alone, but not all together
 			route = r.route(splitter, []ir.Node{root}, g, ir.Guarantee{}, usable)
 		}
-		if best == nil || route.Source == FromState && best.Source != FromState || len(best.States) == 0 && len(route.States) > 0 {
+		if best == nil || route.Source == planfile.FromState && best.Source != planfile.FromState || len(best.States) == 0 && len(route.States) > 0 {
 			best = route
 		}
 	}
@@ -137,20 +158,20 @@ func (r *Router) route(splitter *coverage.Splitter, plans []ir.Node, g coverage.
 }
 
 func (r *Router) finish(root ir.Node, found routed) *Route {
-	route := &Route{Source: FromState, Plan: found.plan}
+	route := &Route{Source: planfile.FromState, Plan: found.plan}
 	switch {
-	case len(found.covers) == 0 && !isPromQL(root):
-		return &Route{Source: FromScan, Plan: root, Reason: "no state covers it"}
+	case len(found.covers) == 0 && !root.Traits().Has(ir.OnGrid):
+		return &Route{Source: planfile.FromScan, Plan: root, Reason: "no state covers it"}
 	case len(found.covers) == 0 || found.plan == nil:
-		reason := cmp.Or(r.setting.whyNoPromQLStates(), "no state covers it on this grid")
+		reason := cmp.Or(r.NoStates, "no state covers it on this grid")
 		if o, ok := root.(*ir.Opaque); ok {
 			reason = o.Reason
-		} else if r.setting.Profile.Syntax.MetricsQL && r.setting.whyNoPromQLStates() == "" {
-			reason = notVerbatim
+		} else if r.Syntax.MetricsQL && r.NoStates == "" {
+			reason = NotVerbatim
 		}
-		return &Route{Source: FromUpstream, Reason: reason}
+		return &Route{Source: planfile.FromUpstream, Reason: reason}
 	case found.outside > 0:
-		route.Source, route.Reason = FromBoth, "no state covers a part of it"
+		route.Source, route.Reason = planfile.FromBoth, "no state covers a part of it"
 	}
 	for _, c := range found.covers {
 		if s := r.State(c.State.ID); !slices.Contains(route.States, s) {
@@ -173,8 +194,8 @@ type place struct {
 	grid coverage.Grid
 }
 
-// routing is the routing of one plan.
-type routing struct {
+// search is the routing of one plan.
+type search struct {
 	*Router
 	splitter *coverage.Splitter
 	root     ir.Node
@@ -184,12 +205,12 @@ type routing struct {
 	done     map[place]routed
 }
 
-func (r *Router) newRouting(splitter *coverage.Splitter, root ir.Node, accuracy ir.Guarantee, accept func(ir.Node, coverage.Cover) bool) *routing {
-	return &routing{Router: r, splitter: splitter, root: root, accuracy: accuracy, accept: accept, done: map[place]routed{}}
+func (r *Router) newSearch(splitter *coverage.Splitter, root ir.Node, accuracy ir.Guarantee, accept func(ir.Node, coverage.Cover) bool) *search {
+	return &search{Router: r, splitter: splitter, root: root, accuracy: accuracy, accept: accept, done: map[place]routed{}}
 }
 
 // route covers a subplan as high up as it can, since that leaves the least to compute.
-func (rt *routing) route(n ir.Node, g coverage.Grid) routed {
+func (rt *search) route(n ir.Node, g coverage.Grid) routed {
 	out, ok := rt.done[place{n.ID(), g}]
 	if ok {
 		return out
@@ -210,7 +231,7 @@ func (rt *routing) route(n ir.Node, g coverage.Grid) routed {
 		}
 	}
 	if out = rt.compute(n, g); !rt.readsRaw && n.ID() != rt.root.ID() && stage3.Forwardable(n) && (out.plan == nil || len(out.covers) == 0 && out.outside > 0) {
-		if text, err := promql.Spell(n, rt.setting.Profile.Syntax); err == nil {
+		if text, err := promql.Spell(n, rt.Syntax); err == nil {
 			out = routed{plan: ir.Opaque{Text: text, Reason: "no state covers it"}.Build(), outside: 1}
 		}
 	}
@@ -222,10 +243,10 @@ func sameCovers(a, b routed) bool {
 }
 
 // compute routes a node's inputs, and runs the node itself here.
-func (rt *routing) compute(n ir.Node, g coverage.Grid) routed {
+func (rt *search) compute(n ir.Node, g coverage.Grid) routed {
 	switch n := n.(type) {
 	case *ir.Scan:
-		if n.Table.Metric && !rt.readsRaw && isPromQL(rt.root) {
+		if n.Table.Metric && !rt.readsRaw && rt.root.Traits().Has(ir.OnGrid) {
 			return routed{}
 		}
 		return routed{plan: n, outside: 1}
@@ -251,11 +272,11 @@ func (rt *routing) compute(n ir.Node, g coverage.Grid) routed {
 }
 
 // compare puts the cover that has the least to read first.
-func (rt *routing) compare(a, b coverage.Cover) int {
+func (rt *search) compare(a, b coverage.Cover) int {
 	rank := map[coverage.Kind]int{coverage.Panes: 1, coverage.Head: 2}
 	x, y := rt.State(a.State.ID), rt.State(b.State.ID)
 	if x.Kind == coverage.Table {
-		seconds := func(s *State, c coverage.Cover) float64 {
+		seconds := func(s *planfile.State, c coverage.Cover) float64 {
 			if c.ReadsEdges() {
 				return s.ReadSeconds + s.EdgeSeconds
 			}
@@ -263,7 +284,7 @@ func (rt *routing) compare(a, b coverage.Cover) int {
 		}
 		return cmp.Or(cmp.Compare(seconds(x, a), seconds(y, b)), cmp.Compare(x.ID, y.ID))
 	}
-	perInstant := func(s *State) float64 {
+	perInstant := func(s *planfile.State) float64 {
 		return float64(s.Bytes) / float64(2+s.Spec.Retention/max(s.Spec.Step, time.Second))
 	}
 	if x.Kind == coverage.Panes && y.Kind == coverage.Panes && x.Step != y.Step {

@@ -2,6 +2,7 @@ package planner
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -14,14 +15,13 @@ import (
 	"github.com/asapd/asapd/internal/engine/labelset"
 	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/internal/engine/series"
-	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/ir"
 )
 
-// census counts the series of PromQL subplans by running them on the upstream's real label sets,
+// sizes finds the number of series of PromQL subplans by running them on the upstream's real label sets,
 // with one made-up sample each. Conditions on values are taken to keep everything.
-type census struct {
-	metrics   map[string][]samples.Series // by name; a selector without one is filed under its text
+type sizes struct {
+	metrics   map[string][]samples.Series // by name; a selector without one is kept under its text
 	evaluator *series.Evaluator
 	estimator *ir.Estimator
 	splitter  *coverage.Splitter
@@ -38,16 +38,16 @@ func selectorOf(scan *ir.Scan) string {
 	return promql.Selector(scan)
 }
 
-// newCensus lists the series of every metric that the plans read, over the time that they reach
+// newSizes lists the series of every metric that the plans read, over the time that they reach
 // back. Where they are not to be held here, it has the upstream count them.
-func (s *Setting) newCensus(ctx context.Context, roots []ir.Node, past time.Duration) (*census, error) {
-	c := &census{estimator: ir.NewEstimator(), splitter: coverage.NewSplitter(), outlines: map[ir.ID]ir.Node{}, counts: map[ir.ID]float64{}}
-	if s.Series == nil {
+func (s *Planner) newSizes(ctx context.Context, roots []ir.Node, past time.Duration) (*sizes, error) {
+	c := &sizes{estimator: ir.NewEstimator(), splitter: coverage.NewSplitter(), outlines: map[ir.ID]ir.Node{}, counts: map[ir.ID]float64{}}
+	if s.Statistics == nil {
 		return c, nil
 	}
 	c.metrics = map[string][]samples.Series{}
 	c.evaluator = series.NewEvaluator(series.Env{Semantics: series.Semantics{Lookback: time.Minute}, Raw: c})
-	if s.only() == coverage.PushDown && s.Ask != nil {
+	if s.only() == coverage.PushDown {
 		return c, c.countUpstream(ctx, s, roots)
 	}
 	var selectors []string
@@ -65,8 +65,8 @@ func (s *Setting) newCensus(ctx context.Context, roots []ir.Node, past time.Dura
 	one := samples.Points{T: []int64{0}, V: []float64{1}}
 	for _, selector := range slices.Compact(selectors) {
 		group.Go(func() error {
-			sets, err := s.Series(ctx, selector, past)
-			if err != nil && !prom.IsOutage(err) { // it keeps the assumed sizes
+			sets, err := s.Statistics.Series(ctx, selector, past)
+			if errors.Is(err, ErrNotCounted) {
 				return nil
 			}
 			if err != nil {
@@ -86,7 +86,7 @@ func (s *Setting) newCensus(ctx context.Context, roots []ir.Node, past time.Dura
 }
 
 // Select implements [samples.Source].
-func (c *census) Select(_ context.Context, scan *ir.Scan, _, _ int64) ([]samples.Series, error) {
+func (c *sizes) Select(_ context.Context, scan *ir.Scan, _, _ int64) ([]samples.Series, error) {
 	all, ok := c.metrics[selectorOf(scan)]
 	if !ok {
 		return nil, fmt.Errorf("the series of %s were not listed", promql.Selector(scan))
@@ -95,7 +95,7 @@ func (c *census) Select(_ context.Context, scan *ir.Scan, _, _ int64) ([]samples
 }
 
 // rows implements stage3.Model.Rows.
-func (c *census) rows(n ir.Node) float64 {
+func (c *sizes) rows(n ir.Node) float64 {
 	scan, isScan := n.(*ir.Scan)
 	if !n.Traits().Has(ir.OnGrid) && (!isScan || !scan.Table.Metric) {
 		return c.tableRows(n)
@@ -123,7 +123,7 @@ func (c *census) rows(n ir.Node) float64 {
 }
 
 // outline returns a plan with the same series as n at any time, which reads no values and cannot fail.
-func (c *census) outline(n ir.Node) ir.Node {
+func (c *sizes) outline(n ir.Node) ir.Node {
 	out, ok := c.outlines[n.ID()]
 	if !ok {
 		out = c.strip(ir.MapInputs(n, c.outline))
@@ -132,7 +132,7 @@ func (c *census) outline(n ir.Node) ir.Node {
 	return out
 }
 
-func (c *census) strip(n ir.Node) ir.Node {
+func (c *sizes) strip(n ir.Node) ir.Node {
 	switch n := n.(type) {
 	case *ir.Scan:
 		return n.MapExprs(func(e ir.Expr) ir.Expr { return c.bindVariables(n, e) })
@@ -168,7 +168,7 @@ func (c *census) strip(n ir.Node) ir.Node {
 }
 
 // bindVariables gives each of a scan's variables the value that one real series has.
-func (c *census) bindVariables(scan *ir.Scan, where ir.Expr) ir.Expr {
+func (c *sizes) bindVariables(scan *ir.Scan, where ir.Expr) ir.Expr {
 	if !where.Traits().Has(ir.Parametric) {
 		return where
 	}

@@ -13,35 +13,35 @@ import (
 // Finding covers is most of the work of building a problem, and depends on nothing that is built.
 // So while the builder takes the queries from the first on, other cores find covers from the last back.
 
-// sighting is a goal's covers, and those of them that suit the plan in which it was met.
-type sighting struct {
+// foundCovers is a goal's covers, and those of them that suit the plan in which it was met.
+type foundCovers struct {
 	root          ir.ID
 	all, suitable []coverage.Cover
 }
 
-// scouts is the other cores' work.
-type scouts struct {
-	sightings sync.Map     // goalKey to sighting
-	unscouted atomic.Int64 // how many queries, from the first on
+// prefetcher is the other cores' work.
+type prefetcher struct {
+	found     sync.Map     // goalKey to foundCovers
+	unclaimed atomic.Int64 // how many queries, from the first on
 	built     atomic.Int64 // likewise
 	working   sync.WaitGroup
 }
 
-func (b *builder) sendScouts(queries []Query) {
+func (b *builder) startPrefetch(queries []Query) {
 	const run = 32 // neighbouring queries have much in common
-	b.unscouted.Store(int64(len(queries)))
+	b.unclaimed.Store(int64(len(queries)))
 	for range min(runtime.GOMAXPROCS(0)-1, len(queries)/run) {
 		b.working.Go(func() {
 			defer func() { _ = recover() }() // the builder will meet the same panic, where its caller can recover
 			splitter := coverage.NewSplitter()
 			for {
-				to := b.unscouted.Add(-run) + run
+				to := b.unclaimed.Add(-run) + run
 				if to-run <= b.built.Load() || b.stopped() {
 					return
 				}
 				for _, q := range queries[to-run : to] {
 					for _, plan := range q.Plans {
-						b.scout(splitter, plan, plan, b.contextOf(q, plan))
+						b.prefetch(splitter, plan, plan, b.contextOf(q, plan))
 					}
 				}
 			}
@@ -49,24 +49,24 @@ func (b *builder) sendScouts(queries []Query) {
 	}
 }
 
-func (b *builder) scout(splitter *coverage.Splitter, root, n ir.Node, key goalKey) {
+func (b *builder) prefetch(splitter *coverage.Splitter, root, n ir.Node, key goalKey) {
 	key.node = n.ID()
-	if _, seen := b.sightings.Load(key); seen {
+	if _, seen := b.found.Load(key); seen {
 		return
 	}
 	all := b.index.Covers(splitter, n, key.grid)
-	b.sightings.Store(key, sighting{root.ID(), all, b.suitable(all, root, n, key)})
+	b.found.Store(key, foundCovers{root.ID(), all, b.suitable(all, root, n, key)})
 	for i, in := range n.Inputs() {
 		below := key
 		below.grid = key.grid.Below(n, i)
-		b.scout(splitter, root, in, below)
+		b.prefetch(splitter, root, in, below)
 	}
 }
 
 // coversOf returns the covers that a goal may use. They are the same whether or not a scout was there.
 func (b *builder) coversOf(root, n ir.Node, key goalKey) []coverage.Cover {
-	known, _ := b.sightings.Load(key)
-	switch s, ok := known.(sighting); {
+	known, _ := b.found.Load(key)
+	switch s, ok := known.(foundCovers); {
 	case b.stopped():
 		return nil
 	case !ok:

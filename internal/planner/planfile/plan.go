@@ -1,7 +1,11 @@
-package planner
+// Package planfile is the record of a plan, as it is shown and stored. It holds no logic of planning.
+package planfile
 
 import (
-	"time"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
 
 	"github.com/prometheus/common/model"
 
@@ -30,9 +34,6 @@ type Plan struct {
 	// Staleness and Lateness are the workload's own, if it has them.
 	Staleness *model.Duration `json:"staleness,omitempty"`
 	Lateness  *model.Duration `json:"lateness,omitempty"`
-
-	router   *Router
-	workload *workload.Workload // nil for a plan that was loaded
 }
 
 // Cost is the seconds of work that each second takes, upstream and here together.
@@ -102,55 +103,6 @@ type Candidate struct {
 	Reason     string  `json:"reason,omitempty"`
 }
 
-// State is a state that the plan builds.
-type State struct {
-	ID        string   `json:"id"`
-	Family    string   `json:"family"`
-	Keys      []string `json:"keys"`
-	Selection string   `json:"selection"`
-	Bytes     int64    `json:"bytes"`
-
-	Kind       coverage.Kind  `json:"kind"`
-	Feed       coverage.Feed  `json:"feed,omitempty"` // of a PromQL state
-	Language   string         `json:"language"`
-	Definition string         `json:"definition"` // canonical query text, lowered again on load
-	Sketch     *Sketch        `json:"sketch,omitempty"`
-	Sketches   []ColumnSketch `json:"sketches,omitempty"` // of a table state
-	Step       model.Duration `json:"step,omitempty"`
-	Phase      model.Duration `json:"phase,omitempty"`
-	Retention  model.Duration `json:"retention,omitempty"`
-	Delay      model.Duration `json:"delay,omitempty"`
-	Observed   []string       `json:"observed,omitempty"`
-
-	Rule        string   `json:"rule,omitempty"`
-	Rows        int64    `json:"rows"`                   // expected series or groups
-	RawSeries   int64    `json:"raw_series"`             // expected under its definition
-	Upkeep      float64  `json:"upkeep"`                 // seconds each second
-	Saves       float64  `json:"saves"`                  // its share of what its consumers save, likewise
-	ReadSeconds float64  `json:"read_seconds,omitempty"` // expected for all of a table state
-	EdgeSeconds float64  `json:"edge_seconds,omitempty"` // and for the raw ends of a time range
-	Reads       []string `json:"reads,omitempty"`        // the states that it is kept current from
-	Consumers   []string `json:"consumers,omitempty"`    // the queries that it answers
-
-	// Spec is the state as the stages know it.
-	Spec *coverage.State `json:"-"`
-	// Feeds are plans that compute a pulled step state or a table state, the cheapest first. The last reads no other step state.
-	Feeds []ir.Node `json:"-"`
-}
-
-// Sketch is the summary that a state holds in place of its definition's quantile.
-type Sketch struct {
-	Family  ir.Family `json:"family"`
-	Epsilon float64   `json:"epsilon,omitempty"`
-	Delta   float64   `json:"delta,omitempty"`
-}
-
-// ColumnSketch is the summary that a table state holds in place of one column of its definition.
-type ColumnSketch struct {
-	Column int `json:"column"` // counted from 1
-	Sketch
-}
-
 // Bound is an accuracy.
 type Bound struct {
 	Kind    string  `json:"kind"` // exact, relative, rank or none
@@ -160,7 +112,8 @@ type Bound struct {
 
 var boundKinds = []string{ir.Exact: "exact", ir.RelativeError: "relative", ir.RankError: "rank", ir.NoGuarantee: "none"}
 
-func boundOf(g ir.Guarantee) Bound { return Bound{boundKinds[g.Kind], g.Epsilon, g.Delta} }
+// BoundOf returns a guarantee as it is recorded.
+func BoundOf(g ir.Guarantee) Bound { return Bound{boundKinds[g.Kind], g.Epsilon, g.Delta} }
 
 // Guarantee returns the weakest guarantee that meets the bound. An unknown kind is exact.
 func (b Bound) Guarantee() ir.Guarantee {
@@ -180,11 +133,51 @@ type Skip struct {
 	Reason string `json:"reason"`
 }
 
-// Router returns what routes requests through the plan.
-func (p *Plan) Router() *Router { return p.router }
+// Parse reads a plan file. Its states are not yet bound to the IR.
+func Parse(data []byte) (*Plan, error) {
+	p := &Plan{}
+	if err := json.Unmarshal(data, p); err != nil {
+		return nil, fmt.Errorf("it is not a plan: %w", err)
+	}
+	if p.Version == 0 {
+		return nil, errors.New(`it is not a plan: it has no "version"; write one with asapd plan -o`)
+	}
+	if p.Version > FormatVersion {
+		return nil, fmt.Errorf("the plan has version %d, and this asapd reads up to %d", p.Version, FormatVersion)
+	}
+	return p, nil
+}
 
-// Reach returns how far back a state is kept: a little more than it promises, since a range's start
-// is floored to its step and a page takes a moment to ask.
-func (s *State) Reach(t Timing) time.Duration {
-	return s.Spec.Retention + s.Spec.Step + t.Unsealed()
+// PromQL returns the part of the plan that is for series.
+func (p Plan) PromQL() Plan { return p.part(false) }
+
+// Tables returns the other part.
+func (p Plan) Tables() Plan { return p.part(true) }
+
+func (p Plan) part(ofTables bool) Plan {
+	p.States = slices.DeleteFunc(slices.Clone(p.States), func(s State) bool { return (s.Kind == coverage.Table) != ofTables })
+	p.Queries = slices.DeleteFunc(slices.Clone(p.Queries), func(q Query) bool { return (q.Language != string(workload.PromQL)) != ofTables })
+	p.Bytes = 0
+	for _, s := range p.States {
+		p.Bytes += s.Bytes
+	}
+	return p
+}
+
+// Add adds the queries and states of another part. The cost is that of the dearer part, since a part has the whole's.
+func (p *Plan) Add(part Plan) {
+	p.States = append(p.States, part.States...)
+	p.Bytes += part.Bytes
+	for _, q := range part.Queries {
+		q.States = slices.Clone(q.States)
+		p.Queries = append(p.Queries, q)
+	}
+	for _, skip := range part.Skipped {
+		if !slices.Contains(p.Skipped, skip) {
+			p.Skipped = append(p.Skipped, skip)
+		}
+	}
+	if part.Cost.Baseline > p.Cost.Baseline {
+		p.Cost = part.Cost
+	}
 }

@@ -2,6 +2,7 @@ package planner
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -15,7 +16,6 @@ import (
 	"github.com/asapd/asapd/frontend/promql"
 	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/internal/engine/series"
-	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -23,8 +23,8 @@ import (
 const maxGroups = 10_000
 
 // tally is what the upstream counted of one metric, beside its groups. A group is the series that
-// agree in every label that the workload names. It stands in the census as one series, whose value
-// is how many it has, so the census grows with the keys and not with the raw series.
+// agree in every label that the workload names. It stands for them as one series, whose value
+// is how many it has, so the work grows with the keys and not with the raw series.
 type tally struct {
 	listed int
 	spread float64            // all groups for each one that is listed
@@ -90,16 +90,16 @@ func questionsOf(roots []ir.Node) map[string]*question {
 	return all
 }
 
-// countUpstream fills the census with groups. A metric that the upstream refuses to count keeps the assumed sizes.
-func (c *census) countUpstream(ctx context.Context, s *Setting, roots []ir.Node) error {
+// countUpstream lists groups in place of series. A metric that the upstream refuses to count keeps the assumed sizes.
+func (c *sizes) countUpstream(ctx context.Context, s *Planner, roots []ir.Node) error {
 	c.tallies = map[string]tally{}
 	var mu sync.Mutex
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(4)
 	for selector, q := range questionsOf(roots) {
 		group.Go(func() error {
-			groups, t, err := q.ask(ctx, s, selector)
-			if err != nil && !prom.IsOutage(err) {
+			groups, t, err := q.count(ctx, s, selector)
+			if errors.Is(err, ErrNotCounted) {
 				return nil
 			}
 			if err != nil {
@@ -114,16 +114,16 @@ func (c *census) countUpstream(ctx context.Context, s *Setting, roots []ir.Node)
 	return group.Wait()
 }
 
-func (q *question) ask(ctx context.Context, s *Setting, selector string) (groups []samples.Series, t tally, err error) {
+func (q *question) count(ctx context.Context, s *Planner, selector string) (groups []samples.Series, t tally, err error) {
 	count := func(vector string) float64 {
 		var v series.Vector
 		if err == nil {
-			v, err = s.Ask(ctx, "count("+vector+")")
+			v, err = s.Statistics.Evaluate(ctx, "count("+vector+")")
 		}
 		return max(1, sum(v))
 	}
 	grouped := fmt.Sprintf("count by (%s) (%s)", labelList(slices.Sorted(maps.Keys(q.labels))), selector)
-	largest, err := s.Ask(ctx, fmt.Sprintf("topk(%d, %s)", maxGroups, grouped))
+	largest, err := s.Statistics.Evaluate(ctx, fmt.Sprintf("topk(%d, %s)", maxGroups, grouped))
 	largest.SortByLabels()
 	t = tally{listed: len(largest.Series), spread: 1, shares: map[string]float64{}}
 	total, scale := max(1, sum(largest)), 1.0
@@ -162,7 +162,7 @@ func keyed(n ir.Node) bool {
 }
 
 // tallyUnder returns the tally of the metric that a vector has its labels from.
-func (c *census) tallyUnder(n ir.Node) tally {
+func (c *sizes) tallyUnder(n ir.Node) tally {
 	for len(n.Inputs()) > 0 {
 		n = n.Inputs()[0]
 	}
@@ -173,7 +173,7 @@ func (c *census) tallyUnder(n ir.Node) tally {
 }
 
 // talliedRows is rows over groups.
-func (c *census) talliedRows(n ir.Node) float64 {
+func (c *sizes) talliedRows(n ir.Node) float64 {
 	if keyed(n) {
 		r, _ := c.evaluator.Relation(context.Background(), c.outline(n), series.Instant(0))
 		if r == nil {

@@ -3,7 +3,7 @@ package timeseries
 import (
 	"time"
 
-	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 )
 
 const (
@@ -18,8 +18,8 @@ const (
 	refusalHolds = 10 * time.Minute
 )
 
-// portion is how many instants of a push-down state the upstream is asked for at once.
-type portion struct {
+// pieceSize is how many instants of a push-down state the upstream is asked for at once.
+type pieceSize struct {
 	instants int // of the next piece of backfill
 	ceiling  int // half of the last piece that was refused
 	until    time.Time
@@ -28,35 +28,35 @@ type portion struct {
 	why    error
 }
 
-// portionOf returns a state's portion. The first is a guess from the counted series.
-func (s *Sidecar) portionOf(v *view, state *planner.State) *portion {
-	if s.portions[state.ID] == nil {
+// pieceSizeOf returns a state's pieceSize. The first is a guess from the counted series.
+func (s *Maintainer) pieceSizeOf(v *view, state *planfile.State) *pieceSize {
+	if s.pieceSizes[state.ID] == nil {
 		perInstant := max(state.RawSeries, 1) * int64(max(1, state.Spec.Step/v.profile.ScrapeInterval))
 		instants := min(max(pieceSamples/perInstant, fewInstants), mostInstants, max(1, mostCells/max(state.Rows, 1)))
-		s.portions[state.ID] = &portion{instants: int(instants)}
+		s.pieceSizes[state.ID] = &pieceSize{instants: int(instants)}
 	}
-	return s.portions[state.ID]
+	return s.pieceSizes[state.ID]
 }
 
 // limit returns the most instants that the upstream is expected to take.
-func (p *portion) limit(now time.Time) int {
+func (p *pieceSize) limit(now time.Time) int {
 	if now.Before(p.until) {
 		return p.ceiling
 	}
 	return mostInstants
 }
 
-func (p *portion) size(now time.Time) int { return min(p.instants, p.limit(now)) }
+func (p *pieceSize) size(now time.Time) int { return min(p.instants, p.limit(now)) }
 
 // refused halves the pieces, and reports whether the refused one could be.
-func (p *portion) refused(instants int, now time.Time) bool {
+func (p *pieceSize) refused(instants int, now time.Time) bool {
 	p.ceiling, p.until = max(1, instants/2), now.Add(refusalHolds)
 	p.instants = min(p.instants, p.ceiling)
 	return instants > 1
 }
 
 // answered sizes the next piece so that it takes no longer than is wanted.
-func (p *portion) answered(instants, series int, took, wanted time.Duration) {
+func (p *pieceSize) answered(instants, series int, took, wanted time.Duration) {
 	switch {
 	case took > wanted:
 		p.instants = min(p.instants, max(instants/2, fewInstants))

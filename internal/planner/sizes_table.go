@@ -10,7 +10,7 @@ import (
 
 // tableRows estimates a SQL relation. It differs from the estimator in knowing how many buckets a
 // table's time has.
-func (c *census) tableRows(n ir.Node) float64 {
+func (c *sizes) tableRows(n ir.Node) float64 {
 	rows, ok := c.counts[n.ID()]
 	if ok {
 		return rows
@@ -27,7 +27,7 @@ func (c *census) tableRows(n ir.Node) float64 {
 	return rows
 }
 
-func (c *census) groups(g *coverage.Grouping) float64 {
+func (c *sizes) groups(g *coverage.Grouping) float64 {
 	all := c.estimator.Stats(g.Input.Base)
 	stats := all.Filtered(ir.AllOf(slices.Concat(g.Input.Where, g.Input.After)...))
 	timeline, timed := coverage.TimelineOf(g.Input.Base)

@@ -1,0 +1,214 @@
+// Package server is the one controller of a running asapd. It makes one plan for both languages
+// within one budget, learns from all traffic, and reports one status. Below it, a maintainer for
+// series and one for tables keep that plan's states current, each on a goroutine of its own.
+package server
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/internal/memory"
+	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
+	"github.com/asapd/asapd/internal/server/learn"
+	"github.com/asapd/asapd/internal/server/status"
+	"github.com/asapd/asapd/internal/server/tables"
+	"github.com/asapd/asapd/internal/server/timeseries"
+	"github.com/asapd/asapd/internal/source/prom"
+	"github.com/asapd/asapd/internal/state/datadir"
+	"github.com/asapd/asapd/stage3"
+	"github.com/asapd/asapd/workload"
+)
+
+// Config is what a server is started with.
+type Config struct {
+	Upstream *prom.Client // nil if there is none
+	Tenant   string
+	// Credentials is a digest of what the upstream is read with. What was stored under others is dropped.
+	Credentials string
+	// NextServer, unless it is nil, is called when the upstream has fallen silent, to turn to a replica.
+	NextServer func()
+
+	Workload *workload.Workload
+	PlanFile []byte // a plan to load instead of planning the workload
+	Costs    stage3.Costs
+	Feed     coverage.Feed // if it is empty, each state has the cheaper
+
+	Learn  bool // plan for the traffic too
+	Shadow bool // forward all PromQL, and only compare
+
+	Dir  *datadir.Dir // nil to keep nothing
+	Log  *slog.Logger
+	Now  func() time.Time
+	Seed uint64 // of what the audit picks
+}
+
+// Server is safe for concurrent use, but only one goroutine may run or step it.
+type Server struct {
+	Config Config
+	Series *timeseries.Maintainer // nil without an upstream
+	Tables *tables.Service
+	Pool   *memory.Pool
+
+	learner  *learn.Learner // nil unless it learns
+	workload atomic.Pointer[workload.Workload]
+	plan     atomic.Pointer[planner.Plan]
+	fault    atomic.Pointer[string] // why the last planning failed
+	wake     chan struct{}
+	planning planning
+}
+
+// New opens a workload's tables. Until the server has been stepped, it forwards and scans.
+func New(ctx context.Context, c Config) (_ *Server, err error) {
+	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
+	c.Workload = cmp.Or(c.Workload, &workload.Workload{})
+	if c.Now == nil {
+		c.Now = time.Now
+	}
+	if c.PlanFile != nil {
+		if _, err := planfile.Parse(c.PlanFile); err != nil {
+			return nil, fmt.Errorf("loading the plan: %w", err)
+		}
+	}
+	s := &Server{Config: c, Pool: memory.NewPool(planner.Memory(c.Workload)), wake: make(chan struct{}, 1)}
+	s.workload.Store(c.Workload)
+	if c.Learn {
+		s.learner = learn.New()
+	}
+	if c.Learn && c.Dir != nil {
+		s.learner.Load(c.Dir)
+	}
+	if c.Upstream != nil {
+		s.Series = timeseries.New(timeseries.Config{
+			Upstream: c.Upstream, Tenant: c.Tenant, Credentials: c.Credentials, NextServer: c.NextServer, Feed: c.Feed,
+			Workload: c.Workload, Inputs: s.inputs(c.Workload), Shadow: c.Shadow, Probed: s.nudge,
+			Pool: s.Pool, Learner: s.learner, Dir: c.Dir, Log: c.Log, Now: c.Now, Seed: c.Seed,
+		})
+	}
+	s.Tables, err = tables.New(ctx, tables.Config{
+		Workload: c.Workload, Costs: c.Costs, Series: s.Series, Pool: s.Pool, Learner: s.learner, Dir: c.Dir, Log: c.Log,
+	})
+	return s, err
+}
+
+// Reload replaces the workload. States that the new plan has too are kept. It is not called concurrently.
+func (s *Server) Reload(ctx context.Context, w *workload.Workload) {
+	if err := s.Tables.Reload(ctx, w); err != nil {
+		s.Config.Log.Error("the tables stay as they were", "error", err)
+	}
+	s.workload.Store(w)
+	s.nudge()
+}
+
+func (s *Server) nudge() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Run plans and feeds until the context ends, or until it meets a fault in its configuration.
+func (s *Server) Run(ctx context.Context) error {
+	const pollEvery = 250 * time.Millisecond
+	group, ctx := errgroup.WithContext(ctx)
+	if s.Series != nil {
+		group.Go(func() error { s.Series.Run(ctx); return nil })
+	}
+	group.Go(func() error { s.Tables.Run(ctx); return nil })
+	group.Go(func() error {
+		defer s.saveLearned()
+		for ctx.Err() == nil {
+			if _, err := s.control(ctx); err != nil {
+				return err
+			}
+			select {
+			case <-ctx.Done():
+			case <-s.wake:
+			case <-time.After(pollEvery):
+			}
+		}
+		return nil
+	})
+	return group.Wait()
+}
+
+// Step does what [Server.Run] would do next, on the caller's goroutine. It reports whether that was
+// planning or feeding series, after which more may be due.
+func (s *Server) Step(ctx context.Context) (busy bool, _ error) {
+	if s.Series != nil && !s.Series.Standing().Tried {
+		return s.Series.Step(ctx) == 0, nil
+	}
+	s.Tables.Refresh(ctx)
+	planned, err := s.control(ctx)
+	if planned || err != nil {
+		return planned, err
+	}
+	if s.Series != nil && s.Series.Step(ctx) == 0 {
+		return true, nil
+	}
+	s.Tables.Step(ctx)
+	return false, nil
+}
+
+// CatchUp steps the server until nothing is due.
+func (s *Server) CatchUp(ctx context.Context) error {
+	for ctx.Err() == nil {
+		if busy, err := s.Step(ctx); !busy || err != nil {
+			return err
+		}
+	}
+	return ctx.Err()
+}
+
+// Backfill steps the server, without resting, until its states have their past.
+func (s *Server) Backfill(ctx context.Context) error {
+	if err := s.CatchUp(ctx); err != nil {
+		return err
+	}
+	if fault := s.fault.Load(); fault != nil {
+		return errors.New(*fault)
+	}
+	if s.Series == nil {
+		return nil
+	}
+	return s.Series.Backfill(ctx)
+}
+
+// Plan returns the plan in force, or nil before there is one for both languages.
+func (s *Server) Plan() *planner.Plan {
+	if s.Series != nil && s.Series.Standing().Plan == nil {
+		return nil
+	}
+	return s.plan.Load()
+}
+
+// Status describes the states of both maintainers.
+func (s *Server) Status() status.Status {
+	all := status.Status{Backfilled: true, Budget: s.Pool.Limit(), States: []status.State{}}
+	if s.Series != nil {
+		s.Series.Describe(&all)
+	}
+	s.Tables.Describe(&all)
+	if fault := s.fault.Load(); fault != nil {
+		all.AddTrouble(*fault)
+	}
+	return all
+}
+
+// Register adds the server's metrics to a registry.
+func (s *Server) Register(r prometheus.Registerer) {
+	if s.Series != nil {
+		s.Series.Register(r)
+	}
+	r.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "asapd_work_bytes", Help: "Memory that running queries and uploads hold."},
+		func() float64 { return float64(s.Pool.Leased()) }))
+}

@@ -1,0 +1,73 @@
+// Package status is how a running asapd is doing, as /asap/api/status and the page show it.
+package status
+
+import (
+	"slices"
+	"time"
+
+	"github.com/prometheus/common/model"
+
+	"github.com/asapd/asapd/coverage"
+)
+
+// Status is that of the whole process.
+type Status struct {
+	Backfilled bool    `json:"backfilled"` // every state that can be fed has all of its past
+	Bytes      int64   `json:"bytes"`
+	States     []State `json:"states"`
+
+	Budget   int64     `json:"budget"`
+	Upstream string    `json:"upstream"`
+	AsOf     time.Time `json:"as_of,omitzero"`
+	Trouble  string    `json:"trouble,omitempty"`
+	// Lateness is how late a sample may arrive before it changes what was sealed.
+	Lateness model.Duration `json:"lateness,omitempty"`
+}
+
+// AddTrouble adds a message, unless it is empty.
+func (s *Status) AddTrouble(message string) {
+	if s.Trouble != "" && message != "" {
+		s.Trouble += "; "
+	}
+	s.Trouble += message
+}
+
+// Add adds a state.
+func (s *Status) Add(state State) {
+	s.States = append(s.States, state)
+	s.Bytes += state.Bytes
+	s.Backfilled = s.Backfilled && (state.Filled == 1 || state.Fault != "")
+}
+
+// WithoutMessages returns the status without the texts of errors, which may quote data.
+func (s Status) WithoutMessages() Status {
+	const hidden = "sign in to see why"
+	if s.Trouble != "" {
+		s.Trouble = hidden
+	}
+	s.States = slices.Clone(s.States)
+	for i := range s.States {
+		if s.States[i].Fault != "" {
+			s.States[i].Fault = hidden
+		}
+	}
+	return s
+}
+
+// State is what one state holds.
+type State struct {
+	ID       string        `json:"id"`
+	Feed     coverage.Feed `json:"feed,omitempty"` // of a PromQL state
+	Bytes    int64         `json:"bytes"`
+	Series   int           `json:"series"`
+	Filled   float64       `json:"filled"` // the share of its past that it has
+	Fault    string        `json:"fault,omitempty"`
+	Timeline []Stretch     `json:"timeline"`
+}
+
+// Stretch is a time over which a state is sealed, provisional or missing.
+type Stretch struct {
+	From   time.Time `json:"from"`
+	To     time.Time `json:"to"`
+	Status string    `json:"status"`
+}

@@ -1,0 +1,213 @@
+package tables
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/internal/engine"
+	"github.com/asapd/asapd/internal/engine/table"
+	"github.com/asapd/asapd/internal/memory"
+	"github.com/asapd/asapd/internal/pg/pgcatalog"
+	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
+	"github.com/asapd/asapd/internal/source/clickhouse"
+	"github.com/asapd/asapd/internal/source/growing"
+	"github.com/asapd/asapd/internal/state/tablestate"
+	"github.com/asapd/asapd/ir"
+)
+
+// Maintainer keeps a plan's table states current. It is safe for concurrent use.
+type Maintainer struct {
+	*Set
+	keeper   *memory.Keeper
+	wake     chan struct{}
+	stepping sync.Mutex
+
+	mu     sync.Mutex // held while states take in rows; it guards the next two
+	plan   *planner.Plan
+	states map[string]held
+}
+
+func newMaintainer(set *Set, pool *memory.Pool) *Maintainer {
+	s := &Maintainer{Set: set, wake: make(chan struct{}, 1), states: map[string]held{}}
+	s.keeper = pool.NewKeeper(s.nudge)
+	return s
+}
+
+func (s *Maintainer) nudge() {
+	select {
+	case s.wake <- struct{}{}:
+	default:
+	}
+}
+
+// Adopt puts a plan in force. The states that it shares with the last one keep their contents.
+func (s *Maintainer) Adopt(plan *planner.Plan) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.plan = plan
+	maps.DeleteFunc(s.states, func(id string, h held) bool { return h.Err != nil || plan.Router().State(id) == nil })
+	s.nudge()
+}
+
+// Step looks at the tables, and brings every state up to date.
+func (s *Maintainer) Step(ctx context.Context) {
+	s.stepping.Lock()
+	defer s.stepping.Unlock()
+	s.Refresh(ctx)
+	s.followAll(ctx)
+	s.build(ctx)
+	s.compact(ctx)
+}
+
+// Run steps the maintainer until the context ends. It rests at least as long as it worked, unless it is woken.
+func (s *Maintainer) Run(ctx context.Context) {
+	const shortest, longest = 500 * time.Millisecond, 5 * time.Second
+	for ctx.Err() == nil {
+		began := time.Now()
+		s.Step(ctx)
+		select {
+		case <-ctx.Done():
+		case <-s.wake:
+		case <-time.After(min(max(shortest, time.Since(began)), longest)):
+		}
+	}
+}
+
+// held is a state's contents, with the rows of each table that they stand for.
+type held struct {
+	tablestate.Contents
+	marks map[string]*growing.Mark
+	seen  *clickhouse.Table // the look that it is of, if it reads a table of ClickHouse
+}
+
+func (h held) at(v versions) bool {
+	for name, mark := range h.marks {
+		if v[name] == nil || v[name].Mark != mark {
+			return false
+		}
+	}
+	return h.marks != nil
+}
+
+func heldAt(state *planfile.State, v versions, c tablestate.Contents) held {
+	h := held{Contents: c, marks: map[string]*growing.Mark{}}
+	ir.Walk(state.Spec.Def, func(n ir.Node) {
+		if scan, ok := n.(*ir.Scan); ok && v[scan.Table.Name] != nil {
+			h.marks[scan.Table.Name] = v[scan.Table.Name].Mark
+			h.seen, _ = v[scan.Table.Name].Rows.(*clickhouse.Table)
+		}
+	})
+	return h
+}
+
+// fits reports whether a plan reads only tables that are there with the columns that it was made for.
+func (v versions) fits(plan ir.Node, metricsToo bool) bool {
+	ok := true
+	ir.Walk(plan, func(n ir.Node) {
+		if scan, is := n.(*ir.Scan); is && scan.Table.Metric {
+			ok = ok && metricsToo
+		} else if is && pgcatalog.Columns(scan.Table.Name) == nil {
+			now := v[scan.Table.Name]
+			ok = ok && now != nil && now.Err == nil && slices.Equal(now.Table.Columns, scan.Table.Columns)
+		}
+	})
+	return ok
+}
+
+// snapshot is what one request reads.
+type snapshot struct {
+	versions
+	plan   *planner.Plan
+	states tablestate.Set // those that are at the versions
+}
+
+// catchUp merges new rows into the states that can take them.
+func (s *Maintainer) catchUp(ctx context.Context) snapshot {
+	ctx = context.WithoutCancel(ctx) // the work is for every request, not only the one that does it
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := snapshot{s.versions(), s.plan, tablestate.Set{}}
+	if s.plan == nil {
+		return now
+	}
+	behind := map[*growing.Mark][]planfile.State{}
+	for _, state := range s.plan.States {
+		if h := s.states[state.ID]; h.Rows != nil && h.seen == nil && !h.at(now.versions) && tablestate.Merges(&state) && now.fits(state.Spec.Def, false) {
+			mark := h.marks[tablestate.TableOf(&state)]
+			behind[mark] = append(behind[mark], state)
+		}
+	}
+	for mark, states := range behind {
+		name := tablestate.TableOf(&states[0])
+		added, ok := now.versions[name].Since(mark)
+		if !ok {
+			continue
+		}
+		news := tablestate.Build(ctx, &planner.Plan{Plan: planfile.Plan{States: states}}, engine.Env{Tables: map[string]table.Table{name: added}}, func(int) {})
+		for _, state := range states {
+			s.states[state.ID] = heldAt(&state, now.versions, tablestate.Merge(ctx, &state, s.states[state.ID].Contents, news[state.ID]))
+		}
+	}
+	if len(behind) > 0 {
+		s.keepBudget()
+	}
+	for id, h := range s.states {
+		if h.at(now.versions) {
+			now.states[id] = h.Contents
+		}
+	}
+	return now
+}
+
+var errBudget = errors.New("it outgrew the memory budget")
+
+// keepBudget reports the states and the appended rows to the pool, and drops the states that it names.
+func (s *Maintainer) keepBudget() {
+	for {
+		kept := []memory.State{{ID: "appended rows", Bytes: s.AppendedBytes(), Saves: memory.Pinned}}
+		for _, id := range slices.Sorted(maps.Keys(s.states)) {
+			if state := s.plan.Router().State(id); state != nil {
+				kept = append(kept, memory.State{ID: id, Bytes: s.states[id].Bytes, Saves: state.Saves})
+			}
+		}
+		id, evict := s.keeper.Report(kept)
+		if !evict {
+			return
+		}
+		s.log.Warn("a state is dropped", "state", id, "reason", errBudget)
+		s.states[id] = held{Contents: tablestate.Contents{Err: errBudget}, marks: map[string]*growing.Mark{}} // until the next plan
+	}
+}
+
+// build computes the states that merging cannot bring up to date. Requests scan meanwhile.
+func (s *Maintainer) build(ctx context.Context) {
+	now := s.catchUp(ctx)
+	if now.plan == nil {
+		return
+	}
+	due := slices.DeleteFunc(slices.Clone(now.plan.States), func(state planfile.State) bool {
+		_, current := now.states[state.ID]
+		return current || state.Kind != coverage.Table || !now.fits(state.Spec.Def, false) || s.setup.Load().unfollowed(&state) != "" || s.followsByPanes(&state)
+	})
+	env := engine.Env{Tables: map[string]table.Table{}}
+	for name, v := range now.versions {
+		if env.Tables[name] = v.Rows; v.Err == nil && s.setup.Load().remotes[name] != nil {
+			env.Tables[name] = v.Rows.(*clickhouse.Table).Pinned()
+		}
+	}
+	built := tablestate.Build(ctx, &planner.Plan{Plan: planfile.Plan{States: due}}, env, func(int) {})
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, state := range due {
+		if ctx.Err() == nil && s.plan.Router().State(state.ID) != nil {
+			s.states[state.ID] = heldAt(&state, now.versions, built[state.ID])
+		}
+	}
+	s.keepBudget()
+}
