@@ -17,9 +17,10 @@ type Visibility uint8
 
 // The visibilities.
 const (
-	Public   Visibility = iota
-	Unlisted            // never suggested, but callable: the parser writes it, or a plan file's definitions do
-	Internal            // only lowering calls it
+	Public        Visibility = iota
+	Unlisted                 // never suggested, but callable, since the parser writes it
+	InDefinitions            // only a state's definition names it, in place of an operator
+	Internal                 // only lowering calls it
 )
 
 // Function holds the facts about a scalar function. Rules ask these and never list names.

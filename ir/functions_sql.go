@@ -184,8 +184,8 @@ var (
 	// text serves as either.
 	JSONGet     = jsonFunction("json_get", "->", Internal, NullIfAnyIsOrNot, gives(JSON, Text), gives(JSON, Int64))
 	JSONGetText = jsonFunction("json_get_text", "->>", Internal, NullIfAnyIsOrNot, gives(Text, Text), gives(Text, Int64))
-	JSONStep    = jsonFunction("json_step", "", Unlisted, NullIfAnyIsOrNot, gives(JSON, Text))
-	JSONText    = jsonFunction("json_text", "", Unlisted, NullIfAnyIsOrNot, gives(Text)) // a document as ->> would give it
+	JSONStep    = jsonFunction("json_step", "", InDefinitions, NullIfAnyIsOrNot, gives(JSON, Text))
+	JSONText    = jsonFunction("json_text", "", InDefinitions, NullIfAnyIsOrNot, gives(Text)) // a document as ->> would give it
 	JSONHas     = jsonFunction("jsonb_exists", "?", Public, NullIfAnyIs, gives(Bool, Text))
 	JSONHolds   = jsonFunction("jsonb_contains", "@>", Public, NullIfAnyIs, gives(Bool, JSON))
 	_           = jsonFunction("jsonb_typeof", "", Public, NullIfAnyIs, gives(Text))
@@ -264,8 +264,8 @@ func init() {
 		gives(Int32, Float64, Float64, Float64, Int64), gives(Int32, Numeric, Numeric, Numeric, Int64))
 	integers := []Signature{gives(Int32, Int32, Int32), gives(Int64, Int64, Int64)}
 	family(overflows, names{"gcd", "lcm"}, integers...)
-	family(Function{Visibility: Unlisted}, names{"bitand", "bitor", "bitxor"}, integers...)
-	family(Function{Visibility: Unlisted}, names{"shift_left", "shift_right"}, gives(Int32, Int32, Int64), gives(Int64, Int64, Int64))
+	family(Function{Visibility: InDefinitions}, names{"bitand", "bitor", "bitxor"}, integers...)
+	family(Function{Visibility: InDefinitions}, names{"shift_left", "shift_right"}, gives(Int32, Int32, Int64), gives(Int64, Int64, Int64))
 
 	family(overflows, names{"justify_days", "justify_hours", "justify_interval"}, gives(Interval, Interval))
 	family(raises, names{"make_date"}, gives(Date, Int64, Int64, Int64))

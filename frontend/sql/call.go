@@ -27,7 +27,7 @@ func (b *binder) call(call *pg.FuncCall, s *scope) ir.Expr {
 		return s.block.seriesColumn
 	case tableFunctions[name] != nil:
 		at.unsupported(name + " outside FROM, other than once in a SELECT that has no FROM,")
-	case !typing.IsScalar(name) && !typing.IsSet(name) && typing.NamedParameters[name].Names == nil && pgcatalog.Functions[name].Body == "":
+	case !b.isScalar(name) && !typing.IsSet(name) && typing.NamedParameters[name].Names == nil && pgcatalog.Functions[name].Body == "":
 		hint := ""
 		if best, _ := nearest(name, typing.Names()); best != "" {
 			hint = "; the nearest is " + best
@@ -41,7 +41,7 @@ func (b *binder) call(call *pg.FuncCall, s *scope) ir.Expr {
 		return b.gapfillCall(call, s)
 	case name == "locf" || name == "interpolate":
 		return b.fillCall(name, call, s)
-	case !typing.IsScalar(name):
+	case !b.isScalar(name):
 		return b.inline(name, pgcatalog.Functions[name], b.exprs(call.Args, s), s, at)
 	}
 	e := at.expr(typing.Call(name, b.arguments(name, typing.NamedParameters[name], call.Args, s)...))
@@ -50,6 +50,10 @@ func (b *binder) call(call *pg.FuncCall, s *scope) ir.Expr {
 		return ir.NewCallAt(b.sites, c.Fn, c.Type(), c.Args...)
 	}
 	return e
+}
+
+func (b *binder) isScalar(name string) bool {
+	return typing.IsScalar(name) || b.opts.Definition && typing.IsOnlyInDefinitions(name)
 }
 
 // arguments binds a call's arguments. If any is named, the result has one for each parameter.

@@ -23,6 +23,8 @@ type Options struct {
 	Parameters []ir.Type
 	// Zone is the session's time zone, or nil for UTC. The plan names it wherever it matters.
 	Zone *time.Location
+	// Definition marks the text of a state's definition, which spells some operators as internal functions.
+	Definition bool
 }
 
 // Lower turns one query into a plan. Its error is an [*Error].

@@ -5,7 +5,8 @@ import (
 	"testing"
 
 	"github.com/asapd/asapd/frontend/sql"
-	"github.com/asapd/asapd/internal/e2e/sqltest"
+	"github.com/asapd/asapd/internal/sqlstate"
+	"github.com/asapd/asapd/internal/sqltest"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -21,7 +22,7 @@ func respelled(t *testing.T, db *sqltest.Database, text string) bool {
 	if err != nil || runErr != nil {
 		return false
 	}
-	again, err := sql.Lower(spelled, sql.Options{Catalog: db})
+	again, err := sql.Lower(spelled, sql.Options{Catalog: db, Definition: true})
 	var got sqltest.Answer
 	if err == nil {
 		got, err = db.Run(t.Context(), again.Root)
@@ -59,6 +60,21 @@ func TestSpellQuotes(t *testing.T) {
 	} {
 		if !respelled(t, db, text) {
 			t.Errorf("%s has no spelling", strconv.Quote(text))
+		}
+	}
+}
+
+func TestOnlyADefinitionNamesTheFunctionsBehindOperators(t *testing.T) {
+	for _, call := range []string{
+		"json_step('{}'::jsonb, 'a')", "json_text('1'::jsonb)", "bitand(1, 2)", "bitor(1, 2)", "bitxor(1, 2)", "shift_left(1, 2)", "shift_right(1, 2)",
+	} {
+		_, err := sql.Lower("SELECT "+call, sql.Options{})
+		if sqlstate.Of(err, "") != sqlstate.UndefinedFunction {
+			t.Errorf("a query with %s: got %v, want no such function", call, err)
+		}
+		_, err = sql.Lower("SELECT "+call, sql.Options{Definition: true})
+		if err != nil {
+			t.Errorf("a definition with %s: %v", call, err)
 		}
 	}
 }

@@ -23,6 +23,15 @@ type Lowered struct {
 
 // Lower turns the text of one of a query's forms into the IR.
 func (s *Planner) Lower(q workload.Query, text string) (Lowered, error) {
+	return s.lowerWith(sql.Options{}, q, text)
+}
+
+// lowerDefinition is Lower for the text that defines a state.
+func (s *Planner) lowerDefinition(language workload.Language, text string) (Lowered, error) {
+	return s.lowerWith(sql.Options{Definition: true}, workload.Query{Language: language}, text)
+}
+
+func (s *Planner) lowerWith(options sql.Options, q workload.Query, text string) (Lowered, error) {
 	syntax := s.Upstream.Syntax
 	switch q.Language {
 	case workload.PromQL:
@@ -30,10 +39,12 @@ func (s *Planner) Lower(q workload.Query, text string) (Lowered, error) {
 		lowered, err := promql.Lower(text, syntax)
 		return Lowered{ir.Query{Root: lowered.Root, Names: []string{"labels", "ts", "value"}}, lowered.Scalar, lowered.Warnings}, err
 	case workload.SQL:
-		lowered, err := sql.Lower(text, sql.Options{Catalog: s.Catalog, PromQL: func(expr string) (ir.Node, error) {
+		options.Catalog = s.Catalog
+		options.PromQL = func(expr string) (ir.Node, error) {
 			lowered, err := promql.Lower(expr, syntax)
 			return lowered.Root, err
-		}})
+		}
+		lowered, err := sql.Lower(text, options)
 		return Lowered{Query: lowered}, err
 	case workload.Substrait:
 		lowered, err := substrait.Read(q.Plan, s.Catalog)

@@ -120,7 +120,7 @@ func textOf(state *planfile.State) source {
 func (t texts) of(state *planfile.State) *lowering { return t[textOf(state)] }
 
 func (s *Planner) lowerText(text source) *lowering {
-	lowered, err := s.Lower(workload.Query{Language: text.language}, text.text)
+	lowered, err := s.lowerDefinition(text.language, text.text)
 	return &lowering{root: lowered.Root, err: err}
 }
 

@@ -113,7 +113,13 @@ func canonical(name string) string {
 func IsScalar(name string) bool {
 	name = canonical(name)
 	fn := ir.FunctionNamed(name)
-	return forms[name].build != nil || fn != nil && fn.Signatures() != nil && fn.Visibility != ir.Internal
+	return forms[name].build != nil || fn != nil && fn.Signatures() != nil && (fn.Visibility == ir.Public || fn.Visibility == ir.Unlisted)
+}
+
+// IsOnlyInDefinitions reports whether a state's definition can call a function that a query cannot.
+func IsOnlyInDefinitions(name string) bool {
+	fn := ir.FunctionNamed(name)
+	return fn != nil && fn.Visibility == ir.InDefinitions
 }
 
 // Call resolves a call of a scalar function.
