@@ -23,7 +23,7 @@ const (
 	Interval                // month_day_nano_interval
 	Labels                  // utf8: a label set's canonical text, so equal sets are equal strings
 	Summary                 // binary: an encoded summary
-	Numeric                 // utf8: a numeric whose values each have their own scale; no table holds one
+	Numeric                 // utf8: a numeric whose values each have their own scale
 	Time                    // int64: microseconds since midnight
 	Array                   // utf8: of one dimension, as PostgreSQL writes it in UTC
 )

@@ -359,3 +359,22 @@ func TestNestedValuesAreJSON(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+func TestWideNumbersGoByValue(t *testing.T) {
+	t.Parallel()
+	server := realclickhouse.Start(t)
+	server.Run("CREATE TABLE t (i Int128, u Nullable(UInt256), d Decimal(50, 2)) ENGINE = Memory",
+		"INSERT INTO t VALUES (9, NULL, 9.25), (170141183460469231731687303715884105727, 10, 10.75), (-5, 9, 9.25)")
+	db := connect(t.Context(), server, "t")
+	for text, want := range map[string]string{
+		"SELECT max(i), min(u), sum(d), count(DISTINCT d) FROM t": "170141183460469231731687303715884105727 9 29.25 2",
+		"SELECT count(*), count(u) FROM t WHERE d < 10":           "2 1",
+		"SELECT u FROM t ORDER BY i DESC LIMIT 1":                 "10",
+		"SELECT d, count(*) FROM t GROUP BY d ORDER BY d":         "9.25 2",
+	} {
+		rows := must(answer(t.Context(), db, must(sql.Lower(text, sql.Options{Catalog: db})).Root))
+		if got := strings.Join(rows[0], " "); got != want {
+			t.Errorf("%s: got %s, want %s", text, got, want)
+		}
+	}
+}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 	"unicode/utf8"
 
 	"github.com/asapd/asapd/internal/engine/table"
@@ -44,6 +45,9 @@ type wire interface{ int64 | float64 | string }
 
 // sentAs returns the ClickHouse type that a value is sent in. Wide numbers travel as their digits.
 func sentAs(t ir.Type) string {
+	if t.Kind == ir.Numeric {
+		return "String"
+	}
 	held := chsql.Held(t)
 	if other := map[string]string{"UInt8": "Int64", "Int128": "String"}[held]; other != "" {
 		return other
@@ -61,6 +65,9 @@ func valueOf[T wire](sent T, t ir.Type) (ir.Value, error) {
 	case float64:
 		v.Float = sent
 	case string:
+		if t.Kind == ir.Numeric {
+			return ir.ParseValue(sent, t, time.UTC)
+		}
 		if t.Kind == ir.Decimal {
 			digits, err := pgtext.ParseFixed(sent, int(t.Precision), 0)
 			if err != nil {

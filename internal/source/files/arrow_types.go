@@ -4,6 +4,8 @@ import (
 	"encoding/hex"
 	"fmt"
 	"math"
+	"math/big"
+	"time"
 	"unicode/utf8"
 
 	"github.com/apache/arrow-go/v18/arrow"
@@ -54,6 +56,7 @@ func typeOf(t arrow.DataType) ir.Type {
 		if t.GetPrecision() <= ir.MaxPrecision && t.GetScale() >= 0 && t.GetScale() <= t.GetPrecision() {
 			return ir.DecimalType(int(t.GetPrecision()), int(t.GetScale()))
 		}
+		return ir.Numeric.Type()
 	case arrow.NestedType:
 		return ir.JSON.Type()
 	}
@@ -81,6 +84,8 @@ func fromArrow(a arrow.Array) (*vector.Vector, error) {
 		return floats(a)
 	case ir.Decimal:
 		return decimals(a, t)
+	case ir.Numeric:
+		return numerics(a)
 	case ir.Timestamp, ir.TimestampTZ:
 		times, unit := a.(*array.Timestamp), a.DataType().(*arrow.TimestampType).Unit
 		return each(a, func(i int) (int64, error) { return micros(int64(times.Value(i)), unit) })
@@ -190,6 +195,37 @@ func decimals(a arrow.Array, t ir.Type) (*vector.Vector, error) {
 		return each(a, func(i int) (vector.Wide, error) { return value(i), nil })
 	}
 	return each(a, func(i int) (int64, error) { return int64(value(i).LowBits()), nil })
+}
+
+// numerics converts decimals that have too many digits, or too odd a scale, for a type of fixed size.
+func numerics(a arrow.Array) (*vector.Vector, error) {
+	scale := a.DataType().(arrow.DecimalType).GetScale()
+	out := vector.New(vector.KindOfType(ir.Numeric.Type()))
+	out.Resize(a.Len())
+	for i := range a.Len() {
+		if a.IsNull(i) {
+			out.SetNull(i)
+			continue
+		}
+		v, err := ir.ParseValue(fmt.Sprintf("%de%d", unscaled(a, i), -scale), ir.Numeric.Type(), time.UTC)
+		if err != nil {
+			return nil, err
+		}
+		out.Set(i, v)
+	}
+	return out, nil
+}
+
+func unscaled(decimals arrow.Array, i int) *big.Int {
+	switch a := decimals.(type) {
+	case *array.Decimal32:
+		return big.NewInt(int64(a.Value(i)))
+	case *array.Decimal64:
+		return big.NewInt(int64(a.Value(i)))
+	case *array.Decimal128:
+		return a.Value(i).BigInt()
+	}
+	return decimals.(*array.Decimal256).Value(i).BigInt()
 }
 
 func micros(count int64, unit arrow.TimeUnit) (int64, error) {

@@ -197,6 +197,10 @@ func commonType(a, b ir.Type) (ir.Type, bool) {
 	if a.Kind > b.Kind {
 		a, b = b, a
 	}
+	isExact := func(t ir.Type) bool { return t.Kind.IsNumeric() && !t.Kind.IsFloat() }
+	if isExact(a) && isExact(b) && (a.Kind == ir.Numeric || b.Kind == ir.Numeric) {
+		return ir.Numeric.Type(), true
+	}
 	if a.Kind == ir.Int64 && b.Kind == ir.Decimal {
 		a = ir.DecimalType(19, 0)
 	}

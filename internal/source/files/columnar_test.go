@@ -193,3 +193,17 @@ func TestFilesThatAnotherProgramWrote(t *testing.T) {
 		}
 	}
 }
+
+func TestLongDecimalsAreNumbers(t *testing.T) {
+	const long = "-1234567890123456789012345678901234567890123.45"
+	schema := arrow.NewSchema([]arrow.Field{{Name: "n", Type: &arrow.Decimal256Type{Precision: 50, Scale: 2}, Nullable: true}}, nil)
+	record, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader(`[{"n": "9.50"}, {"n": null}, {"n": "`+long+`"}]`))
+	must(0, err)
+	file, _ := asArrow(record)
+	for _, content := range []string{asParquet(record), file} {
+		got, _ := show(t.Context(), write(t, t.TempDir(), "data", content))
+		if want := "n:numeric | 9.50 | NULL | " + long; got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}

@@ -23,7 +23,7 @@ func TestQuoting(t *testing.T) {
 
 func TestColumnTypes(t *testing.T) {
 	for stored, want := range map[string]string{
-		"UInt32": "bigint", "UInt64": "numeric(20,0)", "Int128": "text", "Nullable(Float32)": "double precision", "Decimal(76, 2)": "text",
+		"UInt32": "bigint", "UInt64": "numeric(20,0)", "Int128": "numeric", "Nullable(Float32)": "double precision", "Decimal(76, 2)": "numeric",
 		"SimpleAggregateFunction(sum, Nullable(Decimal(20, 4)))": "numeric(20,4)", "LowCardinality(Nullable(String))": "text", "Date32": "date",
 		"DateTime('Asia/Tokyo')": "timestamptz", "Nullable(DateTime64(9, 'UTC'))": "timestamptz", "Enum8('a(' = 1)": "text", "AggregateFunction(uniq, UInt8)": "unknown",
 	} {

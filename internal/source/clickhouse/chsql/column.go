@@ -46,6 +46,8 @@ func Column(name, columnType string) (t Term, ok bool) {
 		t = Term{Type: ir.DecimalType(digits, scale), most: math.Pow10(digits)}
 		t.SQL = call("reinterpretAs"+Held(t.Type), call("toDecimal"+strings.TrimPrefix(Held(t.Type), "Int"), name, strconv.Itoa(scale)))
 		return t, true
+	case base == "Decimal", base == "Int128", base == "UInt128", base == "Int256", base == "UInt256":
+		return Term{SQL: call("toString", name), Type: ir.Numeric.Type(), digits: true}, true
 	case base == "Date", base == "Date32":
 		return Term{SQL: call("toInt64", name), Type: ir.Date.Type(), most: lastDay}, true
 	case base == "DateTime", base == "DateTime64":

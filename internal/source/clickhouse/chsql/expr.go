@@ -40,7 +40,11 @@ func (d Dialect) expr(e ir.Expr, row []Term) (t Term) {
 	}
 	switch e := e.(type) {
 	case *ir.Ref:
-		if t = row[e.Index]; t.SQL == "" {
+		t = row[e.Index]
+		if t.digits {
+			refuse("a number of more than %d digits is computed with only in asapd", ir.MaxPrecision)
+		}
+		if t.SQL == "" {
 			refuse("ClickHouse has no type like %s", e.Type())
 		}
 	case *ir.Const:

@@ -21,6 +21,7 @@ type Term struct {
 	column  string  // the timestamp column that it is, which an index may know
 	tick    int64   // the microseconds between that column's values
 	number  bool    // it is a float that is never NaN
+	digits  bool    // it is the text of a numeric, which can be fetched but not computed with
 	rounded bool    // it is a summary whose values are not the rows' own
 }
 
