@@ -14,6 +14,9 @@ type Table struct {
 	Columns Schema
 	Time    string // the column that time ranges select on, if one was declared
 	Stats   Stats
+	// Untyped marks a table that has no row, and whose source says nothing of its columns' types, as a CSV
+	// file with only a header. SQL reads each column as NULL, so such a plan holds only until rows come.
+	Untyped bool
 
 	// Metric marks the raw samples of the metric Name, or of every metric if Name is empty, with
 	// the columns of [VectorSchema]. SQL shows one as a projection: a text column for each of

@@ -50,6 +50,11 @@ func (b *binder) table(v *pg.RangeVar, s *scope) item {
 		r.names = append(r.names, c.Name)
 	}
 	it := itemOf(r)
+	if t.Untyped {
+		for i := range it.columns {
+			it.columns[i].expr = typing.Null
+		}
+	}
 	if slices.Equal(t.Columns, pgcatalog.Columns(t.Name)) { // a declared table may have the same name
 		for _, name := range pgcatalog.NullArrays(t.Name) {
 			it.columns = append(it.columns, column{name, typing.Null})

@@ -119,7 +119,7 @@ func (s *Service) answer(ctx context.Context, st *Statement, values []ir.Value, 
 	for i, v := range values {
 		db.params[strconv.Itoa(i+1)] = v
 	}
-	if !now.fits(st.Root, true) {
+	if !now.fits(st.Root, true) || readsUntyped(st.Root) {
 		again, err := db.prepare(st.zone, st.text, st.Parameters)
 		if err != nil {
 			return timeseries.Answer{}, err
@@ -159,6 +159,16 @@ func (s *Service) answer(ctx context.Context, st *Statement, values []ir.Value, 
 		}
 	}
 	return a, nil
+}
+
+// readsUntyped reports whether a plan was lowered while one of its tables had only a header.
+func readsUntyped(root ir.Node) bool {
+	found := false
+	ir.Walk(root, func(n ir.Node) {
+		scan, isScan := n.(*ir.Scan)
+		found = found || isScan && scan.Table.Untyped
+	})
+	return found
 }
 
 // sharedPrefix starts the name of a table that stands for a call of promql(). SQL cannot spell it.

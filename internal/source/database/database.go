@@ -77,8 +77,8 @@ func (db *Database) open(declared workload.Table) (*ir.Table, error) {
 	if err != nil {
 		return nil, fmt.Errorf("table %s: %w", declared.Name, err)
 	}
-	t := &ir.Table{Name: declared.Name, Columns: source.Columns()}
-	if len(t.Columns) > 0 { // its files may all be empty
+	t := &ir.Table{Name: declared.Name, Columns: source.Columns(), Untyped: source.Untyped()}
+	if !t.Untyped {
 		t.Time = declared.Time
 	}
 	if t.Time != "" && !slices.ContainsFunc(t.Columns, func(c ir.Column) bool { return c.Name == t.Time && c.Type.Kind.IsTimestamp() }) {

@@ -69,6 +69,17 @@ func isData(rows []sampleRow) bool {
 	return slices.ContainsFunc(first.cells, isNoName) || repeatsBelow(first, rows[1:]) || numberedAlike(first, rows[1:])
 }
 
+// isAllText reports whether there are rows below the first, and no column of theirs has a type that would tell a header.
+func isAllText(rows []sampleRow) bool {
+	for column := range rows[0].cells {
+		kind := usualKind(rows[1:], column)
+		if kind != ir.Text && kind != ir.Unknown {
+			return false
+		}
+	}
+	return len(rows) > 1
+}
+
 // countsYears tells the header of a table with a column for each year: region,2024,2025.
 func countsYears(row sampleRow) bool {
 	var years []int

@@ -142,6 +142,8 @@ func sniffCSV(path, head string, notes *notes) (*dialect, error) {
 		d.skip = rows[0].start
 	} else if _, values := filled(header); values > 0 {
 		notes.add(path, rows[0].line, "", "this line is taken as the header, though some of its names look like values")
+	} else if isAllText(rows) {
+		notes.add(path, rows[0].line, "", "this line is taken as the header, though it is text like the rest; if it is data, put a line of names above it")
 	}
 	d.padded = len(header) > 1 && !strings.HasPrefix(header[0].text, " ") &&
 		!slices.ContainsFunc(header[1:], func(c cell) bool { return !strings.HasPrefix(c.text, " ") })

@@ -132,3 +132,8 @@ func (n *notes) keep(note string) {
 		*n = append(*n, "further notes are left out")
 	}
 }
+
+// Untyped reports whether the table's files are all text without rows, which says nothing of its types.
+func (t *Table) Untyped() bool {
+	return !slices.ContainsFunc(t.members, func(m *member) bool { return !m.isEmpty() })
+}

@@ -125,11 +125,11 @@ func TestTextFiles(t *testing.T) {
 		{"years as names", "k,2024,2025\na,1,2\n", "k:text 2024:bigint 2025:bigint | a 1 2", "taken as the header"},
 		{"one name is a number", "k,n,99\na,1,2\n", "k:text n:bigint 99:bigint | a 1 2", "taken as the header"},
 		{"numbered names", "web-1,up\nweb-2,down\n", "column1:text column2:text | web-1 up | web-2 down", "no names"},
-		{"numbered header", "c1,c2\nweb1,up\n", "c1:text c2:text | web1 up", ""},
+		{"numbered header", "c1,c2\nweb1,up\n", "c1:text c2:text | web1 up", "text like the rest"},
 		{"nothing below a number", "api,200\nweb,\n", "column1:text column2:bigint | api 200 | web NULL", "no names"},
 
 		{"spaces", "k  n\na  1\n\"b c\" -\n", "k:text n:bigint | a 1 | b c NULL", `"-" is read as NULL`},
-		{"names with spaces", "full name\nAda Lovelace\n", "full name:text | Ada Lovelace", ""},
+		{"names with spaces", "full name\nAda Lovelace\n", "full name:text | Ada Lovelace", "text like the rest"},
 		{"times with spaces", "created at\n2026-03-01 10:00:00\n", "created at:timestamp | 2026-03-01 10:00:00", ""},
 		{"access log", `::1 [14/Mar/2026:13:05:09 +0100] "GET /\"a" 200 "x (a, b)"` + "\n", `column1:text column2:timestamptz column3:text column4:bigint column5:text | ::1 2026-03-14 12:05:09+00 GET /"a 200 x (a, b)`, "no names"},
 		{"#Fields", "#Version: 1\n#Fields: k n\na 1\n#Fields: k n\nb 2\n", "k:text n:bigint | a 1 | b 2", ""},

@@ -57,14 +57,11 @@ func (t *Table) Append(ctx context.Context, b Batch) (Receipt, error) {
 	if err != nil {
 		return Receipt{}, fmt.Errorf("%w: %w", ErrBadRows, err)
 	}
-	t.mu.Lock()
-	columns := t.columns
-	t.mu.Unlock()
-	s, notes, err := decode(ctx, files.Batch{Format: b.Format, Body: b.Body, Encoding: encoding}, columns)
+	s, notes, err := decode(ctx, files.Batch{Format: b.Format, Body: b.Body, Encoding: encoding}, t.typedColumns())
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	isFirst := len(t.columns) == 0
+	isFirst := !t.typed
 	switch known, again := t.log.keys.find(sent.At, sent.Key); {
 	case again && known.Digest != sent.Digest:
 		return Receipt{}, ErrKeyReused
@@ -86,7 +83,8 @@ func (t *Table) Append(ctx context.Context, b Batch) (Receipt, error) {
 	if err := t.log.add(s); err != nil {
 		return Receipt{}, fmt.Errorf("nothing was appended: %w", err)
 	}
-	t.columns = s.Columns
+	t.columns = widened(s.Columns, []part{t.files})
+	t.typed = true
 	t.publish(t.grown(s.part))
 	return Receipt{Rows: s.Rows, Notes: notes}, nil
 }

@@ -11,10 +11,7 @@ import (
 func (t *Table) Refresh(ctx context.Context) {
 	t.looking.Lock()
 	defer t.looking.Unlock()
-	t.mu.Lock()
-	known := t.columns
-	t.mu.Unlock()
-	change, err := t.follower.Look(ctx, t.now(), known)
+	change, err := t.follower.Look(ctx, t.now(), t.typedColumns())
 	if change == nil && err == nil {
 		return
 	}
@@ -34,6 +31,7 @@ func (t *Table) Refresh(ctx context.Context) {
 		t.columns = widened(all.columns, t.log.parts())
 	}
 	t.files = all
+	t.typed = t.typed || len(all.columns) > 0 && !change.Table.Untyped()
 	t.hasFiles = change.Table.Files() > 0
 	t.notes = change.Table.Notes()
 	t.unfinished = change.Unfinished

@@ -147,3 +147,19 @@ func TestANewLogOnlyAddsRows(t *testing.T) {
 	w.Refresh(ended) // which must not use up the change
 	w.expect("1 2", "2")
 }
+
+func TestTheFirstRowsBelowAHeaderDecideItsTypes(t *testing.T) {
+	w := watch(t)
+	w.write("a.csv", "k,n\n", 0)
+	w.Refresh(t.Context())
+	if !w.Version().Table.Untyped {
+		t.Error("a header alone gave the table types")
+	}
+	w.write("a.csv", "a,1\n", os.O_APPEND)
+	w.expect("a,1", anew)
+	w.write("a.csv", "k,n\n", os.O_TRUNC)
+	w.Refresh(t.Context())
+	if table := w.Version().Table; table.Untyped || !table.Columns[1].Type.Kind.IsInteger() {
+		t.Errorf("after a rotation the columns are %v", table.Columns)
+	}
+}

@@ -58,6 +58,7 @@ type Table struct {
 	columns    ir.Schema
 	files      part // which is also changed only while looking
 	hasFiles   bool
+	typed      bool // rows have decided the columns' types, which a header alone does not
 	notes      []string
 	unfinished []string
 	trouble    error
@@ -74,6 +75,7 @@ func Open(ctx context.Context, declared workload.Table, dir *datadir.Dir, now fu
 	}
 	if parts := t.log.parts(); len(parts) > 0 {
 		t.columns = parts[len(parts)-1].columns
+		t.typed = true
 	}
 	t.Refresh(ctx)
 	return t, ctx.Err()
@@ -101,6 +103,16 @@ func (t *Table) lacksTime(columns ir.Schema) bool {
 	return t.Declared.Time != "" && (at < 0 || !columns[at].Type.Kind.IsTimestamp())
 }
 
+// typedColumns returns the columns, or nil while the first rows are still to decide their types.
+func (t *Table) typedColumns() ir.Schema {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if !t.typed {
+		return nil
+	}
+	return t.columns
+}
+
 // fault returns why the table cannot be read, or nil.
 func (t *Table) fault() error {
 	switch {
@@ -108,7 +120,7 @@ func (t *Table) fault() error {
 		return t.trouble
 	case len(t.columns) == 0 && !t.hasFiles:
 		return fmt.Errorf("%s: no data file is there, and nothing was appended", t.Declared.Path)
-	case len(t.columns) > 0 && t.lacksTime(t.columns):
+	case t.typed && t.lacksTime(t.columns):
 		return fmt.Errorf("its time, %q, is not one of its timestamp columns", t.Declared.Time)
 	}
 	return nil
@@ -120,8 +132,8 @@ func (t *Table) publish(mark *Mark) {
 		return
 	}
 	all := union{t.columns, append([]part{t.files}, t.log.parts()...)}
-	described := &ir.Table{Name: t.Declared.Name, Columns: t.columns, Stats: all.stats()}
-	if len(t.columns) > 0 { // its files may all be empty
+	described := &ir.Table{Name: t.Declared.Name, Columns: t.columns, Stats: all.stats(), Untyped: !t.typed}
+	if t.typed {
 		described.Time = t.Declared.Time
 	}
 	t.version.Store(&Version{Table: described, Rows: all, Mark: mark, Notes: t.notes, Unfinished: t.unfinished})

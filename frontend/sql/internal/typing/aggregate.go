@@ -83,6 +83,9 @@ func takes(result ir.Type, types ...ir.Type) func(*ir.Measure) (bool, error) {
 }
 
 func sum(m *ir.Measure) (bool, error) {
+	if m.Args[0] == Null {
+		return takes(double, double)(m)
+	}
 	switch m.Type = m.Args[0].Type(); m.Type.Kind {
 	case ir.Int16, ir.Int32:
 		m.Type = bigint
@@ -93,6 +96,9 @@ func sum(m *ir.Measure) (bool, error) {
 }
 
 func average(m *ir.Measure) (bool, error) {
+	if m.Args[0] == Null {
+		return takes(double, double)(m)
+	}
 	switch m.Type = m.Args[0].Type(); {
 	case isExact(m.Type.Kind):
 		m.Type = numeric
@@ -122,6 +128,9 @@ func gathered(m *ir.Measure) (_ bool, err error) {
 }
 
 func percentile(m *ir.Measure) (bool, error) {
+	if m.Fn == ir.PercentileCont && m.Args[0].ID() == Resolve(Null).ID() { // as ORDER BY leaves a NULL of no type
+		m.Args[0] = ir.NewConst(ir.NullValue(double))
+	}
 	t := Resolve(m.Args[0]).Type()
 	if m.Fn == ir.PercentileCont && t.Kind != ir.Interval {
 		t = double

@@ -26,6 +26,9 @@ func extract(args []ir.Expr) (ir.Expr, error) {
 		return nil, err
 	}
 	from := args[1]
+	if from == Null {
+		from = ir.NewConst(ir.NullValue(ir.TimestampTZ.Type()))
+	}
 	switch from.Type().Kind {
 	case ir.Timestamp, ir.TimestampTZ:
 	case ir.Date:
