@@ -8,6 +8,8 @@ import (
 const (
 	producer = "asapd"
 	ownURN   = "extension:asapd:functions"
+	// standardURN is followed by the name of an extension.
+	standardURN = "extension:io.substrait:functions_"
 	// framedPrefix marks a window function whose frame Substrait cannot express. Its last two arguments
 	// are the frame's offsets, and its options give the unit and the exclusion.
 	framedPrefix = "framed_"
@@ -56,7 +58,7 @@ var operators = func() map[string]string {
 // sqlNames are SQL's names for the functions that other producers call something else. An exact answer
 // serves for an approximate one.
 var sqlNames = map[string]string{
-	"trim": "btrim", "signum": "sign", "logb": "log", "var": "var_samp", "var_sample": "var_samp", "std_dev": "stddev", "mean": "avg",
+	"trim": "btrim", "signum": "sign", "var": "var_samp", "var_sample": "var_samp", "std_dev": "stddev", "mean": "avg",
 	"approx_median": "median", "approx_percentile_cont": "percentile_cont", "approx_distinct": "count", "approx_count_distinct": "count",
 	"sum0": "sum", "covar": "covar_samp",
 }

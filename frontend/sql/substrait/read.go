@@ -72,6 +72,8 @@ func decode(data []byte) *pb.Plan {
 type function struct {
 	name string
 	own  bool // one of the IR's, rather than of another producer's
+	// standard gives it the meaning of Substrait's extensions, which DataFusion's namesakes do not have.
+	standard bool
 }
 
 type reader struct {
@@ -95,14 +97,16 @@ func newReader(plan *pb.Plan, catalog ir.Catalog) *reader {
 		catalog: catalog, relations: plan.Relations, functions: map[uint32]function{}, variations: map[uint32]ir.Type{}, referenced: map[int32]*logical.Plan{},
 		dataFusion: plan.GetVersion().GetProducer() == "datafusion", ours: plan.GetVersion().GetProducer() == producer,
 	}
-	own := map[uint32]bool{}
+	urns := map[uint32]string{}
 	for _, urn := range plan.ExtensionUrns {
-		own[urn.ExtensionUrnAnchor] = urn.Urn == ownURN
+		urns[urn.ExtensionUrnAnchor] = urn.Urn
 	}
 	for _, e := range plan.Extensions {
 		if f := e.GetExtensionFunction(); f != nil {
 			name, _, _ := strings.Cut(f.Name, ":")
-			r.functions[f.FunctionAnchor] = function{strings.ToLower(name), own[f.ExtensionUrnReference]}
+			urn := urns[f.ExtensionUrnReference]
+			standard := strings.HasPrefix(urn, standardURN) || urn != ownURN && !r.dataFusion
+			r.functions[f.FunctionAnchor] = function{name: strings.ToLower(name), own: urn == ownURN, standard: standard}
 		}
 		v := e.GetExtensionTypeVariation()
 		if i := slices.IndexFunc(variations, func(t ir.Type) bool { return t.String() == v.GetName() }); i >= 0 && v.TypeVariationAnchor != 0 {

@@ -1,7 +1,6 @@
 package substrait
 
 import (
-	"cmp"
 	"math/bits"
 	"slices"
 	"strings"
@@ -27,17 +26,23 @@ func (r *reader) aggregate(n *pb.AggregateRel) *logical.Plan {
 	}
 	for _, measure := range n.GetMeasures() {
 		call := measure.GetMeasure()
-		name := r.function(call.GetFunctionReference()).name
-		m := row.groupMeasure(name, call)
+		f := r.function(call.GetFunctionReference())
+		args := row.arguments(call, f.name)
+		order := row.order(call.GetSorts())
+		var filter ir.Expr
 		if measure.Filter != nil {
-			m.Filter = ir.AllOf(row.condition(measure.Filter), m.Filter)
+			filter = row.condition(measure.Filter)
 		}
-		c := r.Column(m.Type)
-		a.Measures, a.Columns = append(a.Measures, m), append(a.Columns, c)
-		var value ir.Expr = c
-		if name == "sum0" {
-			value = must(typing.Call("coalesce", c, typing.Literal("0")))
-		}
+		value := measureReader{f, call, func(m ir.Measure) ir.Expr {
+			m = inGroup(m, order)
+			if filter != nil {
+				m.Filter = ir.AllOf(filter, m.Filter)
+			}
+			c := r.Column(m.Type)
+			a.Measures = append(a.Measures, m)
+			a.Columns = append(a.Columns, c)
+			return c
+		}}.read(args)
 		fields = append(fields, r.asDeclared(value, call.GetOutputType()))
 	}
 	if in = row.attach(in); len(sets) < 2 {
@@ -111,35 +116,8 @@ func (w *row) groupings(n *pb.AggregateRel) (keys []ir.Expr, sets [][]int) {
 	return keys, sets
 }
 
-// aggregateCall is what the calls of aggregate and window functions have in common.
-type aggregateCall interface {
-	call
-	GetPhase() pb.AggregationPhase
-	GetInvocation() pb.AggregateFunction_AggregationInvocation
-}
-
-func (w *row) measure(name string, c aggregateCall, args []ir.Expr) ir.Measure {
-	if phase := c.GetPhase(); phase != pb.AggregationPhase_AGGREGATION_PHASE_UNSPECIFIED && phase != pb.AggregationPhase_AGGREGATION_PHASE_INITIAL_TO_RESULT {
-		unsupported("the phase %s", phase)
-	}
-	sqlName := cmp.Or(sqlNames[name], name)
-	if option(c, "distribution") == "POPULATION" {
-		sqlName = map[string]string{"stddev": "stddev_pop", "variance": "var_pop"}[sqlName]
-	}
-	if typing.AggregateNamed(sqlName) == nil {
-		unsupported("the aggregate or window function %s", name)
-	}
-	m := must(typing.Measure(sqlName, args...))
-	m.Distinct = c.GetInvocation() == pb.AggregateFunction_AGGREGATION_INVOCATION_DISTINCT || strings.HasSuffix(name, "_distinct")
-	if m.Fn == ir.Sum && m.Args[0].Type().Kind.IsInteger() && c.GetOutputType().GetDecimal() == nil {
-		m.Type = ir.Int64.Type() // and not PostgreSQL's numeric
-	}
-	return m
-}
-
-func (w *row) groupMeasure(name string, c *pb.AggregateFunction) ir.Measure {
-	m := w.measure(name, c, w.arguments(c))
-	order := w.order(c.GetSorts())
+// inGroup makes a measure an aggregate over rows in an order.
+func inGroup(m ir.Measure, order []ir.SortKey) ir.Measure {
 	switch m.Fn {
 	case ir.LastValue:
 		for i, key := range order {
@@ -150,9 +128,10 @@ func (w *row) groupMeasure(name string, c *pb.AggregateFunction) ir.Measure {
 		m.Fn = ir.First
 	}
 	if m.Fn.WindowOnly {
-		malformed("the window function %s is used as an aggregate", name)
+		malformed("the window function %s is used as an aggregate", m.Fn.Name)
 	}
-	if m.Fn.Positional || m.Fn == ir.PercentileCont || m.Fn == ir.PercentileDisc || m.Fn == ir.Mode {
+	byValue := m.Fn == ir.PercentileCont || m.Fn == ir.PercentileDisc || m.Fn == ir.Mode
+	if m.Fn.Positional || byValue && len(m.Order) == 0 {
 		m.Order = append(m.Order, order...)
 	}
 	return m
@@ -169,10 +148,12 @@ func (w *row) window(c *pb.Expression_WindowFunction) ir.Expr {
 	if c.GetBoundsType() == pb.Expression_WindowFunction_BOUNDS_TYPE_ROWS {
 		f.Unit = ir.Rows
 	}
-	name, framed := strings.CutPrefix(w.function(c.GetFunctionReference()).name, framedPrefix)
-	args := w.arguments(c)
+	fn := w.function(c.GetFunctionReference())
+	name, framed := strings.CutPrefix(fn.name, framedPrefix)
+	fn.name = name
+	args := w.arguments(c, name)
 	if framed {
-		unit, exclude := slices.Index(frameUnits, option(c, "unit")), slices.Index(exclusions, option(c, "exclude"))
+		unit, exclude := slices.Index(frameUnits, option(c, name, "unit")), slices.Index(exclusions, option(c, name, "exclude"))
 		if len(args) < 2 || unit < 0 || exclude < 0 {
 			malformed("a framed window function lacks its offsets, unit or exclusion")
 		}
@@ -184,13 +165,18 @@ func (w *row) window(c *pb.Expression_WindowFunction) ir.Expr {
 	for _, bound := range []*ir.Bound{&f.Start, &f.End} {
 		bound.Offset = frameOffset(*bound, f.Unit, win.Order)
 	}
-	m := w.measure(name, c, args)
-	if m.Distinct {
-		unsupported("DISTINCT in a window function")
-	}
-	win.Calls, win.Results = []ir.WindowCall{{Measure: m, Frame: f}}, []*ir.Ref{w.Column(m.Type)}
-	w.await(win.Results[0], win.Over)
-	return w.asDeclared(win.Results[0], c.GetOutputType())
+	value := measureReader{fn, c, func(m ir.Measure) ir.Expr {
+		if m.Distinct {
+			unsupported("DISTINCT in a window function")
+		}
+		result := w.Column(m.Type)
+		one := win
+		one.Calls = []ir.WindowCall{{Measure: m, Frame: f}}
+		one.Results = []*ir.Ref{result}
+		w.await(result, one.Over)
+		return result
+	}}.read(args)
+	return w.asDeclared(value, c.GetOutputType())
 }
 
 func readBound(b *pb.Expression_WindowFunction_Bound, unbounded ir.BoundKind) ir.Bound {

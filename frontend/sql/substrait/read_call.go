@@ -2,8 +2,8 @@ package substrait
 
 import (
 	"cmp"
-	"slices"
 	"strings"
+	"unicode/utf8"
 
 	pb "github.com/substrait-io/substrait-protobuf/go/substraitpb"
 
@@ -19,27 +19,6 @@ type call interface {
 	GetOutputType() *pb.Type
 }
 
-// honoured lists the values that we can give each option. Failing is always among the ways to treat an
-// overflow or a bad argument, since a refusal is never a wrong answer.
-var honoured = map[string][]string{
-	"overflow": nil, "on_domain_error": nil, "on_division_by_zero": nil, "on_log_zero": nil,
-	"case_sensitivity": {"CASE_SENSITIVE", "CASE_INSENSITIVE_ASCII", "CASE_INSENSITIVE"},
-	"null_handling":    {"IGNORE_NULLS", "ACCEPT_NULLS"}, "distribution": {"SAMPLE", "POPULATION"},
-	"rounding": {"TIE_TO_EVEN", "TIE_AWAY_FROM_ZERO"}, "division_type": {"TRUNCATE"}, "unit": frameUnits, "exclude": exclusions,
-}
-
-// option returns the first preference of an option that we honour, or "" if it is not given.
-func option(c call, name string) string {
-	for _, o := range c.GetOptions() {
-		for _, value := range o.Preference {
-			if value = strings.ToUpper(value); strings.EqualFold(o.Name, name) && slices.Contains(honoured[name], value) {
-				return value
-			}
-		}
-	}
-	return ""
-}
-
 func (r *reader) function(anchor uint32) function {
 	f, ok := r.functions[anchor]
 	if !ok {
@@ -48,13 +27,8 @@ func (r *reader) function(anchor uint32) function {
 	return f
 }
 
-func (w *row) arguments(c call) []ir.Expr {
-	for _, o := range c.GetOptions() {
-		name := strings.ToLower(o.Name)
-		if values, known := honoured[name]; !known || values != nil && option(c, name) == "" {
-			unsupported("the option %s = %s", o.Name, strings.Join(o.Preference, " or "))
-		}
-	}
+func (w *row) arguments(c call, function string) []ir.Expr {
+	checkOptions(c, function)
 	args := w.exprs(c.GetArgs())
 	for _, a := range c.GetArguments() {
 		if enum, ok := a.ArgType.(*pb.FunctionArgument_Enum); ok {
@@ -67,10 +41,12 @@ func (w *row) arguments(c call) []ir.Expr {
 }
 
 func (w *row) scalar(c *pb.Expression_ScalarFunction) ir.Expr {
-	f, args := w.function(c.GetFunctionReference()), w.arguments(c)
+	f := w.function(c.GetFunctionReference())
+	args := w.arguments(c, f.name)
 	var e ir.Expr
+	result := w.knownType(c.OutputType).Kind
 	for name, common := range commonNames {
-		if f.own && f.name == common && w.knownType(c.OutputType).Kind != ir.Numeric { // the sum of numerics is no time_add
+		if f.own && f.name == common && result != ir.Numeric && result != ir.Decimal { // the sum of numerics is no time_add
 			f.name = name
 		}
 	}
@@ -83,7 +59,10 @@ func (w *row) scalar(c *pb.Expression_ScalarFunction) ir.Expr {
 			malformed("%s does not take these arguments", f.name)
 		}
 		e = ir.NewCall(fn, w.typ(c.OutputType), args...)
-	} else {
+	} else if f.standard {
+		e = standardCall(f.name, args, c)
+	}
+	if e == nil {
 		e = foreignCall(f.name, args, c)
 	}
 	if made, ok := e.(*ir.Call); ok && made.OwnTraits().Has(ir.Volatile) {
@@ -95,12 +74,10 @@ func (w *row) scalar(c *pb.Expression_ScalarFunction) ir.Expr {
 
 var truthTests = map[string]ir.Expr{"true": ir.True, "false": ir.False, "null": typing.Null, "unknown": typing.Null}
 
-// foreignCall resolves a function of Substrait's extensions or of DataFusion.
+// foreignCall resolves a function of DataFusion, or a standard one that means what it does in SQL.
 func foreignCall(name string, args []ir.Expr, c call) ir.Expr {
-	if name == "like" && strings.HasPrefix(option(c, "case_sensitivity"), "CASE_INSENSITIVE") {
+	if name == "like" && ignoresCase(args, c) {
 		name = "ilike"
-	} else if strings.HasPrefix(option(c, "case_sensitivity"), "CASE_INSENSITIVE") {
-		unsupported("%s without regard to case", name)
 	}
 	if e := logicalCall(name, args); e != nil {
 		return e
@@ -115,13 +92,11 @@ func foreignCall(name string, args []ir.Expr, c call) ir.Expr {
 		return must(typing.Operator(operators[name], args[0], args[1]))
 	case n == 1 && name == "negate":
 		return must(typing.Prefix("-", args[0]))
-	case n >= 1 && name == "concat" && option(c, "null_handling") == "ACCEPT_NULLS":
+	case n >= 1 && name == "concat" && option(c, name, "null_handling") == "ACCEPT_NULLS":
 		for _, a := range args[1:] {
 			args[0] = must(typing.Operator("||", args[0], a))
 		}
 		return args[0]
-	case name == "round" && option(c, "rounding") == "TIE_TO_EVEN":
-		unsupported("round with ties to even")
 	case (n == 1 || n == 2) && name == "round" && args[0].Type().Kind.IsFloat():
 		places := must(typing.Coerce(name, append(args, typing.Int(0))[1], ir.Int64.Type()))
 		return ir.NewCall(ir.Round, ir.Float64.Type(), ir.NewCast(args[0], ir.Float64.Type()), places)
@@ -133,6 +108,18 @@ func foreignCall(name string, args []ir.Expr, c call) ir.Expr {
 		unsupported("the function %s", name)
 	}
 	return must(typing.Call(sqlName, args...))
+}
+
+// ignoresCase reads the option of like. Our ILIKE knows the cases of ASCII only.
+func ignoresCase(args []ir.Expr, c call) bool {
+	sensitivity := option(c, "like", "case_sensitivity")
+	if sensitivity == "CASE_INSENSITIVE" && len(args) > 1 {
+		pattern, constant := ir.ConstOf(args[1])
+		if !constant || utf8.RuneCountInString(pattern.Text) < len(pattern.Text) {
+			unsupported("like without regard to case, unless its pattern is a constant in ASCII,")
+		}
+	}
+	return strings.HasPrefix(sensitivity, "CASE_INSENSITIVE")
 }
 
 // logicalCall returns nil for a function that is no connective or test.

@@ -176,7 +176,11 @@ func (r *reader) asDeclared(e ir.Expr, declared *pb.Type) ir.Expr {
 	if declared.GetKind() == nil {
 		return e
 	}
-	return must(typing.Cast(e, r.typ(declared)))
+	e = castTo(r.typ(declared), e)
+	if declared.GetI8() != nil {
+		return withinByte(e)
+	}
+	return e
 }
 
 func (w *row) subquery(s *pb.Expression_Subquery) ir.Expr {

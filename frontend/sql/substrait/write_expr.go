@@ -89,7 +89,29 @@ func (w *writer) call(c *ir.Call) *pb.Expression {
 		}
 		return &pb.Expression{RexType: &pb.Expression_IfThen_{IfThen: choice}}
 	}
-	return w.scalar(w.functionAnchor(standardFunctions[c.Fn], cmp.Or(commonNames[c.Fn.Name], c.Fn.Name), c.Args), c.Type(), c.Args)
+	s := standardFunctions[c.Fn]
+	if standardRounds(s, c) || c.Fn == ir.Like && mayEscape(c.Args[1]) {
+		return w.scalar(w.anchor(ownURN, s.name), c.Type(), c.Args)
+	}
+	out := w.scalar(w.functionAnchor(s, cmp.Or(commonNames[c.Fn.Name], c.Fn.Name), c.Args), c.Type(), c.Args)
+	if isStandard(s, c.Args) {
+		out.GetScalarFunction().Options = writeOptions(s.name, c.Type())
+	}
+	return out
+}
+
+// standardRounds reports whether the standard's operator gives up places that ours keeps.
+func standardRounds(s standard, c *ir.Call) bool {
+	if s.extension != "arithmetic" || c.Type().Kind != ir.Decimal || len(c.Args) != 2 {
+		return false
+	}
+	return decimalResult(s.name, c.Args[0].Type(), c.Args[1].Type()).Scale < c.Type().Scale
+}
+
+// mayEscape reports whether a pattern may have a backslash, which the standard's like does not know.
+func mayEscape(pattern ir.Expr) bool {
+	v, constant := ir.ConstOf(pattern)
+	return !constant || strings.Contains(v.Text, `\`)
 }
 
 func (w *writer) scalar(anchor uint32, t ir.Type, args []ir.Expr) *pb.Expression {
@@ -102,27 +124,39 @@ var shortTypes = map[ir.Kind]string{
 	ir.Bool: "bool", ir.Int16: "i16", ir.Int32: "i32", ir.Int64: "i64", ir.Float32: "fp32", ir.Float64: "fp64", ir.Decimal: "dec", ir.Text: "str",
 }
 
-// functionAnchor declares a standard function by its compound name, if the standard has it for these
-// arguments, and otherwise one of ours.
+// isStandard reports whether the standard has a function for these arguments.
+func isStandard(s standard, args []ir.Expr) bool {
+	if s.extension != "arithmetic" || len(args) == 0 {
+		return s.extension != ""
+	}
+	switch kind := args[len(args)-1].Type().Kind; {
+	case s.name == "modulus" && kind.IsFloat(), s.name == "negate" && kind == ir.Decimal, s.name == "sum" && kind == ir.Float32:
+		return false
+	default:
+		return kind.IsNumeric() && kind != ir.Numeric
+	}
+}
+
+// functionAnchor declares a standard function by its compound name, or else one of ours.
 func (w *writer) functionAnchor(s standard, ownName string, args []ir.Expr) uint32 {
-	var kind ir.Kind
+	if !isStandard(s, args) {
+		return w.anchor(ownURN, ownName)
+	}
 	var types []string
 	for _, a := range args {
-		if kind = a.Type().Kind; s.extension == "comparison" || s.extension == "aggregate_generic" {
+		if s.extension == "comparison" || s.extension == "aggregate_generic" {
 			types = append(types, "any")
 		} else {
-			types = append(types, shortTypes[kind])
+			types = append(types, shortTypes[a.Type().Kind])
 		}
 	}
-	switch arithmetic := s.extension == "arithmetic" && len(args) > 0; {
-	case s.extension == "", arithmetic && (!kind.IsNumeric() || kind == ir.Numeric), s.name == "modulus" && kind.IsFloat(), s.name == "negate" && kind == ir.Decimal:
-		return w.anchor(ownURN, ownName)
-	case arithmetic && kind == ir.Decimal:
+	switch {
+	case s.extension == "arithmetic" && slices.Contains(types, "dec"):
 		s.extension += "_decimal"
 	case s.name == "and" || s.name == "or" || s.name == "coalesce":
 		types = types[:1] // a variadic argument is named once
 	}
-	return w.anchor("extension:io.substrait:functions_"+s.extension, s.name+":"+strings.Join(types, "_"))
+	return w.anchor(standardURN+s.extension, s.name+":"+strings.Join(types, "_"))
 }
 
 func (w *writer) measureAnchor(m ir.Measure, prefix string) uint32 {
@@ -144,7 +178,7 @@ func (w *writer) measure(m ir.Measure) *pb.AggregateFunction {
 	}
 	return &pb.AggregateFunction{
 		FunctionReference: w.measureAnchor(m, ""), Arguments: w.arguments(m.Args), OutputType: writeType(m.Type), Sorts: w.order(m.Order),
-		Phase: pb.AggregationPhase_AGGREGATION_PHASE_INITIAL_TO_RESULT, Invocation: invocation,
+		Phase: pb.AggregationPhase_AGGREGATION_PHASE_INITIAL_TO_RESULT, Invocation: invocation, Options: writeOptions(m.Fn.Name, m.Type),
 	}
 }
 
@@ -163,7 +197,7 @@ func (w *writer) window(n *ir.Window, c ir.WindowCall) *pb.Expression {
 	}
 	f := c.Frame
 	out := &pb.Expression_WindowFunction{
-		OutputType: writeType(c.Type), Partitions: w.exprList(n.Partition), Sorts: w.order(n.Order),
+		Options: writeOptions(c.Fn.Name, c.Type), OutputType: writeType(c.Type), Partitions: w.exprList(n.Partition), Sorts: w.order(n.Order),
 		Phase: pb.AggregationPhase_AGGREGATION_PHASE_INITIAL_TO_RESULT, Invocation: pb.AggregateFunction_AGGREGATION_INVOCATION_ALL,
 		BoundsType: pb.Expression_WindowFunction_BOUNDS_TYPE_RANGE, LowerBound: writeBound(f.Start, false), UpperBound: writeBound(f.End, true),
 	}
