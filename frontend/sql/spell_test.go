@@ -5,8 +5,8 @@ import (
 	"testing"
 
 	"github.com/asapd/asapd/frontend/sql"
-	"github.com/asapd/asapd/internal/sqlstate"
-	"github.com/asapd/asapd/internal/sqltest"
+	"github.com/asapd/asapd/internal/e2e/sqltest"
+	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
 
