@@ -23,7 +23,7 @@ func (r *run) aggregate(ctx context.Context, n *ir.Aggregate, d demand, s sink) 
 	defer held.close()
 	below := reading(n.Input, ir.ExprsOf(n)...)
 	if len(n.Sets) == 0 {
-		below.sieves = moved(d.sieves, func(c int) int {
+		below.runtimeFilters = moved(d.runtimeFilters, func(c int) int {
 			if c >= len(n.Keys) {
 				return -1
 			}

@@ -11,15 +11,15 @@ import (
 
 // rulesOut reports whether a morsel's bounds prove that none of its rows passes the stage.
 func (s stage) rulesOut(m table.Morsel) bool {
-	if s.sieve == nil {
+	if s.runtimeFilter == nil {
 		return slices.ContainsFunc(s.conjuncts, func(e ir.Expr) bool { return neverTrue(e, m) })
 	}
-	bounds := m.Bounds(s.sieve.column)
+	bounds := m.Bounds(s.runtimeFilter.column)
 	if bounds == nil {
 		return false
 	}
 	ends := vector.Values[int64](bounds)
-	return ends[1] < s.sieve.least || ends[0] > s.sieve.greatest
+	return ends[1] < s.runtimeFilter.least || ends[0] > s.runtimeFilter.greatest
 }
 
 func neverTrue(e ir.Expr, m table.Morsel) bool {

@@ -73,8 +73,8 @@ type sink func(l *lane) push
 // demand is what a consumer asks of a node.
 type demand struct {
 	columns []bool // which it reads; the others may be nil
-	// sieves tell rows that it would drop. The node may leave them out, or not.
-	sieves []sieve
+	// runtimeFilters tell rows that it would drop. The node may leave them out, or not.
+	runtimeFilters []runtimeFilter
 }
 
 func everything(n ir.Node) demand {
@@ -157,7 +157,7 @@ func (r *run) operate(ctx context.Context, n ir.Node, d demand, s sink) error {
 		return err
 	}
 	if n.OwnTraits().Has(ir.Raises) {
-		d.sieves = nil // Leaving rows out could hide an error.
+		d.runtimeFilters = nil // Leaving rows out could hide an error.
 	}
 	switch n := n.(type) {
 	case *ir.Filter:

@@ -121,12 +121,12 @@ func (j *hashJoin) keeps(s side) bool {
 	return j.Kind == ir.FullJoin || s.left && j.Kind != ir.InnerJoin && j.Kind != ir.SemiJoin
 }
 
-// judges reports whether the rows of that side need a verdict.
-func (j *hashJoin) judges(s side) bool {
+// needsVerdicts reports whether the rows of that side need a verdict.
+func (j *hashJoin) needsVerdicts(s side) bool {
 	return j.Kind == ir.FullJoin || s.left && j.Kind != ir.InnerJoin
 }
 
-func (j *hashJoin) demandOf(s side, above []sieve) demand {
+func (j *hashJoin) demandOf(s side, above []runtimeFilter) demand {
 	d := demand{columns: slices.Clone(s.of(j.wanted))}
 	for c, tested := range s.of(j.tested) {
 		d.columns[c] = d.columns[c] || tested
@@ -134,8 +134,8 @@ func (j *hashJoin) demandOf(s side, above []sieve) demand {
 	for _, l := range j.lookups {
 		d = d.and(s.keys(l.keys)...)
 	}
-	// No sieve goes to a side whose missing rows would turn up as NULLs.
-	d.sieves = moved(above, func(c int) int {
+	// No runtime filter goes to a side whose missing rows would turn up as NULLs.
+	d.runtimeFilters = moved(above, func(c int) int {
 		if c -= s.offset; c >= s.width || !s.left && !j.Kind.GivesRight() || j.keeps(j.other(s)) {
 			return -1
 		}
@@ -158,22 +158,22 @@ func (r *run) join(ctx context.Context, n *ir.Join, d demand, s sink) error {
 	j := newHashJoin(n, d)
 	j.held = r.account("a join")
 	defer j.held.close()
-	if err := r.buildJoin(ctx, j, j.demandOf(j.build, d.sieves)); err != nil {
+	if err := r.buildJoin(ctx, j, j.demandOf(j.build, d.runtimeFilters)); err != nil {
 		return err
 	}
 	if j.rows.Rows == 0 && !j.keeps(j.probe) && !j.probe.node.Traits().Has(ir.Raises) {
 		return nil
 	}
-	probed := j.demandOf(j.probe, d.sieves)
-	probed.sieves = append(probed.sieves, j.sieves()...)
+	probed := j.demandOf(j.probe, d.runtimeFilters)
+	probed.runtimeFilters = append(probed.runtimeFilters, j.runtimeFilters()...)
 	verdicts := make([][]verdict, r.env.Workers)
 	err := r.stream(ctx, j.probe.node, probed, func(l *lane) push {
-		if verdicts[l.worker] == nil && j.judges(j.build) {
+		if verdicts[l.worker] == nil && j.needsVerdicts(j.build) {
 			verdicts[l.worker] = make([]verdict, j.rows.Rows)
 		}
 		return newProber(j, l, s(l), verdicts[l.worker]).push
 	})
-	if err != nil || !j.judges(j.build) {
+	if err != nil || !j.needsVerdicts(j.build) {
 		return err
 	}
 	return r.finishBuild(ctx, j, verdicts, s)
@@ -237,8 +237,8 @@ func (j *hashJoin) index(ctx context.Context, l *lookup) error {
 	return nil
 }
 
-// sieves returns those that the probe side's rows must pass to have a partner, if others are of no use.
-func (j *hashJoin) sieves() (sieves []sieve) {
+// runtimeFilters returns those that the probe side's rows must pass to have a partner, if others are of no use.
+func (j *hashJoin) runtimeFilters() (filters []runtimeFilter) {
 	if j.keeps(j.probe) || len(j.lookups) > 1 || j.rows.Rows == 0 || j.OwnTraits().Has(ir.Raises) && j.Kind != ir.SingleJoin {
 		return nil
 	}
@@ -247,12 +247,12 @@ func (j *hashJoin) sieves() (sieves []sieve) {
 	for k, e := range j.probe.keys(equalities) {
 		from, to := columnOf(built[k]), columnOf(e)
 		if from >= 0 && to >= 0 && !equalities[k].NullsEqual && !e.Traits().Has(ir.Raises) && vector.KindOfType(e.Type()) == vector.Ints {
-			s := newSieve(j.rows.Columns[from])
+			s := newRuntimeFilter(j.rows.Columns[from])
 			s.column = to
-			sieves = append(sieves, s)
+			filters = append(filters, s)
 		}
 	}
-	return sieves
+	return filters
 }
 
 // finishBuild emits what the build rows' verdicts call for, now that every probe row has been seen.

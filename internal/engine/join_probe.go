@@ -68,7 +68,7 @@ func (p *prober) push(b *vector.Batch) error {
 			return err
 		}
 	}
-	if p.judges(p.probe) {
+	if p.needsVerdicts(p.probe) {
 		return p.singles.emit(b, p.probeVerdicts)
 	}
 	return nil
@@ -182,12 +182,12 @@ func (p *prober) record(s *search) error {
 		}
 		tests = results[0]
 	}
-	if p.judges(p.build) {
+	if p.needsVerdicts(p.build) {
 		if err := p.judge(p.buildVerdicts, p.buildRows, s.verdict, tests); err != nil {
 			return err
 		}
 	}
-	if p.judges(p.probe) {
+	if p.needsVerdicts(p.probe) {
 		return p.judge(p.probeVerdicts, p.probeRows, s.verdict, tests)
 	}
 	return nil

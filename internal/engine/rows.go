@@ -70,7 +70,7 @@ func (r *run) project(ctx context.Context, n *ir.Project, d demand, s sink) erro
 		}
 	}
 	below := reading(n.Input, exprs...)
-	below.sieves = moved(d.sieves, func(c int) int { return columnOf(n.Exprs[c]) })
+	below.runtimeFilters = moved(d.runtimeFilters, func(c int) int { return columnOf(n.Exprs[c]) })
 	return r.stream(ctx, n.Input, below, func(l *lane) push {
 		down, program, out := s(l), kernel.Compile(exprs...), vector.NewBatch(len(n.Exprs))
 		return func(b *vector.Batch) error {

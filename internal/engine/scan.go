@@ -59,20 +59,20 @@ func (r *run) leaf(n ir.Node) (*source, error) {
 
 // stage is one step of a scan: it decodes some columns for the rows that are left, and drops rows.
 type stage struct {
-	conjuncts []ir.Expr
-	sieve     *sieve
-	reads     ir.Columns
-	keeps     []bool // the columns that are needed after it
+	conjuncts     []ir.Expr
+	runtimeFilter *runtimeFilter
+	reads         ir.Columns
+	keeps         []bool // the columns that are needed after it
 }
 
-// stages puts the cheap tests first: those of numbers, then the sieves, then those of text
+// stages puts the cheap tests first: those of numbers, then the runtime filters, then those of text
 // and those with alternatives.
 func (src *source) stages(d demand) []stage {
 	firstFailing := slices.IndexFunc(src.conjuncts, func(e ir.Expr) bool { return e.Traits().Has(ir.Raises | ir.Overflows) })
 	if firstFailing < 0 {
 		firstFailing = len(src.conjuncts)
 	}
-	var early, sieves, late []stage
+	var early, filters, late []stage
 	for _, e := range src.conjuncts[:firstFailing] {
 		if ir.Contains(e, func(e ir.Expr) bool { return vector.KindOfType(e.Type()) == vector.Texts || ir.CallOf(e, ir.Or) != nil }) {
 			late = withConjunct(late, e)
@@ -83,14 +83,14 @@ func (src *source) stages(d demand) []stage {
 	for _, e := range src.conjuncts[firstFailing:] {
 		late = withConjunct(late, e)
 	}
-	for _, s := range d.sieves {
+	for _, s := range d.runtimeFilters {
 		s.column = src.columns[s.column]
-		sieves = append(sieves, stage{sieve: &s, reads: ir.Columns{s.column}})
+		filters = append(filters, stage{runtimeFilter: &s, reads: ir.Columns{s.column}})
 	}
-	slices.SortStableFunc(sieves, func(a, b stage) int { return vector.CompareFloats(a.sieve.density, b.sieve.density) })
-	stages := slices.Concat(early, sieves, late)
+	slices.SortStableFunc(filters, func(a, b stage) int { return vector.CompareFloats(a.runtimeFilter.density, b.runtimeFilter.density) })
+	stages := slices.Concat(early, filters, late)
 	if ir.TraitsOf(src.conjuncts...).Has(ir.Raises) {
-		stages = slices.Concat(early, late, sieves)
+		stages = slices.Concat(early, late, filters)
 	}
 	keeps := make([]bool, src.width)
 	for i, c := range src.columns {
@@ -154,8 +154,8 @@ func newScanner(src *source, stages []stage, d demand) *scanner {
 	sc := &scanner{src: src, stages: stages, demand: d, loaded: vector.NewBatch(src.width), out: vector.NewBatch(len(src.columns))}
 	for _, s := range stages {
 		selector := kernel.NewFilter(s.conjuncts...).Select
-		if s.sieve != nil {
-			selector = s.sieve.selector()
+		if s.runtimeFilter != nil {
+			selector = s.runtimeFilter.selector()
 		}
 		sc.selectors, sc.compacted = append(sc.selectors, selector), append(sc.compacted, vector.NewBatch(src.width))
 	}

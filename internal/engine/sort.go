@@ -24,7 +24,7 @@ func (r *run) limit(ctx context.Context, n *ir.Limit, d demand, s sink) error {
 	if n.NaNLast || n.CountFrom != nil {
 		return notOverRows("topk")
 	}
-	d.sieves = nil
+	d.runtimeFilters = nil
 	if n.Count == 0 {
 		return nil
 	}
@@ -81,7 +81,7 @@ func (r *run) sort(ctx context.Context, n *ir.Limit, d demand, s sink) error {
 	if limitEnd(n) > maxRows/4 {
 		parts, err = r.gather(so.held, feed)
 	} else {
-		parts, err = so.leaders(ctx, feed)
+		parts, err = so.topCandidates(ctx, feed)
 	}
 	if len(parts) == 0 || err != nil {
 		return err
@@ -120,9 +120,9 @@ func (so *sorter) rank(ctx context.Context, b *vector.Batch, skip int64, workers
 	return kept, nil
 }
 
-// contest is one worker's candidates for a top-n. Their position in the input is one more key, so
+// topN is one worker's candidates for a top-n. Their position in the input is one more key, so
 // that ties fall the same way however the morsels were shared out.
-type contest struct {
+type topN struct {
 	rows   *vector.Batch
 	last   *vector.Batch // the worst row of a full top, where there is one group
 	trimAt int
@@ -133,30 +133,30 @@ type contest struct {
 	better       []int32
 }
 
-// leaders returns rows among which the limit's are, in memory bounded by the size of its result.
-func (so *sorter) leaders(ctx context.Context, feed func(sink) error) ([]*vector.Batch, error) {
-	contests := make([]*contest, so.workers)
+// topCandidates returns rows among which the limit's are, in memory bounded by the size of its result.
+func (so *sorter) topCandidates(ctx context.Context, feed func(sink) error) ([]*vector.Batch, error) {
+	tops := make([]*topN, so.workers)
 	err := feed(func(l *lane) push {
-		if contests[l.worker] == nil {
-			contests[l.worker] = &contest{rows: &vector.Batch{}, trimAt: max(2*int(limitEnd(so.Limit)), vector.BatchRows)}
+		if tops[l.worker] == nil {
+			tops[l.worker] = &topN{rows: &vector.Batch{}, trimAt: max(2*int(limitEnd(so.Limit)), vector.BatchRows)}
 		}
-		c := contests[l.worker]
+		c := tops[l.worker]
 		return func(b *vector.Batch) error {
 			c.view.Rows, c.view.Columns = b.Rows, append(append(c.view.Columns[:0], b.Columns...), l.positions(&c.position, b.Rows))
-			if err := so.held.update(&c.bytes, c.bytes+c.rows.Append(so.contenders(c))); err != nil || c.rows.Rows < c.trimAt {
+			if err := so.held.update(&c.bytes, c.bytes+c.rows.Append(so.withinBound(c))); err != nil || c.rows.Rows < c.trimAt {
 				return err
 			}
 			return so.trim(ctx, c)
 		}
 	})
 	var parts []*vector.Batch
-	for _, c := range slices.DeleteFunc(contests, func(c *contest) bool { return c == nil || c.rows.Rows == 0 }) {
+	for _, c := range slices.DeleteFunc(tops, func(c *topN) bool { return c == nil || c.rows.Rows == 0 }) {
 		parts = append(parts, c.rows)
 	}
 	return parts, err
 }
 
-func (so *sorter) contenders(c *contest) *vector.Batch {
+func (so *sorter) withinBound(c *topN) *vector.Batch {
 	if c.last == nil {
 		return &c.view
 	}
@@ -170,7 +170,7 @@ func (so *sorter) contenders(c *contest) *vector.Batch {
 	return pickRows(&c.picked, &c.view, c.better)
 }
 
-func (so *sorter) trim(ctx context.Context, c *contest) error {
+func (so *sorter) trim(ctx context.Context, c *topN) error {
 	rows, err := so.rank(ctx, c.rows, 0, 1)
 	if err != nil {
 		return err
