@@ -12,15 +12,41 @@ import (
 	"github.com/asapd/asapd/ir"
 )
 
-// aggregate has each worker group its own rows, and merges their groups at the end.
+const aggregatePurpose = "an aggregation"
+
 func (r *run) aggregate(ctx context.Context, n *ir.Aggregate, d demand, s sink) error {
 	for _, m := range n.Measures {
 		if err := aggregate.Check(m); err != nil {
 			return err
 		}
 	}
-	held := r.account("an aggregation")
+	return r.aggregateOrSpill(ctx, n, true, d, s)
+}
+
+// aggregateOrSpill tries in memory first. divisible says that the input may have several groups.
+func (r *run) aggregateOrSpill(ctx context.Context, n *ir.Aggregate, divisible bool, d demand, s sink) error {
+	if r.outgrown[n.ID()] {
+		return r.spillAggregate(ctx, n, d, s)
+	}
+	held := r.account(aggregatePurpose, overflowOf(n, divisible))
 	defer held.close()
+	if held.overflow == refuses {
+		held.purpose += " that cannot be divided"
+	}
+	results, err := r.group(ctx, n, demandOfAggregate(n, d), held)
+	if held.isFull(err) {
+		held.close()
+		r.outgrown[n.ID()] = true
+		return r.spillAggregate(ctx, n, d, s)
+	}
+	if err != nil {
+		return err
+	}
+	return r.emit(ctx, len(n.Schema()), d, s, results...)
+}
+
+// demandOfAggregate returns what n asks of its input.
+func demandOfAggregate(n *ir.Aggregate, d demand) demand {
 	below := reading(n.Input, ir.ExprsOf(n)...)
 	if len(n.Sets) == 0 {
 		below.runtimeFilters = moved(d.runtimeFilters, func(c int) int {
@@ -30,6 +56,11 @@ func (r *run) aggregate(ctx context.Context, n *ir.Aggregate, d demand, s sink) 
 			return columnOf(n.Keys[c])
 		})
 	}
+	return below
+}
+
+// group has each worker group its own rows, and merges their groups. It returns a batch for each grouping set.
+func (r *run) group(ctx context.Context, n *ir.Aggregate, below demand, held *account) ([]*vector.Batch, error) {
 	groupers := make([]*grouper, r.env.Workers)
 	groupers[0] = newGrouper(n, held)
 	err := r.stream(ctx, n.Input, below, func(l *lane) push {
@@ -40,19 +71,20 @@ func (r *run) aggregate(ctx context.Context, n *ir.Aggregate, d demand, s sink) 
 		return func(b *vector.Batch) error { return g.add(l, b) }
 	})
 	if err != nil {
-		return err
+		return nil, err
 	}
 	all, err := mergeGroupers(ctx, slices.DeleteFunc(groupers, func(g *grouper) bool { return g == nil }))
 	if err != nil {
-		return err
+		return nil, err
 	}
 	results := make([]*vector.Batch, len(all.sets))
 	for i, set := range all.sets {
-		if results[i], err = set.result(ctx, n); err != nil {
-			return err
+		results[i], err = set.result(ctx, n)
+		if err != nil {
+			return nil, err
 		}
 	}
-	return r.emit(ctx, len(n.Schema()), d, s, results...)
+	return results, nil
 }
 
 // mergeGroupers merges pairs side by side until one is left.
@@ -98,13 +130,15 @@ type measureInput struct {
 }
 
 func newGrouper(n *ir.Aggregate, held *account) *grouper {
-	g, exprs := &grouper{held: held}, slices.Clone(n.Keys)
+	g := &grouper{held: held}
+	exprs := slices.Clone(n.Keys)
 	for _, m := range n.Measures {
 		in := measureInput{from: len(exprs), ordered: aggregate.Ordered(m)}
 		if m.Filter == nil {
 			exprs = append(exprs, aggregate.Inputs(m)...)
 		} else {
-			in.filter, in.program = kernel.NewFilter(kernel.InRunOrder(ir.Conjuncts(m.Filter))...), kernel.Compile(aggregate.Inputs(m)...)
+			in.filter = kernel.NewFilter(kernel.InRunOrder(ir.Conjuncts(m.Filter))...)
+			in.program = kernel.Compile(aggregate.Inputs(m)...)
 		}
 		in.to = len(exprs)
 		g.inputs = append(g.inputs, in)
@@ -132,9 +166,11 @@ func (g *grouper) add(l *lane, b *vector.Batch) error {
 		set.current = set.assign(g.columns, b.Rows)
 	}
 	for m, in := range g.inputs {
-		rows, inputs := vector.All(b.Rows), results[in.from:in.to]
+		rows := vector.All(b.Rows)
+		inputs := results[in.from:in.to]
 		if in.filter != nil {
-			if rows, err = in.filter.Select(b); len(rows) > 0 {
+			rows, err = in.filter.Select(b)
+			if len(rows) > 0 {
 				inputs, err = in.program.RunRows(b, rows)
 			}
 		}
@@ -168,7 +204,7 @@ func (g *grouper) count() error {
 	var bytes int64
 	for _, set := range g.sets {
 		if set.count > maxRows {
-			return tooManyRows(g.held.purpose)
+			return g.held.tooManyRows()
 		}
 		bytes += set.table.Bytes() + set.keyBytes
 		for _, m := range set.measures {
@@ -197,6 +233,6 @@ func (g *grouper) merge(ctx context.Context, other *grouper, last bool, workers 
 			from.measures[m] = nil
 		}
 	}
-	_ = g.held.update(&other.bytes, 0) // Giving back cannot fail.
+	g.held.release(other.bytes)
 	return g.count()
 }

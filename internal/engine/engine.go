@@ -3,12 +3,12 @@ package engine
 import (
 	"cmp"
 	"context"
-	"runtime"
 	"slices"
 
 	"github.com/asapd/asapd/internal/engine/kernel"
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/internal/memory"
 	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
@@ -19,9 +19,11 @@ type Env struct {
 	States map[string]table.Table // by ir.ReadState.State
 	Params map[string]ir.Value    // by ir.Param.Name
 
-	// MemoryLimit bounds the bytes that operators hold. 0 stands for a third of the machine's.
+	// Pool is the memory that the run draws on. Without one, it shares a pool of the default size.
+	Pool *memory.Pool
+	// MemoryLimit, without a Pool, gives the run one of its own.
 	MemoryLimit int64
-	// Workers is how many goroutines work at once. 0 stands for one for each core.
+	// Workers is how many goroutines work at once. 0 stands for one for each core, or fewer in a small pool.
 	Workers int
 
 	// Delegate, if set, is asked about each node before the engine looks into it. It returns the
@@ -49,19 +51,41 @@ func Rows(ctx context.Context, plan ir.Node, env Env) ([][]ir.Value, error) {
 // the caller's goroutine. A batch is valid only during the call. An error from yield ends the run.
 func RunBatches(ctx context.Context, plan ir.Node, env Env, yield func(*vector.Batch) error) (err error) {
 	defer recoverInto(&err)
-	env.Workers = cmp.Or(env.Workers, runtime.GOMAXPROCS(0))
-	r := &run{env: env, consumers: ir.Consumers(plan), kept: map[ir.ID]table.Table{}}
-	r.budget.limit = cmp.Or(env.MemoryLimit, defaultMemoryLimit())
-	return r.stream(ctx, plan, everything(plan), inOrder(func(*lane) push { return yield }))
+	if env.Pool == nil && env.MemoryLimit > 0 {
+		env.Pool = memory.NewPool(env.MemoryLimit)
+	}
+	if env.Pool == nil {
+		env.Pool = defaultPool()
+	}
+	env.Workers = cmp.Or(env.Workers, defaultWorkers(env.Pool.Limit()))
+	budget, err := admit(ctx, plan, env)
+	if err != nil {
+		return err
+	}
+	r := &run{env: env, budget: budget, consumers: ir.Consumers(plan), kept: map[ir.ID]table.Table{}, outgrown: map[ir.ID]bool{}}
+	defer r.close()
+	ctx = context.WithValue(ctx, runningKey{}, true)
+	return r.stream(ctx, plan, everything(plan), r.inOrder(func(*lane) push { return yield }))
 }
 
 // run is one execution. Only the goroutine that called RunBatches starts pipelines, so only it changes these.
 type run struct {
 	env       Env
+	budget    *budget
 	consumers map[ir.ID]int
-	kept      map[ir.ID]table.Table // the rows of delegated and shared nodes
-	budget    budget
-	morsels   int64 // handed out so far, by all pipelines
+	kept      map[ir.ID]table.Table // the rows of delegated and shared nodes, and of stand-ins
+	shared    []*buffer
+	// outgrown has the nodes that had to start again, so that they spill at once if a node above does too.
+	outgrown map[ir.ID]bool
+	morsels  int64  // handed out so far, by all pipelines
+	serial   uint64 // the last number given to a stand-in or a salt
+}
+
+func (r *run) close() {
+	for _, rows := range r.shared {
+		rows.close()
+	}
+	r.budget.lease.Close()
 }
 
 // push takes a batch of at least one row, which is valid only during the call.
@@ -97,7 +121,8 @@ func (d demand) and(exprs ...ir.Expr) demand {
 
 // narrow points view at the columns of b that are asked for.
 func (d demand) narrow(view, b *vector.Batch) *vector.Batch {
-	view.Rows, view.Columns = b.Rows, vector.Extended(view.Columns, len(d.columns))
+	view.Rows = b.Rows
+	view.Columns = vector.Extended(view.Columns, len(d.columns))
 	for c, wanted := range d.columns {
 		if wanted {
 			view.Columns[c] = b.Columns[c]
@@ -120,7 +145,8 @@ func (r *run) stream(ctx context.Context, n ir.Node, d demand, s sink) error {
 
 // source returns where n's rows can be read from, or nil if they come from an operator.
 func (r *run) source(ctx context.Context, n ir.Node) (*source, error) {
-	t, err := r.kept[n.ID()], ctx.Err()
+	t := r.kept[n.ID()]
+	err := ctx.Err()
 	if t == nil && err == nil && r.env.Delegate != nil {
 		t, err = r.env.Delegate(ctx, n)
 	}
@@ -131,15 +157,23 @@ func (r *run) source(ctx context.Context, n ir.Node) (*source, error) {
 		if r.consumers[n.ID()] < 2 {
 			return nil, nil
 		}
-		var parts []*vector.Batch
-		parts, err = r.gather(r.account("a shared subquery"), func(s sink) error { return r.operate(ctx, n, everything(n), s) })
-		t = table.FromBatches(parts...)
+		t, err = r.share(ctx, n)
 	}
 	if err != nil {
 		return nil, err
 	}
 	r.kept[n.ID()] = t
 	return wholeTable(t, len(n.Schema())), nil
+}
+
+// share runs a node that has several consumers, and keeps its rows until the run ends.
+func (r *run) share(ctx context.Context, n ir.Node) (table.Table, error) {
+	rows, err := newBuffer(r.account("a shared subquery", spills), 0, func(s sink) error { return r.operate(ctx, n, everything(n), s) })
+	if err != nil {
+		return nil, err
+	}
+	r.shared = append(r.shared, rows)
+	return rows.table(), nil
 }
 
 // bind returns n with constants for its parameters.
@@ -171,7 +205,7 @@ func (r *run) operate(ctx context.Context, n ir.Node, d demand, s sink) error {
 	case *ir.SetOp:
 		return r.setOp(ctx, n, d, s)
 	case *ir.Sort:
-		return r.sort(ctx, &ir.Limit{Input: n.Input, Order: n.Keys, Count: ir.NoLimit}, d, s)
+		return r.sort(ctx, ir.Limit{Input: n.Input, Order: n.Keys, Count: ir.NoLimit}.Build(), d, s)
 	case *ir.Limit:
 		return r.limit(ctx, n, d, s)
 	case *ir.Window:

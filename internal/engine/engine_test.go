@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"path/filepath"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/internal/memory"
 	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
@@ -138,10 +140,11 @@ func TestConjunctsThatCannotRaiseRunFirst(t *testing.T) {
 	expect(t, ir.Where(ir.Where(numbers, divides), ir.Predicate(ir.Ne, number, constant(0))), env, "22012")
 }
 
-func TestEveryHoldingOperatorKeepsTheMemoryLimit(t *testing.T) {
+func TestEveryHoldingOperatorKeepsTheMemoryLimitWithoutADisk(t *testing.T) {
+	spillTo(t, filepath.Join(t.TempDir(), "missing"))
 	order, all := []ir.SortKey{{Expr: number}}, []ir.Expr{number}
 	env := counter{end: math.MaxInt}.env()
-	env.MemoryLimit = 1 << 20
+	env.Pool = memory.NewPool(1 << 20)
 	for _, plan := range []ir.Node{
 		ir.Sort{Input: numbers, Keys: order}.Build(),
 		ir.Limit{Input: numbers, Count: 1, Per: all}.Build(),

@@ -88,7 +88,8 @@ func (set *grouping) absorb(ctx context.Context, from *grouping, into []int32, w
 		fresh = fresh[:0]
 		for row := range b.Rows {
 			if into[at+row] == keys.Absent {
-				into[at+row], fresh = int32(set.count+len(fresh)), append(fresh, int32(row))
+				into[at+row] = int32(set.count + len(fresh))
+				fresh = append(fresh, int32(row))
 			}
 		}
 		set.addGroups(b, fresh)
@@ -96,10 +97,12 @@ func (set *grouping) absorb(ctx context.Context, from *grouping, into []int32, w
 }
 
 func (set *grouping) result(ctx context.Context, n *ir.Aggregate) (*vector.Batch, error) {
-	out, leftOut := &vector.Batch{Rows: set.count}, int64(0)
-	if set.table = nil; set.count == 0 {
+	set.table = nil
+	out := &vector.Batch{Rows: set.count}
+	if set.count == 0 {
 		return out, nil
 	}
+	var leftOut int64
 	for k, e := range n.Keys {
 		if at := slices.Index(set.positions, k); at >= 0 {
 			out.Columns = append(out.Columns, set.keys.Columns[at])
@@ -107,7 +110,8 @@ func (set *grouping) result(ctx context.Context, n *ir.Aggregate) (*vector.Batch
 		}
 		nulls := &vector.Vector{}
 		nulls.SetAllNull(vector.KindOfType(e.Type()), set.count)
-		out.Columns, leftOut = append(out.Columns, nulls), leftOut|1<<k
+		out.Columns = append(out.Columns, nulls)
+		leftOut |= 1 << k
 	}
 	for _, m := range set.measures {
 		result, err := m.Result(ctx)

@@ -73,7 +73,8 @@ func newHashJoin(n *ir.Join, d demand) *hashJoin {
 	}
 	copy(j.wanted, d.columns[:left.width+right.width*vector.Bit(n.Kind.GivesRight())])
 	equalities, rest := n.Keys()
-	j.residual, j.lookups = kernel.InRunOrder(rest), lookupsOf(n, equalities)
+	j.residual = kernel.InRunOrder(rest)
+	j.lookups = lookupsOf(n, equalities)
 	for _, l := range j.lookups {
 		rest = append(rest, l.test)
 	}
@@ -136,7 +137,8 @@ func (j *hashJoin) demandOf(s side, above []runtimeFilter) demand {
 	}
 	// No runtime filter goes to a side whose missing rows would turn up as NULLs.
 	d.runtimeFilters = moved(above, func(c int) int {
-		if c -= s.offset; c >= s.width || !s.left && !j.Kind.GivesRight() || j.keeps(j.other(s)) {
+		c -= s.offset
+		if c >= s.width || !s.left && !j.Kind.GivesRight() || j.keeps(j.other(s)) {
 			return -1
 		}
 		return c
@@ -155,12 +157,60 @@ func (r *run) join(ctx context.Context, n *ir.Join, d demand, s sink) error {
 	if n.Kind == ir.MatchJoin {
 		return notOverRows("vector matching")
 	}
+	return r.joinOrSpill(ctx, n, true, d, s)
+}
+
+const joinPurpose = "a join"
+
+// joinOrSpill joins in memory if the build side fits. divisible says that it may have several keys.
+func (r *run) joinOrSpill(ctx context.Context, n *ir.Join, divisible bool, d demand, s sink) error {
 	j := newHashJoin(n, d)
-	j.held = r.account("a join")
+	divisible = divisible && len(j.partitionKeys()) > 0
+	// Both sides of a full join need verdicts, so neither can be held in slices.
+	return r.joinWithin(ctx, j, overflow(divisible || n.Kind != ir.FullJoin), divisible, d, s)
+}
+
+func (r *run) joinWithin(ctx context.Context, j *hashJoin, o overflow, divisible bool, d demand, s sink) error {
+	j.held = r.account(joinPurpose, o)
 	defer j.held.close()
-	if err := r.buildJoin(ctx, j, j.demandOf(j.build, d.runtimeFilters)); err != nil {
+	estimate := j.indexBytesPerRow(r.env.Workers)
+	built, err := newBuffer(j.held, estimate, r.rowsOf(ctx, j.build.node, j.demandOf(j.build, d.runtimeFilters)))
+	if err != nil {
 		return err
 	}
+	defer built.close()
+	switch {
+	case built.spilled() && divisible:
+		return r.joinPartitions(ctx, j, built.onDisk, d, s)
+	case built.spilled():
+		return r.joinSlices(ctx, j, built.onDisk, d, s)
+	}
+	j.rows = vector.Concat(j.build.width, built.batches)
+	for _, l := range j.lookups {
+		if err := j.index(ctx, l); err != nil {
+			return err
+		}
+		j.held.force(l.table.Bytes() + 4*int64(len(l.starts)+len(l.rows)))
+	}
+	j.held.force(int64(j.rows.Rows * r.env.Workers)) // the verdicts
+	j.held.release(estimate * int64(j.rows.Rows))
+	return r.probeJoin(ctx, j, d, s)
+}
+
+// indexBytesPerRow estimates what the lookups and verdicts take for each build row, if its key is unique.
+func (j *hashJoin) indexBytesPerRow(workers int) int64 {
+	const bytesPerWord, bucketBytes = 20, 12 // a hash table is less than half full
+	bytes := workers
+	for _, l := range j.lookups {
+		bytes += bucketBytes
+		if len(l.keys) > 0 {
+			bytes += bytesPerWord * (len(l.keys) + 1)
+		}
+	}
+	return int64(bytes)
+}
+
+func (r *run) probeJoin(ctx context.Context, j *hashJoin, d demand, s sink) error {
 	if j.rows.Rows == 0 && !j.keeps(j.probe) && !j.probe.node.Traits().Has(ir.Raises) {
 		return nil
 	}
@@ -179,26 +229,12 @@ func (r *run) join(ctx context.Context, n *ir.Join, d demand, s sink) error {
 	return r.finishBuild(ctx, j, verdicts, s)
 }
 
-func (r *run) buildJoin(ctx context.Context, j *hashJoin, d demand) error {
-	parts, err := r.gather(j.held, func(s sink) error { return r.extended(ctx, j.build.node, d, nil, s) })
-	if err != nil {
-		return err
-	}
-	j.rows = vector.Concat(j.build.width, parts)
-	for _, l := range j.lookups {
-		if err := j.index(ctx, l); err != nil {
-			return err
-		}
-	}
-	return j.held.add(int64(j.rows.Rows * r.env.Workers))
-}
-
 // index fills a lookup with the build rows, but for those that a NULL key keeps from matching.
 func (j *hashJoin) index(ctx context.Context, l *lookup) error {
 	exprs := j.build.keys(l.keys)
-	program, ids := kernel.Compile(exprs...), make([]int32, 0, j.rows.Rows)
+	program := kernel.Compile(exprs...)
+	ids := make([]int32, 0, j.rows.Rows)
 	l.table = newKeyTable(exprs)
-	var bytes int64
 	var own vector.Batch
 	var rows []int32
 	for from := 0; from < j.rows.Rows; from += vector.BatchRows {
@@ -224,14 +260,12 @@ func (j *hashJoin) index(ctx context.Context, l *lookup) error {
 		for i, row := range rows {
 			ids[from+int(row)] = found[i]
 		}
-		if err := j.held.update(&bytes, l.table.Bytes()+12*int64(len(ids))); err != nil {
-			return err
-		}
 		if err := ctx.Err(); err != nil {
 			return err
 		}
 	}
-	if l.starts, l.rows = keys.Buckets(ids, l.table.Len()); len(l.rows) == l.table.Len() {
+	l.starts, l.rows = keys.Buckets(ids, l.table.Len())
+	if len(l.rows) == l.table.Len() {
 		l.starts = nil
 	}
 	return nil
@@ -247,9 +281,10 @@ func (j *hashJoin) runtimeFilters() (filters []runtimeFilter) {
 	for k, e := range j.probe.keys(equalities) {
 		from, to := columnOf(built[k]), columnOf(e)
 		if from >= 0 && to >= 0 && !equalities[k].NullsEqual && !e.Traits().Has(ir.Raises) && vector.KindOfType(e.Type()) == vector.Ints {
-			s := newRuntimeFilter(j.rows.Columns[from])
-			s.column = to
-			filters = append(filters, s)
+			f := newRuntimeFilter(j.rows.Columns[from])
+			f.column = to
+			j.held.force(8 * int64(len(f.bits)))
+			filters = append(filters, f)
 		}
 	}
 	return filters

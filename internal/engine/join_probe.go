@@ -13,9 +13,10 @@ var errSecondPartner = sqlstate.CardinalityViolation.Errorf("more than one row r
 // search is one worker's state for a lookup.
 type search struct {
 	*lookup
-	finder        *keys.Finder
-	keysOf, judge *kernel.Program
-	marked        []bool // the keys whose build rows have their verdict
+	finder *keys.Finder
+	keysOf *kernel.Program
+	tester *kernel.Program
+	marked []bool // the keys whose build rows have their verdict
 }
 
 // prober is one worker's part of a join. It collects pairs of a probe row and a build row, and settles
@@ -42,7 +43,7 @@ func newProber(j *hashJoin, l *lane, down push, buildVerdicts []verdict) *prober
 	for _, l := range j.lookups {
 		s := search{lookup: l, finder: l.table.Finder(), keysOf: kernel.Compile(j.probe.keys(l.keys)...)}
 		if l.test != nil {
-			s.judge = kernel.Compile(l.test)
+			s.tester = kernel.Compile(l.test)
 		}
 		p.searches = append(p.searches, s)
 	}
@@ -54,7 +55,8 @@ func newProber(j *hashJoin, l *lane, down push, buildVerdicts []verdict) *prober
 }
 
 func (p *prober) push(b *vector.Batch) error {
-	p.batch, p.probeVerdicts = b, vector.Extended(p.probeVerdicts[:0], b.Rows)
+	p.batch = b
+	p.probeVerdicts = vector.Extended(p.probeVerdicts[:0], b.Rows)
 	for i := range p.searches {
 		s := &p.searches[i]
 		if s.table.Len() == 0 {
@@ -86,7 +88,8 @@ func (p *prober) pair(s *search, ids []int32) error {
 		return p.settle(s)
 	}
 	// Where only existence matters, a row needs no more partners after its first.
-	existence, byKeyAlone := !p.Kind.GivesRight(), len(p.residual) == 0 && s.test == nil
+	existence := !p.Kind.GivesRight()
+	byKeyAlone := len(p.residual) == 0 && s.test == nil
 	for row, id := range ids {
 		if id == keys.Absent {
 			continue
@@ -101,7 +104,8 @@ func (p *prober) pair(s *search, ids []int32) error {
 			for _, partner := range partners[:room] {
 				p.probeRows, p.buildRows = append(p.probeRows, int32(row)), append(p.buildRows, partner)
 			}
-			if partners = partners[room:]; len(p.buildRows) == vector.BatchRows {
+			partners = partners[room:]
+			if len(p.buildRows) == vector.BatchRows {
 				if err := p.settle(s); err != nil {
 					return err
 				}
@@ -117,7 +121,8 @@ func (p *prober) markKey(s *search, row int, id int32, partners []int32) {
 		p.probeVerdicts[row] = max(p.probeVerdicts[row], s.verdict)
 		return
 	}
-	if s.marked = vector.Extended(s.marked, s.table.Len()); !s.marked[id] {
+	s.marked = vector.Extended(s.marked, s.table.Len())
+	if !s.marked[id] {
 		s.marked[id] = true
 		for _, partner := range partners {
 			p.buildVerdicts[partner] = max(p.buildVerdicts[partner], s.verdict)
@@ -175,25 +180,25 @@ func (p *prober) settle(s *search) error {
 
 func (p *prober) record(s *search) error {
 	var tests *vector.Vector
-	if s.judge != nil {
-		results, err := s.judge.Run(p.paired(s, p.forTest, p.tested))
+	if s.tester != nil {
+		results, err := s.tester.Run(p.paired(s, p.forTest, p.tested))
 		if err != nil {
 			return err
 		}
 		tests = results[0]
 	}
 	if p.needsVerdicts(p.build) {
-		if err := p.judge(p.buildVerdicts, p.buildRows, s.verdict, tests); err != nil {
+		if err := p.setVerdicts(p.buildVerdicts, p.buildRows, s.verdict, tests); err != nil {
 			return err
 		}
 	}
 	if p.needsVerdicts(p.probe) {
-		return p.judge(p.probeVerdicts, p.probeRows, s.verdict, tests)
+		return p.setVerdicts(p.probeVerdicts, p.probeRows, s.verdict, tests)
 	}
 	return nil
 }
 
-func (p *prober) judge(verdicts []verdict, rows []int32, v verdict, tests *vector.Vector) error {
+func (p *prober) setVerdicts(verdicts []verdict, rows []int32, v verdict, tests *vector.Vector) error {
 	for i, row := range rows {
 		switch {
 		case p.Kind == ir.SingleJoin && verdicts[row] == matched:
@@ -229,13 +234,15 @@ func (e *singles) emit(b *vector.Batch, verdicts []verdict) error {
 		mark := e.out.Column(e.side.width)
 		flags := vector.Reset[bool](mark, b.Rows)
 		for i, v := range verdicts {
-			if flags[i] = v == matched; v == uncertain {
+			flags[i] = v == matched
+			if v == uncertain {
 				mark.SetNull(i)
 			}
 		}
 	} else {
 		e.rows = vector.Sized(e.rows, b.Rows)
-		n, semi := 0, e.Kind == ir.SemiJoin
+		n := 0
+		semi := e.Kind == ir.SemiJoin
 		for i, v := range verdicts {
 			e.rows[n] = int32(i)
 			n += vector.Bit(v == matched == semi)

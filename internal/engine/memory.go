@@ -1,15 +1,18 @@
 package engine
 
 import (
-	"fmt"
+	"context"
+	"errors"
 	"math"
-	"os"
-	"strconv"
-	"strings"
+	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/asapd/asapd/internal/engine/spill"
+	"github.com/asapd/asapd/internal/memory"
 	"github.com/asapd/asapd/internal/pg/sqlstate"
+	"github.com/asapd/asapd/ir"
 )
 
 const outOfMemory sqlstate.Code = "53200"
@@ -17,74 +20,160 @@ const outOfMemory sqlstate.Code = "53200"
 // maxRows is how many rows or groups an operator can hold: they are numbered in 32 bits.
 const maxRows = math.MaxInt32 / 2
 
-func tooManyRows(purpose string) error {
-	return sqlstate.ProgramLimitExceeded.Errorf("%s holds more than %d rows", purpose, maxRows)
+const (
+	// bytesPerWorker is set aside for a worker's batches in flight, and the pages that they come from.
+	bytesPerWorker = 4 << 20
+	// longestWait ends the wait for admission: the memory may be held by a cursor of the same client.
+	longestWait = time.Minute
+)
+
+// defaultPool is for runs that are given none.
+var defaultPool = sync.OnceValue(func() *memory.Pool { return memory.NewPool(memory.DefaultForCommand()) })
+
+// defaultWorkers is one for each core, or as many as a quarter of the pool can feed.
+func defaultWorkers(limit int64) int {
+	return int(min(int64(runtime.GOMAXPROCS(0)), max(limit/4/bytesPerWorker, 2)))
 }
 
-// budget counts the bytes that a run's operators hold. Batches in flight are bounded, and not counted.
+// budget is the memory of one run.
 type budget struct {
-	limit int64
-	used  atomic.Int64
+	lease *memory.Lease
+	limit int64 // of the pool
+	// spillError says why nothing can be written to disk, if so.
+	spillError func() error
 }
+
+type runningKey struct{}
+
+// admit waits until the pool has room for a run. A plan that reads no table is quick and small, and a
+// run inside another holds memory already, so those two start at once.
+func admit(ctx context.Context, plan ir.Node, env Env) (*budget, error) {
+	b := &budget{limit: env.Pool.Limit(), spillError: sync.OnceValue(trySpilling)}
+	if ctx.Value(runningKey{}) != nil || !readsTable(plan) {
+		b.lease = env.Pool.Begin("a query")
+		return b, nil
+	}
+	inFlight := min(int64(env.Workers)*bytesPerWorker, b.limit/8)
+	waiting, cancel := context.WithTimeout(ctx, longestWait)
+	defer cancel()
+	lease, err := env.Pool.Admit(waiting, "a query", 2*inFlight)
+	if err != nil && ctx.Err() == nil {
+		return nil, outOfMemory.Errorf("out of memory: other work has held the limit of %s for %v; try again, close cursors, or raise --memory",
+			memory.Format(b.limit), longestWait)
+	}
+	if err != nil {
+		return nil, err
+	}
+	b.lease = lease
+	lease.Charge(inFlight)
+	return b, nil
+}
+
+func readsTable(plan ir.Node) bool {
+	found := false
+	ir.Walk(plan, func(n ir.Node) {
+		if _, ok := n.(*ir.Scan); ok {
+			found = true
+		}
+	})
+	return found
+}
+
+func trySpilling() error {
+	file, err := spill.Create()
+	if err == nil {
+		file.Close()
+	}
+	return err
+}
+
+// overflow is what an operator does when its memory runs out.
+type overflow bool
+
+const (
+	// spills takes at most half of what is free. The rest is for the copies made while its tables
+	// grow, and for the other operators of its pipeline.
+	spills overflow = true
+	// refuses takes all that is free, and then fails the query.
+	refuses overflow = false
+)
 
 // account is one operator's share of the budget.
 type account struct {
-	budget  *budget
-	purpose string
-	held    atomic.Int64
+	*budget
+	purpose  string
+	overflow overflow
+	held     atomic.Int64
 }
 
-func (r *run) account(purpose string) *account { return &account{budget: &r.budget, purpose: purpose} }
+func (r *run) account(purpose string, o overflow) *account {
+	return &account{budget: r.budget, purpose: purpose, overflow: o}
+}
 
+// fullError tells the owner of an account to spill. It passes through the operators below the owner.
+type fullError struct{ account *account }
+
+func (e fullError) Error() string { return e.account.purpose + " has to spill" }
+
+// isFull reports whether err tells this account's owner to spill.
+func (a *account) isFull(err error) bool { return errors.Is(err, fullError{a}) }
+
+// add records bytes, and fails if the account now holds too many.
 func (a *account) add(bytes int64) error {
-	a.held.Add(bytes)
-	if a.budget.used.Add(bytes) > a.budget.limit && bytes > 0 {
-		return outOfMemory.Errorf("out of memory: the query needs more than its limit of %s for %s; raise --memory, or filter or aggregate earlier",
-			byteSize(a.budget.limit), a.purpose)
+	const neverRefused = 1 << 20
+	held := a.held.Add(bytes)
+	if bytes <= 0 {
+		a.lease.Shrink(-bytes)
+		return nil
 	}
-	return nil
+	free := a.lease.Charge(bytes)
+	if a.overflow == spills && held > max(free, a.leastRoom()) && a.spillError() == nil {
+		return fullError{a}
+	}
+	if free >= 0 || held <= max(neverRefused, a.leastRoom()) {
+		return nil
+	}
+	const refusal = "out of memory: the query needs more than its limit of %s for %s"
+	if a.overflow == spills {
+		return outOfMemory.Errorf(refusal+", and %v", memory.Format(a.limit), a.purpose, a.spillError())
+	}
+	return outOfMemory.Errorf(refusal+"; raise --memory, or filter or aggregate earlier", memory.Format(a.limit), a.purpose)
+}
+
+// force records bytes that are bounded, and that the operator cannot do without.
+func (a *account) force(bytes int64) {
+	a.held.Add(bytes)
+	a.lease.Charge(bytes)
+}
+
+// release gives bytes back.
+func (a *account) release(bytes int64) {
+	a.held.Add(-bytes)
+	a.lease.Shrink(bytes)
 }
 
 // update records that a part of the account, which held *part bytes, now holds that many.
 func (a *account) update(part *int64, bytes int64) error {
-	bytes, *part = bytes-*part, bytes
-	if bytes == 0 {
+	more := bytes - *part
+	if more == 0 {
 		return nil
 	}
-	return a.add(bytes)
+	*part = bytes
+	return a.add(more)
 }
 
-func (a *account) close() { a.budget.used.Add(-a.held.Swap(0)) }
-
-func byteSize(bytes int64) string {
-	size, unit := float64(bytes), 0
-	for ; size >= 1024 && unit < 4; unit++ {
-		size /= 1024
+// tooManyRows is the error for holding more than maxRows.
+func (a *account) tooManyRows() error {
+	if a.overflow == spills {
+		return fullError{a}
 	}
-	return fmt.Sprintf("%.4g%s", size, []string{"B", "KiB", "MiB", "GiB", "TiB"}[unit])
+	return sqlstate.ProgramLimitExceeded.Errorf("%s holds more than %d rows", a.purpose, maxRows)
 }
 
-// defaultMemoryLimit leaves room for the garbage collector, which lets the heap reach twice what is live.
-var defaultMemoryLimit = sync.OnceValue(func() int64 {
-	const assumed = 12 << 30 // where the system does not say
-	total := int64(assumed)
-	if kibibytes, ok := firstNumber("/proc/meminfo"); ok {
-		total = kibibytes << 10
-	}
-	for _, path := range []string{"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"} {
-		if bytes, ok := firstNumber(path); ok {
-			total = min(total, bytes)
-		}
-	}
-	return total / 3
-})
+func (a *account) close() { a.release(a.held.Load()) }
 
-func firstNumber(path string) (int64, bool) {
-	text, _ := os.ReadFile(path) // A missing file has no number.
-	for field := range strings.FieldsSeq(string(text)) {
-		if n, err := strconv.ParseInt(field, 10, 64); err == nil {
-			return n, true
-		}
-	}
-	return 0, false
-}
+// leastRoom is what an operator may hold however full the pool is, so that spilling always gets on.
+func (b *budget) leastRoom() int64 { return min(b.limit/32, 4<<20) }
+
+// room returns what an operator that starts now may hold before it spills.
+func (b *budget) room() int64 { return max(b.lease.Charge(0)/2, b.leastRoom()) }

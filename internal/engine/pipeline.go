@@ -111,13 +111,16 @@ func (l *lane) take() (m table.Morsel, err error) {
 	if l.ended || l.failedAt.Load() != math.MaxInt64 {
 		return nil, nil
 	}
-	l.morsel, l.numbered, l.ended = l.next, 0, true
+	l.morsel = l.next
+	l.numbered = 0
+	l.ended = true // unless the scan gives a morsel
 	l.next++
 	defer recoverInto(&err)
-	if err = l.ctx.Err(); err != nil {
+	if err := l.ctx.Err(); err != nil {
 		return nil, err
 	}
-	if m, err = l.scan.Next(); err != nil {
+	m, err = l.scan.Next()
+	if err != nil {
 		return nil, err
 	}
 	l.ended = m == nil
@@ -131,7 +134,8 @@ func (l *lane) finish(err error) {
 		l.err = err
 		l.failedAt.Store(l.morsel)
 	}
-	for l.finished[l.morsel] = true; l.finished[l.turn.Load()]; {
+	l.finished[l.morsel] = true
+	for l.finished[l.turn.Load()] {
 		delete(l.finished, l.turn.Add(1)-1)
 	}
 	l.turns.Broadcast()
@@ -154,21 +158,28 @@ func (l *lane) awaitTurn() error {
 	return l.interrupted()
 }
 
-// positions fills v with n numbers that rise with the order of rows, across all lanes.
-func (l *lane) positions(v *vector.Vector, n int) *vector.Vector {
+// nextPositions takes n numbers that rise with the order of rows, across all lanes, and returns the first.
+func (l *lane) nextPositions(n int) int64 {
 	const rowBits = 38
+	first := l.morsel<<rowBits + l.numbered
+	l.numbered += int64(n)
+	return first
+}
+
+// positions fills v with the next n positions.
+func (l *lane) positions(v *vector.Vector, n int) *vector.Vector {
+	first := l.nextPositions(n)
 	values := vector.Reset[int64](v, n)
 	for i := range values {
-		values[i] = l.morsel<<rowBits + l.numbered + int64(i)
+		values[i] = first + int64(i)
 	}
-	l.numbered += int64(n)
 	return v
 }
 
 // inOrder calls s's pushes one at a time, in the order of the morsels. A worker that is ahead keeps
 // a bounded number of rows, and then waits.
-func inOrder(s sink) sink {
-	const maxWaitingBytes = 16 << 20
+func (r *run) inOrder(s sink) sink {
+	maxWaitingBytes := min(16<<20, r.budget.limit/16/int64(r.env.Workers))
 	return func(l *lane) push {
 		down := s(l)
 		var waiting []*vector.Batch
@@ -177,19 +188,24 @@ func inOrder(s sink) sink {
 			if len(waiting) == 0 {
 				return nil
 			}
-			batches, err := waiting, l.awaitTurn()
-			waiting, bytes = nil, 0
-			for i := 0; i < len(batches) && err == nil; i++ {
-				err = down(batches[i])
+			err := l.awaitTurn()
+			for i := 0; i < len(waiting) && err == nil; i++ {
+				err = down(waiting[i])
 			}
+			r.budget.lease.Shrink(bytes)
+			waiting = nil
+			bytes = 0
 			return err
 		}
 		l.atEnd = append(l.atEnd, flush)
 		return func(b *vector.Batch) error {
 			if l.turn.Load() != l.morsel || len(waiting) > 0 {
 				kept := &vector.Batch{}
-				bytes, waiting = bytes+kept.Append(b)+int64(b.Rows), append(waiting, kept)
-				if bytes < maxWaitingBytes && l.turn.Load() != l.morsel {
+				size := kept.Append(b) + int64(b.Rows)
+				waiting = append(waiting, kept)
+				bytes += size
+				free := r.budget.lease.Charge(size)
+				if bytes < min(maxWaitingBytes, free) && l.turn.Load() != l.morsel {
 					return nil
 				}
 				return flush()
@@ -200,34 +216,6 @@ func inOrder(s sink) sink {
 			return down(b)
 		}
 	}
-}
-
-// gather keeps all that feed pushes, in order.
-func (r *run) gather(held *account, feed func(sink) error) ([]*vector.Batch, error) {
-	type part struct {
-		morsel int64
-		batch  *vector.Batch
-	}
-	parts := make([][]part, r.env.Workers)
-	var rows atomic.Int64
-	err := feed(func(l *lane) push {
-		return func(b *vector.Batch) error {
-			const headerBytes = 160 // of a vector, which matters where batches are small
-			if rows.Add(int64(b.Rows)) > maxRows {
-				return tooManyRows(held.purpose)
-			}
-			kept := &vector.Batch{}
-			parts[l.worker] = append(parts[l.worker], part{l.morsel, kept})
-			return held.add(kept.Append(b) + headerBytes*int64(len(b.Columns)+1))
-		}
-	})
-	all := slices.Concat(parts...)
-	slices.SortStableFunc(all, func(a, b part) int { return int(a.morsel - b.morsel) })
-	batches := make([]*vector.Batch, len(all))
-	for i, p := range all {
-		batches[i] = p.batch
-	}
-	return batches, err
 }
 
 // emit starts a pipeline at a finished result.

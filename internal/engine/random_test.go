@@ -11,6 +11,7 @@ import (
 
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/internal/memory"
 	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
@@ -30,6 +31,7 @@ type generator struct {
 	tables map[string]table.Table
 	size   int
 	made   []ir.Node
+	pool   *memory.Pool
 }
 
 func oneOf[T any](g *generator, choices ...T) T { return choices[g.IntN(len(choices))] }
@@ -172,7 +174,7 @@ func (g *generator) check(t *testing.T, plan ir.Node) {
 	if err := ir.Check(plan); err != nil {
 		t.Fatal(err)
 	}
-	got, err := Rows(t.Context(), plan, Env{Tables: g.tables, Workers: 1 + g.IntN(4)})
+	got, err := Rows(t.Context(), plan, Env{Tables: g.tables, Pool: g.pool, Workers: 1 + g.IntN(4)})
 	want, succeeds := reference(plan, g.rows)
 	if limited := false; !succeeds {
 		ir.Walk(plan, func(n ir.Node) { l, ok := n.(*ir.Limit); limited = limited || ok && l.Count == 0 })

@@ -66,7 +66,8 @@ func (r *run) project(ctx context.Context, n *ir.Project, d demand, s sink) erro
 	var positions []int
 	for i, e := range n.Exprs {
 		if d.columns[i] || e.Traits().Has(ir.Raises|ir.Overflows) {
-			exprs, positions = append(exprs, e), append(positions, i)
+			exprs = append(exprs, e)
+			positions = append(positions, i)
 		}
 	}
 	below := reading(n.Input, exprs...)
@@ -114,8 +115,9 @@ func newKeyTable(exprs []ir.Expr) *keys.Table {
 }
 
 func (r *run) unique(ctx context.Context, n *ir.Unique, d demand, s sink) error {
-	held, seen := r.account("a check for duplicates"), newKeyTable(n.Keys)
+	held := r.account("a check for duplicates", refuses)
 	defer held.close()
+	seen := newKeyTable(n.Keys)
 	var lock sync.Mutex
 	var bytes int64
 	check := func(columns []*vector.Vector, rows int) error {

@@ -157,7 +157,8 @@ func newScanner(src *source, stages []stage, d demand) *scanner {
 		if s.runtimeFilter != nil {
 			selector = s.runtimeFilter.selector()
 		}
-		sc.selectors, sc.compacted = append(sc.selectors, selector), append(sc.compacted, vector.NewBatch(src.width))
+		sc.selectors = append(sc.selectors, selector)
+		sc.compacted = append(sc.compacted, vector.NewBatch(src.width))
 	}
 	return sc
 }

@@ -57,7 +57,8 @@ func (r *run) compareSets(ctx context.Context, n *ir.SetOp, d demand, s sink) er
 			right := vector.Values[int64](b.Columns[len(columns)+1])
 			for i, left := range vector.Values[int64](b.Columns[len(columns)]) {
 				for range repeats(n, left, right[i]) {
-					if rows = append(rows, int32(i)); len(rows) < vector.BatchRows {
+					rows = append(rows, int32(i))
+					if len(rows) < vector.BatchRows {
 						continue
 					}
 					if err := flush(b); err != nil {

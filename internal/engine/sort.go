@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"slices"
 
 	"github.com/asapd/asapd/internal/engine/order"
 	"github.com/asapd/asapd/internal/engine/table"
@@ -31,14 +30,18 @@ func (r *run) limit(ctx context.Context, n *ir.Limit, d demand, s sink) error {
 	if len(n.Order)+len(n.Per) > 0 {
 		return r.sort(ctx, n, d, s)
 	}
-	enough, seen, end := errors.New("the limit has its rows"), int64(0), limitEnd(n)
-	err := r.stream(ctx, n.Input, d, inOrder(func(l *lane) push {
+	enough := errors.New("the limit has its rows")
+	end := limitEnd(n)
+	var seen int64
+	err := r.stream(ctx, n.Input, d, r.inOrder(func(l *lane) push {
 		down := s(l)
 		return func(b *vector.Batch) (err error) {
-			if from, to := max(n.Offset-seen, 0), min(end-seen, int64(b.Rows)); from < to {
+			from, to := max(n.Offset-seen, 0), min(end-seen, int64(b.Rows))
+			if from < to {
 				err = down(b.Slice(int(from), int(to)))
 			}
-			if seen += int64(b.Rows); err == nil && seen >= end {
+			seen += int64(b.Rows)
+			if err == nil && seen >= end {
 				return enough
 			}
 			return err
@@ -73,113 +76,97 @@ func sortKeys(groups []ir.Expr, within []ir.SortKey) (keys []ir.SortKey, exprs [
 
 func (r *run) sort(ctx context.Context, n *ir.Limit, d demand, s sink) error {
 	keys, exprs := sortKeys(n.Per, n.Order)
-	so := &sorter{Limit: n, keys: keys, width: len(d.columns), workers: r.env.Workers, held: r.account("a sort")}
+	so := &sorter{Limit: n, keys: keys, width: len(d.columns), workers: r.env.Workers, held: r.account("a sort", spills)}
 	defer so.held.close()
-	feed := func(s sink) error { return r.extended(ctx, n.Input, d, exprs, s) }
-	var parts []*vector.Batch
-	var err error
-	if limitEnd(n) > maxRows/4 {
-		parts, err = r.gather(so.held, feed)
-	} else {
-		parts, err = so.topCandidates(ctx, feed)
-	}
-	if len(parts) == 0 || err != nil {
-		return err
-	}
-	all := vector.Concat(len(parts[0].Columns), parts)
-	rows, err := so.rank(ctx, all, n.Offset, so.workers)
+	runs := &sortedRuns{sorter: so}
+	defer runs.close()
+	parts, err := r.sortInput(ctx, runs, func(s sink) error { return r.extended(ctx, n.Input, d, exprs, s) })
 	if err != nil {
 		return err
 	}
-	return r.scan(ctx, wholeTable(table.Reordered(all, rows), so.width), demand{columns: d.columns}, s)
+	var sorted table.Table
+	if len(runs.runs) > 0 {
+		sorted, err = runs.merged(ctx)
+	} else {
+		sorted, err = so.inMemory(ctx, parts)
+	}
+	if err != nil {
+		return err
+	}
+	return r.scan(ctx, wholeTable(sorted, so.width), demand{columns: d.columns}, s)
+}
+
+// sortInput reads the input into memory, or else into runs. A top-n whose candidates do not fit starts
+// again as a whole sort.
+func (r *run) sortInput(ctx context.Context, so *sortedRuns, in feed) ([]*vector.Batch, error) {
+	if limitEnd(so.Limit) <= maxRows/4 && !r.outgrown[so.ID()] {
+		parts, err := so.topCandidates(ctx, in)
+		if !so.held.isFull(err) {
+			return parts, err
+		}
+		so.held.close()
+		r.outgrown[so.ID()] = true
+	}
+	g := gatherer{held: so.held, bytesPerRow: order.BytesPerRow}
+	g.evict = func(parts []part) error { return so.addRun(ctx, parts) }
+	return g.gather(in)
+}
+
+func (so *sorter) inMemory(ctx context.Context, parts []*vector.Batch) (table.Table, error) {
+	if len(parts) == 0 {
+		return table.FromBatches(), nil
+	}
+	all := vector.Concat(len(parts[0].Columns), parts)
+	rows, err := so.rank(ctx, all, so.Offset, so.workers)
+	return table.Reordered(all, rows), err
+}
+
+// compare returns the order of a row of a and a row of b.
+func (so *sorter) compare(a, b *vector.Batch) func(i, j int32) int {
+	return order.Compare(so.keys, a.Columns[so.width:], b.Columns[so.width:])
 }
 
 // rank returns, in order, the rows of each group from number skip up to the limit's end.
 func (so *sorter) rank(ctx context.Context, b *vector.Batch, skip int64, workers int) ([]int32, error) {
-	var scratch int64
-	defer func() { _ = so.held.update(&scratch, 0) }() // Giving back cannot fail.
-	if err := so.held.update(&scratch, order.BytesPerRow*int64(b.Rows)); err != nil {
-		return nil, err
-	}
 	rows, err := order.Sort(ctx, workers, so.keys, b.Columns[so.width:], b.Rows)
 	if err != nil {
 		return nil, err
 	}
-	groups, end := b.Columns[so.width:][:len(so.Per)], limitEnd(so.Limit)
+	numbering := ranks{sorter: so, skip: skip}
+	return numbering.keep(b, rows), nil
+}
+
+// ranks numbers sorted rows within their groups, across batches.
+type ranks struct {
+	*sorter
+	skip int64
+	next int64            // the number of the next row, if it is of the same group
+	last []*vector.Vector // the group of the last row
+}
+
+// keep returns those of b's sorted rows that have a number from skip up to the limit's end.
+func (k *ranks) keep(b *vector.Batch, rows []int32) []int32 {
+	groups := b.Columns[k.width:][:len(k.Per)]
+	previous := rows[0]
+	if k.last != nil && order.Compare(nil, k.last, groups)(0, previous) != 0 {
+		k.next = 0
+	}
 	compare := order.Compare(nil, groups, groups)
-	kept, number, previous := rows[:0], int64(0), rows[0]
+	end := limitEnd(k.Limit)
+	kept := rows[:0]
 	for _, row := range rows {
 		if compare(previous, row) != 0 {
-			number = 0
+			k.next = 0
 		}
-		if number >= skip && number < end {
+		if k.next >= k.skip && k.next < end {
 			kept = append(kept, row)
 		}
-		number, previous = number+1, row
+		k.next++
+		previous = row
 	}
-	return kept, nil
+	k.last = (&vector.Batch{Columns: groups}).Slice(int(previous), int(previous)+1).Columns
+	return kept
 }
 
-// topN is one worker's candidates for a top-n. Their position in the input is one more key, so
-// that ties fall the same way however the morsels were shared out.
-type topN struct {
-	rows   *vector.Batch
-	last   *vector.Batch // the worst row of a full top, where there is one group
-	trimAt int
-	bytes  int64
-
-	position     vector.Vector
-	view, picked vector.Batch
-	better       []int32
-}
-
-// topCandidates returns rows among which the limit's are, in memory bounded by the size of its result.
-func (so *sorter) topCandidates(ctx context.Context, feed func(sink) error) ([]*vector.Batch, error) {
-	tops := make([]*topN, so.workers)
-	err := feed(func(l *lane) push {
-		if tops[l.worker] == nil {
-			tops[l.worker] = &topN{rows: &vector.Batch{}, trimAt: max(2*int(limitEnd(so.Limit)), vector.BatchRows)}
-		}
-		c := tops[l.worker]
-		return func(b *vector.Batch) error {
-			c.view.Rows, c.view.Columns = b.Rows, append(append(c.view.Columns[:0], b.Columns...), l.positions(&c.position, b.Rows))
-			if err := so.held.update(&c.bytes, c.bytes+c.rows.Append(so.withinBound(c))); err != nil || c.rows.Rows < c.trimAt {
-				return err
-			}
-			return so.trim(ctx, c)
-		}
-	})
-	var parts []*vector.Batch
-	for _, c := range slices.DeleteFunc(tops, func(c *topN) bool { return c == nil || c.rows.Rows == 0 }) {
-		parts = append(parts, c.rows)
-	}
-	return parts, err
-}
-
-func (so *sorter) withinBound(c *topN) *vector.Batch {
-	if c.last == nil {
-		return &c.view
-	}
-	compare := order.Compare(so.keys, c.view.Columns[so.width:], c.last.Columns[so.width:])
-	c.better = c.better[:0]
-	for row := range int32(c.view.Rows) {
-		if compare(row, 0) < 0 {
-			c.better = append(c.better, row)
-		}
-	}
-	return pickRows(&c.picked, &c.view, c.better)
-}
-
-func (so *sorter) trim(ctx context.Context, c *topN) error {
-	rows, err := so.rank(ctx, c.rows, 0, 1)
-	if err != nil {
-		return err
-	}
-	var best vector.Batch
-	best.Gather(c.rows, rows)
-	c.rows, c.trimAt = &vector.Batch{}, max(2*len(rows), vector.BatchRows)
-	if len(so.Per) == 0 {
-		c.last = best.Slice(len(rows)-1, len(rows))
-	}
-	return so.held.update(&c.bytes, c.rows.Append(&best))
-}
+// done reports whether no later row can be wanted.
+func (k *ranks) done() bool { return len(k.Per) == 0 && k.next >= limitEnd(k.Limit) }

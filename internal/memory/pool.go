@@ -118,6 +118,9 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("out of memory: %s needs more than is free of the limit of %s; raise --memory", e.Purpose, Format(e.Limit))
 }
 
+// SQLState returns PostgreSQL's code for out_of_memory.
+func (e *Error) SQLState() string { return "53200" }
+
 // Admit waits, in order of arrival, until some bytes are free, and reserves them. Work that asks for
 // more than the pool can give runs alone, with all of it.
 func (p *Pool) Admit(ctx context.Context, purpose string, bytes int64) (*Lease, error) {
@@ -178,6 +181,26 @@ func (l *Lease) Grow(bytes int64) error {
 		p.trimSpares()
 	}
 	return nil
+}
+
+// Charge records bytes that are in use already, whether they fit or not, and returns how many more
+// would. If that is negative, the owner has to give some back, or fail.
+func (l *Lease) Charge(bytes int64) (free int64) {
+	p := l.pool
+	p.mu.Lock()
+	before := l.held()
+	l.used += bytes
+	more := l.held() - before
+	p.leased += more
+	free = p.forWork() - p.leased
+	if l.used <= l.reserved {
+		free = max(free, 0) + l.reserved - l.used
+	}
+	p.mu.Unlock()
+	if more > 0 {
+		p.trimSpares()
+	}
+	return free
 }
 
 // Shrink gives bytes back.

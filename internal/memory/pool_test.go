@@ -73,3 +73,19 @@ func TestTheStateThatSavesLeastGoesWhoeverHasIt(t *testing.T) {
 		t.Errorf("%q has to go", id)
 	}
 }
+
+func TestAnOverdraftLeavesOthersTheirReservation(t *testing.T) {
+	pool := NewPool(100)
+	modest, _ := pool.Admit(t.Context(), "the modest", 30)
+	greedy := pool.Begin("the greedy")
+	if free := greedy.Charge(80); free != -10 {
+		t.Errorf("the greedy has %d bytes free", free)
+	}
+	if free := modest.Charge(10); free != 20 {
+		t.Errorf("the modest has %d bytes free", free)
+	}
+	greedy.Close()
+	if free := modest.Charge(0); free != 90 {
+		t.Errorf("alone, the modest has %d bytes free", free)
+	}
+}

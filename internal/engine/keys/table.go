@@ -1,8 +1,6 @@
 package keys
 
 import (
-	"math"
-
 	"github.com/asapd/asapd/internal/engine/vector"
 )
 
@@ -129,12 +127,7 @@ func (f *Finder) packValues(c int, v *vector.Vector, insert bool) {
 		}
 	case vector.Floats:
 		for i, x := range vector.Values[float64](v) {
-			switch out[i] = math.Float64bits(x); {
-			case x == 0:
-				out[i] = 0
-			case math.IsNaN(x):
-				out[i] = math.MaxUint64
-			}
+			out[i] = floatWord(x)
 		}
 	case vector.Wides:
 		high := f.word(n)

@@ -82,12 +82,18 @@ func (t *reordered) Close() {}
 
 func (t *reordered) Next() (Morsel, error) {
 	rows := t.rows[:min(len(t.rows), morselRows)]
-	if t.rows = t.rows[len(rows):]; len(rows) == 0 {
+	if len(rows) == 0 {
 		return nil, nil
 	}
-	own := vector.NewBatch(len(t.batch.Columns))
+	t.rows = t.rows[len(rows):]
+	return Picked(t.batch, rows), nil
+}
+
+// Picked returns a morsel of the given rows of b, which are gathered only as they are read.
+func Picked(b *vector.Batch, rows []int32) Morsel {
+	own := vector.NewBatch(len(b.Columns))
 	return Sliced(len(rows), func(column, from, to int) (*vector.Vector, error) {
-		own.Column(column).Gather(t.batch.Columns[column], rows[from:to])
+		own.Column(column).Gather(b.Columns[column], rows[from:to])
 		return own.Columns[column], nil
-	}), nil
+	})
 }
