@@ -1,12 +1,10 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/url"
 	"slices"
 	"time"
@@ -16,6 +14,7 @@ import (
 	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/engine/table"
+	"github.com/asapd/asapd/internal/memory"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/server/timeseries"
 	"github.com/asapd/asapd/internal/source/database"
@@ -71,6 +70,7 @@ func (c *queryCommand) Run(p *process) error {
 	if w.Memory != nil {
 		db.Memory = *w.Memory
 	}
+	pool := memory.NewPool(commandMemory(w))
 	if err := stages.Disable(c.DisableRule); err != nil {
 		return usageError{err}
 	}
@@ -81,39 +81,50 @@ func (c *queryCommand) Run(p *process) error {
 	}
 	plan := lowered.Root
 	if !c.NoOptimize {
-		if plan, err = stages.Choose(plan, planner.Accuracy(w.AccuracyOf(q), w.Confidence), c.Candidate); err != nil {
+		plan, err = stages.Choose(plan, planner.Accuracy(w.AccuracyOf(q), w.Confidence), c.Candidate)
+		if err != nil {
 			return err
 		}
 	}
-	answer := func(plan ir.Node, out io.Writer) (err error) {
-		rows := report.NewRows(out, c.Format, lowered.Names, plan.Schema())
+	answer := func(plan ir.Node) (err error) {
+		rows := report.NewRows(p.stdout, c.Format, lowered.Names, plan.Schema())
+		guarantee := ir.GuaranteeOf(plan)
 		if q.Language == workload.PromQL {
 			err = runPromQL(p, db, plan, request, rows)
 		} else {
-			err = db.Run(p.ctx, plan, rows.Write)
+			env := db.Env()
+			env.Pool = pool
+			env.HoldBack = guarantee.Kind != ir.Exact // The data may yet break what a sketch assumes.
+			err = database.RunIn(p.ctx, plan, env, rows.Write)
 		}
 		if err != nil {
 			return err
 		}
+		if guarantee.Kind != ir.Exact {
+			fmt.Fprintf(p.stderr, "asapd: this answer is approximate (%s)\n", guarantee)
+		}
 		return rows.Close()
 	}
-	guarantee := ir.GuaranteeOf(plan)
-	if guarantee.Kind == ir.Exact {
-		return answer(plan, p.stdout)
-	}
-	var estimates bytes.Buffer // held back, since the data may yet break what a sketch assumes
-	if err = answer(plan, &estimates); errors.Is(err, summaries.ErrAssumption) {
-		fmt.Fprintf(p.stderr, "asapd: answering exactly instead: %v\n", err)
-		if plan, err = stages.Choose(lowered.Root, ir.Guarantee{}, ""); err == nil {
-			err = answer(plan, p.stdout)
-		}
+	err = answer(plan)
+	if !errors.Is(err, summaries.ErrAssumption) || ir.GuaranteeOf(plan).Kind == ir.Exact {
 		return err
 	}
-	if err == nil {
-		fmt.Fprintf(p.stderr, "asapd: this answer is approximate (%s)\n", guarantee)
-		_, err = estimates.WriteTo(p.stdout)
+	fmt.Fprintf(p.stderr, "asapd: answering exactly instead: %v\n", err)
+	exact, err := stages.Choose(lowered.Root, ir.Guarantee{}, "")
+	if err != nil {
+		return err
 	}
-	return err
+	return answer(exact)
+}
+
+// commandMemory returns the limit of query and run, and has the garbage collector keep to it.
+func commandMemory(w *workload.Workload) int64 {
+	limit := memory.DefaultForCommand()
+	if w.Memory != nil {
+		limit = *w.Memory
+	}
+	memory.LimitHeap(limit)
+	return limit
 }
 
 func (c *queryCommand) request() (timeseries.Request, error) {
@@ -134,7 +145,8 @@ func runPromQL(p *process, db *database.Database, plan ir.Node, r timeseries.Req
 	relation, err := db.Series(p.ctx, plan, r.Grid, r.End)
 	switch {
 	case relation != nil:
-		if result = relation.Vector(); err != nil {
+		result = relation.Vector()
+		if err != nil {
 			fmt.Fprintf(p.stderr, "asapd: %v\n", err)
 		}
 	case db.Upstream == nil || p.ctx.Err() != nil || errors.Is(err, summaries.ErrAssumption):
@@ -142,9 +154,10 @@ func runPromQL(p *process, db *database.Database, plan ir.Node, r timeseries.Req
 	default:
 		fmt.Fprintf(p.stderr, "asapd: asking the upstream instead: %s\n", report.Plain(err.Error()))
 		answer, err := db.Upstream.Query(p.ctx, r.Query, r.Grid)
-		if result = answer.Vector; err != nil {
+		if err != nil {
 			return err
 		}
+		result = answer.Vector
 	}
 	if !r.Instant {
 		result.SortByLabels()

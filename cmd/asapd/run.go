@@ -11,6 +11,8 @@ import (
 
 	"github.com/asapd/asapd/internal/command/batch"
 	"github.com/asapd/asapd/internal/command/report"
+	"github.com/asapd/asapd/internal/memory"
+	"github.com/asapd/asapd/internal/planner"
 )
 
 type runCommand struct {
@@ -35,10 +37,17 @@ func (c *runCommand) Run(p *process) error {
 		return err
 	}
 	db.Now = func() time.Time { return began } // all answers are of one moment
+	limit := commandMemory(w)
+	if limit < planner.Memory(w) {
+		w.Memory = &limit // The default for states is too much for this machine.
+	}
+	// A limit that is meant to keep the states small does not starve the queries.
+	pool := memory.NewPool(max(limit, memory.LeastForWork))
 	bar := &progress{out: p.stderr}
-	job := batch.Job{Workload: w, Planner: *stages, Database: db, Dir: c.Out, Progress: bar, BareCells: c.BareCells}
+	job := batch.Job{Workload: w, Planner: *stages, Database: db, Pool: pool, Dir: c.Out, Progress: bar, BareCells: c.BareCells}
 	result, err := job.Run(p.ctx)
-	if bar.end(); err != nil {
+	bar.end()
+	if err != nil {
 		return err
 	}
 	for _, skipped := range w.Skipped {

@@ -25,6 +25,8 @@ type Env struct {
 	MemoryLimit int64
 	// Workers is how many goroutines work at once. 0 stands for one for each core, or fewer in a small pool.
 	Workers int
+	// HoldBack keeps the rows, on disk if need be, until the plan has run to its end without an error.
+	HoldBack bool
 
 	// Delegate, if set, is asked about each node before the engine looks into it. It returns the
 	// node's rows, or nil to decline.
@@ -57,15 +59,21 @@ func RunBatches(ctx context.Context, plan ir.Node, env Env, yield func(*vector.B
 	if env.Pool == nil {
 		env.Pool = defaultPool()
 	}
-	env.Workers = cmp.Or(env.Workers, defaultWorkers(env.Pool.Limit()))
+	env.Workers = cmp.Or(env.Workers, defaultWorkers(env.Pool.ForWork()))
 	budget, err := admit(ctx, plan, env)
 	if err != nil {
 		return err
 	}
 	r := &run{env: env, budget: budget, consumers: ir.Consumers(plan), kept: map[ir.ID]table.Table{}, outgrown: map[ir.ID]bool{}}
 	defer r.close()
-	ctx = context.WithValue(ctx, runningKey{}, true)
-	return r.stream(ctx, plan, everything(plan), r.inOrder(func(*lane) push { return yield }))
+	ctx = WithoutWaiting(ctx) // A delegate's run must not wait for the memory that this one holds.
+	answer := func(n ir.Node) error {
+		return r.stream(ctx, n, everything(n), r.inOrder(func(*lane) push { return yield }))
+	}
+	if env.HoldBack {
+		return r.withBuffered(ctx, plan, everything(plan), "the answer", answer)
+	}
+	return answer(plan)
 }
 
 // run is one execution. Only the goroutine that called RunBatches starts pipelines, so only it changes these.

@@ -7,7 +7,6 @@ import (
 	"runtime"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/asapd/asapd/internal/engine/spill"
 	"github.com/asapd/asapd/internal/memory"
@@ -15,57 +14,55 @@ import (
 	"github.com/asapd/asapd/ir"
 )
 
-const outOfMemory sqlstate.Code = "53200"
+const outOfMemory sqlstate.Code = memory.SQLState
 
 // maxRows is how many rows or groups an operator can hold: they are numbered in 32 bits.
 const maxRows = math.MaxInt32 / 2
 
-const (
-	// bytesPerWorker is set aside for a worker's batches in flight, and the pages that they come from.
-	bytesPerWorker = 4 << 20
-	// longestWait ends the wait for admission: the memory may be held by a cursor of the same client.
-	longestWait = time.Minute
-)
+// bytesPerWorker is set aside for a worker's batches in flight, and the pages that they come from.
+const bytesPerWorker = 4 << 20
 
 // defaultPool is for runs that are given none.
 var defaultPool = sync.OnceValue(func() *memory.Pool { return memory.NewPool(memory.DefaultForCommand()) })
 
-// defaultWorkers is one for each core, or as many as a quarter of the pool can feed.
-func defaultWorkers(limit int64) int {
-	return int(min(int64(runtime.GOMAXPROCS(0)), max(limit/4/bytesPerWorker, 2)))
+// defaultWorkers is one for each core, or as many as a quarter of some memory can feed.
+func defaultWorkers(bytes int64) int {
+	return int(min(int64(runtime.GOMAXPROCS(0)), max(bytes/4/bytesPerWorker, 2)))
 }
 
 // budget is the memory of one run.
 type budget struct {
 	lease *memory.Lease
 	limit int64 // of the pool
+	// forWork is what states left of the limit when the run began.
+	forWork int64
 	// spillError says why nothing can be written to disk, if so.
 	spillError func() error
 }
 
-type runningKey struct{}
+type withoutWaitingKey struct{}
 
-// admit waits until the pool has room for a run. A plan that reads no table is quick and small, and a
-// run inside another holds memory already, so those two start at once.
+// WithoutWaiting returns a context under which runs start at once. It is for runs that others wait
+// for, such as those that share a scan, which would deadlock if only some were admitted.
+func WithoutWaiting(ctx context.Context) context.Context {
+	return context.WithValue(ctx, withoutWaitingKey{}, true)
+}
+
+// admit waits until the pool has room for a run, which it has for at least four at a time. A plan
+// that reads no table is quick and small, so it starts at once.
 func admit(ctx context.Context, plan ir.Node, env Env) (*budget, error) {
-	b := &budget{limit: env.Pool.Limit(), spillError: sync.OnceValue(trySpilling)}
-	if ctx.Value(runningKey{}) != nil || !readsTable(plan) {
+	b := &budget{limit: env.Pool.Limit(), forWork: env.Pool.ForWork(), spillError: sync.OnceValue(trySpilling)}
+	if ctx.Value(withoutWaitingKey{}) != nil || !readsTable(plan) {
 		b.lease = env.Pool.Begin("a query")
 		return b, nil
 	}
-	inFlight := min(int64(env.Workers)*bytesPerWorker, b.limit/8)
-	waiting, cancel := context.WithTimeout(ctx, longestWait)
-	defer cancel()
-	lease, err := env.Pool.Admit(waiting, "a query", 2*inFlight)
-	if err != nil && ctx.Err() == nil {
-		return nil, outOfMemory.Errorf("out of memory: other work has held the limit of %s for %v; try again, close cursors, or raise --memory",
-			memory.Format(b.limit), longestWait)
-	}
+	inFlight := min(int64(env.Workers)*bytesPerWorker, b.forWork/8)
+	lease, err := env.Pool.Admit(ctx, "a query", 2*inFlight)
 	if err != nil {
 		return nil, err
 	}
-	b.lease = lease
 	lease.Charge(inFlight)
+	b.lease = lease
 	return b, nil
 }
 
@@ -173,7 +170,7 @@ func (a *account) tooManyRows() error {
 func (a *account) close() { a.release(a.held.Load()) }
 
 // leastRoom is what an operator may hold however full the pool is, so that spilling always gets on.
-func (b *budget) leastRoom() int64 { return min(b.limit/32, 4<<20) }
+func (b *budget) leastRoom() int64 { return min(b.forWork/32, 4<<20) }
 
 // room returns what an operator that starts now may hold before it spills.
 func (b *budget) room() int64 { return max(b.lease.Charge(0)/2, b.leastRoom()) }

@@ -179,7 +179,7 @@ func (l *lane) positions(v *vector.Vector, n int) *vector.Vector {
 // inOrder calls s's pushes one at a time, in the order of the morsels. A worker that is ahead keeps
 // a bounded number of rows, and then waits.
 func (r *run) inOrder(s sink) sink {
-	maxWaitingBytes := min(16<<20, r.budget.limit/16/int64(r.env.Workers))
+	maxWaitingBytes := min(16<<20, r.budget.forWork/16/int64(r.env.Workers))
 	return func(l *lane) push {
 		down := s(l)
 		var waiting []*vector.Batch

@@ -12,11 +12,15 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 )
 
 // LeastForWork is what work may use even when states fill the pool. It is a part of the 150 MB
 // that the process needs besides the pool.
 const LeastForWork = 32 << 20
+
+// longestWait ends a wait for admission: the memory may be held by a cursor of the very client that waits.
+const longestWait = time.Minute
 
 // Pool is safe for concurrent use.
 type Pool struct {
@@ -53,6 +57,13 @@ func (p *Pool) Leased() int64 {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.leased
+}
+
+// ForWork returns the most that all work together may hold now.
+func (p *Pool) ForWork() int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.forWork()
 }
 
 // forWork returns the most that all work together may hold. The caller has the lock.
@@ -112,17 +123,25 @@ type waiter struct {
 type Error struct {
 	Purpose string
 	Limit   int64
+	Waited  time.Duration // for admission; 0 if it was running
 }
 
 func (e *Error) Error() string {
+	if e.Waited > 0 {
+		return fmt.Sprintf("out of memory: %s has waited %v while other work held the limit of %s; try again, close idle cursors, or raise --memory",
+			e.Purpose, e.Waited, Format(e.Limit))
+	}
 	return fmt.Sprintf("out of memory: %s needs more than is free of the limit of %s; raise --memory", e.Purpose, Format(e.Limit))
 }
 
-// SQLState returns PostgreSQL's code for out_of_memory.
-func (e *Error) SQLState() string { return "53200" }
+// SQLState is PostgreSQL's code for out_of_memory.
+const SQLState = "53200"
+
+// SQLState lets a SQL client tell the refusal from other errors.
+func (e *Error) SQLState() string { return SQLState }
 
 // Admit waits, in order of arrival, until some bytes are free, and reserves them. Work that asks for
-// more than the pool can give runs alone, with all of it.
+// more than the pool can give runs alone, with all of it. After a minute it fails with an [*Error].
 func (p *Pool) Admit(ctx context.Context, purpose string, bytes int64) (*Lease, error) {
 	w := &waiter{lease: &Lease{pool: p, purpose: purpose, reserved: bytes}, admitted: make(chan struct{})}
 	p.mu.Lock()
@@ -134,6 +153,7 @@ func (p *Pool) Admit(ctx context.Context, purpose string, bytes int64) (*Lease, 
 		p.trimSpares()
 		return w.lease, nil
 	case <-ctx.Done():
+	case <-time.After(longestWait):
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -143,7 +163,10 @@ func (p *Pool) Admit(ctx context.Context, purpose string, bytes int64) (*Lease, 
 		p.leased -= w.lease.reserved
 	}
 	p.admitWaiting()
-	return nil, ctx.Err()
+	if ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
+	return nil, &Error{Purpose: purpose, Limit: p.limit, Waited: longestWait}
 }
 
 // Begin starts work that has something else to do than wait, such as a request that can be forwarded.
@@ -201,6 +224,13 @@ func (l *Lease) Charge(bytes int64) (free int64) {
 		p.trimSpares()
 	}
 	return free
+}
+
+// Used returns the bytes that the work has taken.
+func (l *Lease) Used() int64 {
+	l.pool.mu.Lock()
+	defer l.pool.mu.Unlock()
+	return l.used
 }
 
 // Shrink gives bytes back.

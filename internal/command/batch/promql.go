@@ -10,7 +10,6 @@ import (
 	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/engine/table"
-	"github.com/asapd/asapd/internal/memory"
 	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/server/timeseries"
 	"github.com/asapd/asapd/internal/source/database"
@@ -24,7 +23,7 @@ func (j *Job) feedMetrics(ctx context.Context) error {
 		return nil
 	}
 	j.Progress.Begin("feeding", -1)
-	s := timeseries.New(timeseries.Config{Upstream: j.Database.Upstream, Workload: j.Workload, Pool: memory.NewPool(j.plan.Budget)})
+	s := timeseries.New(timeseries.Config{Upstream: j.Database.Upstream, Workload: j.Workload, Pool: j.Pool})
 	if err := s.CatchUp(ctx); err != nil {
 		return err
 	}

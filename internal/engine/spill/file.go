@@ -30,11 +30,20 @@ type Block struct {
 	offset int64
 }
 
-// Create makes a file in the system's temporary folder.
-func Create() (*File, error) {
+// CreatePlain makes a file for any bytes in the system's temporary folder. Closing it removes it.
+func CreatePlain() (*os.File, error) {
 	file, err := createUnnamed(os.TempDir())
 	if err != nil {
 		return nil, failure(err)
+	}
+	return file, nil
+}
+
+// Create makes a file for batches.
+func Create() (*File, error) {
+	file, err := CreatePlain()
+	if err != nil {
+		return nil, err
 	}
 	return &File{file: file}, nil
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/asapd/asapd/frontend/sql"
 	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/internal/memory"
 	"github.com/asapd/asapd/internal/pg/pgcatalog"
 	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/internal/planner/planfile"
@@ -26,6 +27,9 @@ import (
 	"github.com/asapd/asapd/internal/state/tablestate"
 	"github.com/asapd/asapd/ir"
 )
+
+// Pool returns the memory that requests draw on.
+func (s *Service) Pool() *memory.Pool { return s.config.Pool }
 
 // Statement is a query that is ready to be answered, any number of times.
 type Statement struct {
@@ -75,10 +79,12 @@ func internal(err *error) {
 type bound struct {
 	*catalog
 	params map[string]ir.Value
+	pool   *memory.Pool
 }
 
 func (b bound) Env() engine.Env {
 	env := b.catalog.Env()
+	env.Pool = b.pool
 	maps.Copy(env.Params, b.params) // in place, since the environment's delegate reads the same map
 	return env
 }
@@ -89,10 +95,19 @@ func (b bound) Run(ctx context.Context, plan ir.Node, yield func(*vector.Batch) 
 
 // Answer hands a statement's rows to yield, and returns where they came from and what they promise.
 func (s *Service) Answer(ctx context.Context, st *Statement, values []ir.Value, yield func(*vector.Batch) error) (timeseries.Answer, error) {
+	return s.Stream(ctx, st, values, func(_ timeseries.Answer, b *vector.Batch) error { return yield(b) })
+}
+
+// Stream is Answer for a caller who has to say where the rows come from before it sends them.
+func (s *Service) Stream(ctx context.Context, st *Statement, values []ir.Value, yield func(timeseries.Answer, *vector.Batch) error) (timeseries.Answer, error) {
 	begun := false
-	noting := func(b *vector.Batch) error { begun = true; return yield(b) }
+	noting := func(a timeseries.Answer, b *vector.Batch) error {
+		begun = true
+		return yield(a, b)
+	}
 	a, err := s.answer(ctx, st, values, noting)
-	if fault := (*files.Error)(nil); errors.As(err, &fault) && !begun { // the file may have changed since it was last looked at
+	var fault *files.Error
+	if errors.As(err, &fault) && !begun { // the file may have changed since it was last looked at
 		s.Refresh(ctx)
 		a, err = s.answer(ctx, st, values, noting)
 	}
@@ -110,12 +125,12 @@ func readsTable(root ir.Node) (reads bool) {
 	return reads
 }
 
-func (s *Service) answer(ctx context.Context, st *Statement, values []ir.Value, yield func(*vector.Batch) error) (_ timeseries.Answer, err error) {
+func (s *Service) answer(ctx context.Context, st *Statement, values []ir.Value, yield func(timeseries.Answer, *vector.Batch) error) (_ timeseries.Answer, err error) {
 	defer internal(&err)
 	asOf := time.Now()
 	doubts := s.followFor(ctx, st.Root, asOf)
 	now := s.catchUp(ctx).without(doubts)
-	db := bound{s.catalog(ctx, now.versions), map[string]ir.Value{ir.ParamNow: ir.TimeValue(asOf)}}
+	db := bound{s.catalog(ctx, now.versions), map[string]ir.Value{ir.ParamNow: ir.TimeValue(asOf)}, s.config.Pool}
 	for i, v := range values {
 		db.params[strconv.Itoa(i+1)] = v
 	}
@@ -141,22 +156,18 @@ func (s *Service) answer(ctx context.Context, st *Statement, values []ir.Value, 
 	if err != nil {
 		return timeseries.Answer{}, err
 	}
-	route := &routing.Route{Source: planfile.FromScan, Reason: "there is no plan yet"}
+	var a timeseries.Answer
+	routed := func(route *routing.Route) { a = describe(route, asOf, shared, scans) }
+	rows := func(b *vector.Batch) error { return yield(a, b) }
 	if now.plan != nil {
-		route, err = (&tablestate.Answerer{Planner: now.plan.Planner(), Plan: now.plan, States: now.states, Database: db}).Answer(ctx, root, yield)
-	} else if route.Plan, err = db.stages.Choose(root, ir.Guarantee{}, ""); err == nil {
-		err = db.Run(ctx, route.Plan, yield)
+		answerer := tablestate.Answerer{Planner: now.plan.Planner(), Plan: now.plan, States: now.states, Database: db, Routed: routed}
+		_, err = answerer.Answer(ctx, root, rows)
+	} else {
+		routed(&routing.Route{Source: planfile.FromScan, Reason: "there is no plan yet"})
+		err = db.scan(ctx, root, rows)
 	}
 	if err != nil {
 		return timeseries.Answer{}, err
-	}
-	a := timeseries.Answer{Source: route.Source, Reason: route.Reason, Guarantee: route.Guarantee, AsOf: asOf}
-	if shared.Source != "" {
-		if a.AsOf = shared.AsOf; !scans {
-			a.Source, a.Reason = shared.Source, shared.Reason
-		} else {
-			a.Source, a.Reason = planfile.FromBoth, "only a part of it is read from PromQL states"
-		}
 	}
 	return a, nil
 }
@@ -169,6 +180,31 @@ func readsUntyped(root ir.Node) bool {
 		found = found || isScan && scan.Table.Untyped
 	})
 	return found
+}
+
+// scan answers exactly, from the tables alone.
+func (b bound) scan(ctx context.Context, root ir.Node, yield func(*vector.Batch) error) error {
+	exact, err := b.stages.Choose(root, ir.Guarantee{}, "")
+	if err != nil {
+		return err
+	}
+	return b.Run(ctx, exact, yield)
+}
+
+// describe says where an answer comes from. shared is its part from PromQL states, and scans says that it reads tables too.
+func describe(route *routing.Route, asOf time.Time, shared timeseries.Answer, scans bool) timeseries.Answer {
+	a := timeseries.Answer{Source: route.Source, Reason: route.Reason, Guarantee: route.Guarantee, AsOf: asOf}
+	if shared.Source == "" {
+		return a
+	}
+	a.AsOf = shared.AsOf
+	a.Source = shared.Source
+	a.Reason = shared.Reason
+	if scans {
+		a.Source = planfile.FromBoth
+		a.Reason = "only a part of it is read from PromQL states"
+	}
+	return a
 }
 
 // sharedPrefix starts the name of a table that stands for a call of promql(). SQL cannot spell it.

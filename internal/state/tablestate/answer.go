@@ -27,6 +27,8 @@ type Answerer struct {
 	Plan     *planner.Plan
 	States   Set
 	Database Database
+	// Routed, if set, is told how a query is answered before its first row, and again if that changes.
+	Routed func(*routing.Route)
 }
 
 // Answer runs a lowered query and returns how it was answered. If anything goes wrong on the way
@@ -42,14 +44,14 @@ func (a *Answerer) Answer(ctx context.Context, lowered ir.Node, yield func(*vect
 		return c.Rows != nil
 	})
 	if len(route.States) > 0 {
-		var batches []*vector.Batch
-		if batches, trouble = a.fromStates(ctx, route); trouble == nil {
-			for _, b := range batches {
-				if err := yield(b); err != nil {
-					return route, err
-				}
-			}
-			return route, nil
+		a.announce(route)
+		begun := false
+		trouble = a.fromStates(ctx, route, func(b *vector.Batch) error {
+			begun = true
+			return yield(b)
+		})
+		if trouble == nil || begun {
+			return route, trouble
 		}
 	}
 	exact, err := a.Planner.Choose(lowered, ir.Guarantee{}, "")
@@ -60,24 +62,23 @@ func (a *Answerer) Answer(ctx context.Context, lowered ir.Node, yield func(*vect
 	if trouble != nil {
 		route.Reason = trouble.Error()
 	}
+	a.announce(route)
 	return route, a.Database.Run(ctx, exact, yield)
 }
 
+func (a *Answerer) announce(route *routing.Route) {
+	if a.Routed != nil {
+		a.Routed(route)
+	}
+}
+
 // fromStates holds the answer back until it is whole, since a summary may give up on any row.
-func (a *Answerer) fromStates(ctx context.Context, route *routing.Route) (batches []*vector.Batch, err error) {
-	const mostHeld = 256 << 20
+func (a *Answerer) fromStates(ctx context.Context, route *routing.Route, yield func(*vector.Batch) error) error {
 	env := a.Database.Env()
+	env.HoldBack = true
 	env.States = map[string]table.Table{}
 	for _, state := range route.States {
 		env.States[state.ID] = a.States[state.ID].Rows
 	}
-	var held int64
-	err = tables.RunIn(ctx, route.Plan, env, func(b *vector.Batch) error {
-		kept := &vector.Batch{}
-		if held, batches = held+kept.Append(b), append(batches, kept); held > mostHeld {
-			return fmt.Errorf("the answer is over %d MiB, too large to hold back", mostHeld>>20)
-		}
-		return nil
-	})
-	return batches, err
+	return tables.RunIn(ctx, route.Plan, env, yield)
 }

@@ -13,6 +13,8 @@ import (
 	"github.com/asapd/asapd/internal/engine/keys"
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/internal/memory"
+	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/source/clickhouse"
@@ -43,25 +45,29 @@ func (c Contents) Groups() (n int) {
 }
 
 func contentsOf(chunks []chunk) Contents {
-	c, batches := Contents{chunks: chunks}, make([]*vector.Batch, len(chunks))
+	c := Contents{chunks: chunks}
+	batches := make([]*vector.Batch, len(chunks))
 	for i, chunk := range chunks {
-		c.Bytes, batches[i] = c.Bytes+chunk.bytes, chunk.Batch
+		c.Bytes += chunk.bytes
+		batches[i] = chunk.Batch
 	}
 	c.Rows = table.FromBatches(batches...)
 	return c
 }
 
 // pack copies a batch into the last of some chunks that nobody reads yet, or into a new one.
-func pack(chunks []chunk, b *vector.Batch) []chunk {
+// It also returns the bytes that this takes.
+func pack(chunks []chunk, b *vector.Batch) ([]chunk, int64) {
 	if b.Rows == 0 {
-		return chunks
+		return chunks, 0
 	}
 	if len(chunks) == 0 || chunks[len(chunks)-1].Rows+b.Rows > vector.BatchRows {
 		chunks = append(chunks, chunk{Batch: &vector.Batch{}})
 	}
 	last := &chunks[len(chunks)-1]
-	last.bytes += last.Append(b)
-	return chunks
+	bytes := last.Append(b)
+	last.bytes += bytes
+	return chunks, bytes
 }
 
 // Set is the contents of a plan's table states, by id.
@@ -71,6 +77,12 @@ type Set map[string]Contents
 // a state over a join has scans of its own, and one over ClickHouse a query.
 // A state that fails leaves the others unharmed. progress is told, from any goroutine, of the rows that the shared scans read.
 func Build(ctx context.Context, plan *planner.Plan, env engine.Env, progress func(rows int)) Set {
+	ctx = engine.WithoutWaiting(ctx)
+	b := builder{env: env}
+	if env.Pool != nil {
+		b.finished = env.Pool.Begin("a state")
+		defer b.finished.Close()
+	}
 	set := Set{}
 	byTable := map[string][]*planfile.State{}
 	for i := range plan.States {
@@ -79,11 +91,11 @@ func Build(ctx context.Context, plan *planner.Plan, env engine.Env, progress fun
 		if _, remote := env.Tables[name].(*clickhouse.Table); name != "" && !remote {
 			byTable[name] = append(byTable[name], state)
 		} else if state.Kind == coverage.Table {
-			set[state.ID] = collect(ctx, state.Feeds[0], env)
+			set[state.ID] = b.collect(ctx, state.Feeds[0])
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(byTable)) {
-		for i, c := range buildTogether(ctx, name, byTable[name], env, progress) {
+		for i, c := range b.buildTogether(ctx, name, byTable[name], progress) {
 			set[byTable[name][i].ID] = c
 		}
 	}
@@ -100,42 +112,71 @@ func TableOf(state *planfile.State) string {
 	return ""
 }
 
-func buildTogether(ctx context.Context, name string, states []*planfile.State, env engine.Env, progress func(int)) []Contents {
-	all, cores := make([]Contents, len(states)), runtime.GOMAXPROCS(0)
-	source := env.Tables[name]
+// builder runs the plans of states.
+type builder struct {
+	env engine.Env
+	// finished, if set, holds the states' rows until their keeper reports them to the pool.
+	finished *memory.Lease
+}
+
+func (b builder) buildTogether(ctx context.Context, name string, states []*planfile.State, progress func(int)) []Contents {
+	source := b.env.Tables[name]
 	if source == nil {
 		return slices.Repeat([]Contents{{Err: errors.New("its table is not open")}}, len(states))
 	}
 	shared := newSharedScan(source, len(states[0].Spec.Def.Inputs()[0].(*ir.Scan).Table.Columns), len(states), progress)
-	// Each worker has a copy of the groups, so a state gets more than one only where cores are idle.
-	env.Workers, env.Delegate = (cores+len(states)-1)/len(states), nil
+	cores := runtime.GOMAXPROCS(0)
+	all := make([]Contents, len(states))
 	var running sync.WaitGroup
 	for i, state := range states {
-		env, tap := env, shared.taps[i]
-		env.Tables = map[string]table.Table{name: tap}
+		tapped := b
+		tapped.env.Tables = map[string]table.Table{name: shared.taps[i]}
+		tapped.env.Delegate = nil
+		// Each worker has a copy of the groups, so a state gets more than one only where cores are idle.
+		tapped.env.Workers = (cores + len(states) - 1) / len(states)
 		running.Go(func() {
-			all[i] = collect(ctx, state.Spec.Def, env)
-			tap.drain()
+			all[i] = tapped.collect(ctx, state.Spec.Def)
+			shared.taps[i].drain()
 		})
 	}
 	shared.run(ctx, cores)
 	running.Wait()
+	for i, c := range all {
+		// What did not fit beside the others gets the memory, and a scan, to itself.
+		if errors.Is(c.Err, errScannedTwice) || sqlstate.Of(c.Err, "") == memory.SQLState {
+			all[i] = b.collect(ctx, states[i].Spec.Def)
+		}
+	}
 	return all
 }
 
-func collect(ctx context.Context, plan ir.Node, env engine.Env) Contents {
-	plan, env, err := clickhouse.Push(ctx, plan, env)
+func (b builder) collect(ctx context.Context, plan ir.Node) Contents {
+	plan, env, err := clickhouse.Push(ctx, plan, b.env)
 	if err != nil {
 		return Contents{Err: err}
 	}
 	var chunks []chunk
-	if err := engine.RunBatches(ctx, plan, env, func(b *vector.Batch) error {
-		chunks = pack(chunks, b)
+	var charged int64
+	err = engine.RunBatches(ctx, plan, env, func(rows *vector.Batch) error {
+		var bytes int64
+		chunks, bytes = pack(chunks, rows)
+		if b.finished == nil {
+			return nil
+		}
+		b.finished.Charge(bytes)
+		charged += bytes
+		if b.finished.Used() > env.Pool.Limit() {
+			return &memory.Error{Purpose: "a state", Limit: env.Pool.Limit()}
+		}
 		return nil
-	}); err != nil {
-		return Contents{Err: err}
+	})
+	if err == nil {
+		return contentsOf(chunks)
 	}
-	return contentsOf(chunks)
+	if charged > 0 {
+		b.finished.Shrink(charged)
+	}
+	return Contents{Err: err}
 }
 
 // ErrNoMerge says that a state has to be built again to take in new rows.
@@ -158,7 +199,7 @@ func Merge(ctx context.Context, state *planfile.State, a, b Contents) Contents {
 	for i, m := range def.Measures {
 		merged.Measures = append(merged.Measures, ir.Measure{Fn: m.Fn.RollUp, Type: m.Type, Args: []ir.Expr{columns[len(def.Keys)+i]}, Sketch: m.Sketch})
 	}
-	c := collect(ctx, merged.Build(), engine.Env{States: map[string]table.Table{"a": touched.Rows, "b": b.Rows}})
+	c := builder{env: engine.Env{States: map[string]table.Table{"a": touched.Rows, "b": b.Rows}}}.collect(ctx, merged.Build())
 	if c.Err != nil {
 		return c
 	}
@@ -204,7 +245,8 @@ func split(a, b Contents, columns ir.Schema) (kept []chunk, touched Contents) {
 		shared, rest := vector.NewBatch(len(c.Columns)), vector.NewBatch(len(c.Columns))
 		shared.Gather(c.Batch, in)
 		rest.Gather(c.Batch, out)
-		both, repacked = pack(both, shared), pack(repacked, rest)
+		both, _ = pack(both, shared)
+		repacked, _ = pack(repacked, rest)
 	}
 	return append(kept, repacked...), contentsOf(both)
 }

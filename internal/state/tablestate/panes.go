@@ -41,7 +41,7 @@ func Refill(ctx context.Context, state *planfile.State, c Contents, times clickh
 	def := state.Spec.Def.(*ir.Aggregate)
 	column := def.Input.Schema().Ref(def.Keys[key].Columns()[0])
 	times = times.Panes(width.Microseconds())
-	fresh := collect(ctx, def.WithInputs(ir.Where(def.Input, times.Has(column))), env)
+	fresh := builder{env: env}.collect(engine.WithoutWaiting(ctx), def.WithInputs(ir.Where(def.Input, times.Has(column))))
 	if fresh.Err != nil {
 		return fresh
 	}
@@ -58,7 +58,7 @@ func Refill(ctx context.Context, state *planfile.State, c Contents, times clickh
 		}
 		rest := vector.NewBatch(len(old.Columns))
 		rest.Gather(old.Batch, rows)
-		repacked = pack(repacked, rest)
+		repacked, _ = pack(repacked, rest)
 	}
 	return contentsOf(append(append(kept, repacked...), fresh.chunks...))
 }

@@ -2,6 +2,7 @@ package tablestate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -28,7 +29,7 @@ func newSharedScan(source table.Table, width, runs int, progress func(int)) *sha
 	s.listeners.Store(int64(runs))
 	for range runs {
 		const waiting = 64 // more than there are readers, so that lending seldom blocks
-		s.taps = append(s.taps, &tap{s, make(chan *loan, waiting)})
+		s.taps = append(s.taps, &tap{shared: s, loans: make(chan *loan, waiting)})
 	}
 	return s
 }
@@ -41,7 +42,8 @@ func (s *sharedScan) run(ctx context.Context, readers int) {
 		}
 	}()
 	scan, err := s.source.Scan(ctx)
-	if s.err = err; err != nil {
+	if err != nil {
+		s.err = err
 		return
 	}
 	defer scan.Close()
@@ -83,7 +85,8 @@ func (s *sharedScan) lend(ctx context.Context, m table.Morsel) (err error) {
 	defer m.Close()
 	l := &loan{morsel: m, columns: make([]column, len(s.wanted))}
 	for ctx.Err() == nil && s.listeners.Load() > 0 {
-		if l.rows, err = m.Next(); l.rows == 0 || err != nil {
+		l.rows, err = m.Next()
+		if l.rows == 0 || err != nil {
 			return err
 		}
 		clear(l.columns)
@@ -129,12 +132,23 @@ func (l *loan) column(i int) column {
 
 // tap is the table that one run scans, once.
 type tap struct {
-	shared *sharedScan
-	loans  chan *loan
+	shared  *sharedScan
+	loans   chan *loan
+	scanned bool
 }
 
-func (t *tap) Scan(context.Context) (table.Scan, error) { return t, nil }
-func (t *tap) Close()                                   {}
+// errScannedTwice ends a run that starts again in order to spill: the rows that it has had are gone.
+var errScannedTwice = errors.New("a shared scan cannot start again")
+
+func (t *tap) Scan(context.Context) (table.Scan, error) {
+	if t.scanned {
+		return nil, errScannedTwice
+	}
+	t.scanned = true
+	return t, nil
+}
+
+func (t *tap) Close() {}
 
 func (t *tap) Next() (table.Morsel, error) {
 	l, ok := <-t.loans
