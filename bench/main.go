@@ -21,6 +21,7 @@ import (
 	"github.com/asapd/asapd/bench/batch"
 	"github.com/asapd/asapd/bench/events"
 	"github.com/asapd/asapd/bench/groupby"
+	"github.com/asapd/asapd/bench/memory"
 	"github.com/asapd/asapd/bench/planning"
 	"github.com/asapd/asapd/bench/scaling"
 	"github.com/asapd/asapd/bench/sidecar"
@@ -68,7 +69,7 @@ func run() error {
 		{"panels", rig.Panels}, {"engine", rig.Engine}, {"upkeep", rig.Upkeep}, {"load", rig.Load}, {"learning", rig.Learning},
 		{"explosion", rig.Explosion}, {"window", sidecar.LongWindow}, {"pushdown", sidecar.PushDown},
 		{"groupby", groupby.Run}, {"tpch", runTPCH}, {"batch", batch.Run}, {"planning", planning.Run}, {"sketches", sketches.Run},
-		{"events", events.Run}, {"scaling", scaling.Run},
+		{"events", events.Run}, {"scaling", scaling.Run}, {"memory", memory.Run},
 	}
 	var names []string
 	for _, b := range all {
