@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/reflect/protopath"
 	"google.golang.org/protobuf/reflect/protorange"
 
+	"github.com/asapd/asapd/internal/pg/pgparse"
 	"github.com/asapd/asapd/internal/pg/sqlstate"
 )
 
@@ -22,6 +23,8 @@ const (
 	maxSubqueries   = 512
 	maxGroupingSets = 4096
 	maxSetKeys      = 31
+	maxRounds       = 4   // of a recursive query
+	maxRoundsInAll  = 256 // of all of them, which multiply where they are nested
 )
 
 // parse returns the one query in text.
@@ -35,22 +38,22 @@ func parse(text string) *pg.SelectStmt {
 		}
 	}
 	if len(text) > maxDepth {
-		tokens, err := scanText(text)
-		checkSyntax(text, err)
-		checkDepth(tokens.Tokens)
+		tokens, err := pgparse.Tokens(text)
+		checkSyntax(err)
+		checkDepth(tokens)
 	}
-	tree, err := parseText(text)
-	checkSyntax(text, err)
-	if len(tree.Stmts) == 0 {
+	statements, err := pgparse.Parse(text)
+	checkSyntax(err)
+	if len(statements) == 0 {
 		position(0).fail(sqlstate.SyntaxError, "the query is empty")
 	}
-	for _, s := range tree.Stmts {
+	for _, s := range statements {
 		queryOf(s.Stmt, statementStart(text, s))
 	}
-	if len(tree.Stmts) > 1 {
-		statementStart(text, tree.Stmts[1]).unsupported("more than one statement")
+	if len(statements) > 1 {
+		statementStart(text, statements[1]).unsupported("more than one statement")
 	}
-	return tree.Stmts[0].Stmt.GetSelectStmt()
+	return statements[0].Stmt.GetSelectStmt()
 }
 
 func statementStart(text string, s *pg.RawStmt) position {
@@ -65,17 +68,11 @@ func queryOf(n *pg.Node, at position) *pg.SelectStmt {
 	return s
 }
 
-func checkSyntax(text string, err error) {
-	if err == nil {
-		return
+func checkSyntax(err error) {
+	var fault *pgparse.Error
+	if errors.As(err, &fault) {
+		position(fault.Offset).fail(sqlstate.SyntaxError, "%.300s", err)
 	}
-	at := position(0)
-	if fault := (*parserError)(nil); errors.As(err, &fault) {
-		// The parser counts characters from one.
-		runes := []rune(text)
-		at = position(len(string(runes[:min(max(fault.Cursorpos-1, 0), len(runes))])))
-	}
-	at.fail(sqlstate.SyntaxError, "%.300s", err)
 }
 
 // checkDepth bounds the height of the parse tree from the tokens alone. It cannot wait for the tree:
@@ -104,7 +101,7 @@ func checkDepth(tokens []*pg.ScanToken) {
 			fallthrough
 		case pg.Token_ASCII_44, pg.Token_AND, pg.Token_OR, pg.Token_WHEN:
 			*top = level{spine: top.spine, tallest: height(*top) - top.spine}
-		case pg.Token_IDENT, pg.Token_ICONST, pg.Token_FCONST, pg.Token_SCONST, pg.Token_ASCII_46, pg.Token_SQL_COMMENT, pg.Token_C_COMMENT:
+		case pg.Token_IDENT, pg.Token_ICONST, pg.Token_FCONST, pg.Token_SCONST, pg.Token_ASCII_46:
 		default:
 			top.operators++
 		}

@@ -1,0 +1,2 @@
+// Package pgparse is PostgreSQL's own parser and scanner, with or without cgo.
+package pgparse
