@@ -22,7 +22,7 @@ func (m Measure) SumAndCount() (Parts, bool) {
 	}
 	sum.Fn, count.Fn, count.Type = Sum, Count, Int64.Type()
 	switch arg := m.Args[0].Type(); arg.Kind {
-	case Int16, Int32:
+	case Int16, Int32, OID:
 		sum.Type = Int64.Type()
 	case Int64, Decimal:
 		sum.Type = DecimalType(MaxPrecision, int(arg.Scale))

@@ -104,7 +104,7 @@ func likeTraits(c *Call) Traits {
 	return Raises
 }
 
-var integerDigits = map[Kind]int{Int16: 5, Int32: 10, Int64: 19}
+var integerDigits = map[Kind]int{Int16: 5, Int32: 10, OID: 10, Int64: 19}
 
 // castTraits gives Raises to every cast that narrows or parses.
 func castTraits(c *Call) Traits {
@@ -120,7 +120,7 @@ func castTraits(c *Call) Traits {
 	case from.Kind == Numeric && to.Kind.IsFloat():
 		return Overflows
 	case to.Kind == Text, from.Kind.IsNumeric() && to.Kind == Numeric,
-		from.Kind.IsInteger() && (to.Kind.IsInteger() && to.Kind >= from.Kind || to.Kind == Bool),
+		from.Kind.IsInteger() && (to.Kind.HoldsEvery(from.Kind) || to.Kind == Bool),
 		from.Kind == Bool && to.Kind.IsInteger(),
 		from.Kind.IsNumeric() && to.Kind.IsFloat() && (from.Kind != Float64 || to.Kind == Float64),
 		from.Kind.IsTimestamp() && (to.Kind.IsTimestamp() || to.Kind == Date):

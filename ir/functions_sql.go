@@ -214,6 +214,10 @@ var (
 	FitNumeric = overloaded(Function{Name: "fit_numeric", Visibility: Internal, Traits: Raises}, gives(Numeric, Numeric, Int64, Int64))
 	// RowCount is its argument, a LIMIT or OFFSET, and fails if that is negative.
 	RowCount = overloaded(Function{Name: "row_count", Visibility: Internal, Traits: Raises}, gives(Int64, Int64))
+	// Raise takes (SQLSTATE, message), and fails with them unless one is NULL.
+	Raise = overloaded(Function{Name: "raise", Visibility: Internal, Traits: Raises}, gives(Int64, Text, Text))
+	// JSONString is a text as a JSON string.
+	JSONString = overloaded(Function{Name: "json_string", Visibility: Internal}, gives(JSON, Text))
 	// SeriesLength counts the rows of generate_series(start, stop, step), perhaps in a zone, and fails above 2^24.
 	SeriesLength = overloaded(Function{Name: "series_length", Visibility: Internal, Traits: Raises}, gives(Int64, Int64, Int64, Int64),
 		gives(Int64, TimestampTZ, TimestampTZ, Interval), gives(Int64, Timestamp, Timestamp, Interval), gives(Int64, TimestampTZ, TimestampTZ, Interval, Text))

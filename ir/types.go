@@ -26,11 +26,12 @@ const (
 	Numeric                 // utf8: a numeric whose values each have their own scale
 	Time                    // int64: microseconds since midnight
 	Array                   // utf8: of one dimension, as PostgreSQL writes it in UTC
+	OID                     // int64: an identifier in PostgreSQL's catalog
 )
 
 var kindNames = [...]string{
 	"unknown", "boolean", "smallint", "integer", "bigint", "real", "double precision", "numeric", "text",
-	"jsonb", "date", "timestamp", "timestamptz", "interval", "labels", "summary", "numeric", "time", "array",
+	"jsonb", "date", "timestamp", "timestamptz", "interval", "labels", "summary", "numeric", "time", "array", "oid",
 }
 
 func (k Kind) String() string { return kindNames[k] }
@@ -39,13 +40,21 @@ func (k Kind) String() string { return kindNames[k] }
 func (k Kind) Type() Type { return Type{Kind: k} }
 
 // IsInteger reports whether k is one of the integer kinds.
-func (k Kind) IsInteger() bool { return k >= Int16 && k <= Int64 }
+func (k Kind) IsInteger() bool { return k >= Int16 && k <= Int64 || k == OID }
+
+// HoldsEvery reports whether k is an integer kind that has every value of another.
+func (k Kind) HoldsEvery(integer Kind) bool {
+	if k == OID || integer == OID {
+		return k == integer || k == Int64
+	}
+	return k.IsInteger() && k >= integer
+}
 
 // IsFloat reports whether k is one of the float kinds.
 func (k Kind) IsFloat() bool { return k == Float32 || k == Float64 }
 
 // IsNumeric reports whether k is an integer, float, decimal or numeric.
-func (k Kind) IsNumeric() bool { return k >= Int16 && k <= Decimal || k == Numeric }
+func (k Kind) IsNumeric() bool { return k >= Int16 && k <= Decimal || k == Numeric || k == OID }
 
 // IsTimestamp reports whether k is a timestamp, with or without a zone.
 func (k Kind) IsTimestamp() bool { return k == Timestamp || k == TimestampTZ }

@@ -18,6 +18,8 @@ func ParseValue(s string, t Type, zone *time.Location) (v Value, err error) {
 	case Bool:
 		b, err := pgtext.ParseBool(s)
 		return BoolValue(b), err
+	case OID:
+		v.Int, err = pgtext.ParseOID(s)
 	case Int16, Int32, Int64:
 		v.Int, err = pgtext.ParseInt(s, 16<<(t.Kind-Int16))
 	case Float32, Float64:

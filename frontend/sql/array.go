@@ -64,6 +64,9 @@ func (b *binder) arraySubquery(r result, at position) (*logical.Plan, ir.Expr) {
 func (b *binder) subscript(n *pg.Node, s *scope) ir.Expr {
 	at, subject, steps := positionOf(n), n.GetAIndirection().Arg, n.GetAIndirection().Indirection
 	index := steps[0].GetAIndices()
+	if field := steps[0].GetString_(); field != nil && len(steps) == 1 {
+		return b.recordField(subject, field.Sval, s, at)
+	}
 	if len(steps) > 1 || index == nil {
 		at.unsupported(constructName(n))
 	}
@@ -82,9 +85,6 @@ func (b *binder) subscript(n *pg.Node, s *scope) ir.Expr {
 		return b.expr(n, s)
 	}
 	last := bound(index.Uidx, math.MaxInt64)
-	if array.ID() == typing.Null.ID() { // as the arrays of pg_catalog are
-		return array
-	}
 	array = at.expr(typing.AsArray("a subscript", array))
 	if index.IsSlice {
 		return at.expr(typing.Slice(array, bound(index.Lidx, 1), last))

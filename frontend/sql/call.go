@@ -27,7 +27,7 @@ func (b *binder) call(call *pg.FuncCall, s *scope) ir.Expr {
 		return s.block.seriesColumn
 	case tableFunctions[name] != nil:
 		at.unsupported(name + " outside FROM, other than once in a SELECT that has no FROM,")
-	case !b.isScalar(name) && !typing.IsSet(name) && typing.NamedParameters[name].Names == nil && pgcatalog.Functions[name].Body == "":
+	case !b.isScalar(name) && !typing.IsSet(name) && typing.NamedParameters[name].Names == nil && pgcatalog.Functions[name] == nil:
 		hint := ""
 		if best, _ := nearest(name, typing.Names()); best != "" {
 			hint = "; the nearest is " + best
@@ -42,7 +42,7 @@ func (b *binder) call(call *pg.FuncCall, s *scope) ir.Expr {
 	case name == "locf" || name == "interpolate":
 		return b.fillCall(name, call, s)
 	case !b.isScalar(name):
-		return b.inline(name, pgcatalog.Functions[name], b.exprs(call.Args, s), s, at)
+		return b.catalogCall(name, b.exprs(call.Args, s), s, at)
 	}
 	e := at.expr(typing.Call(name, b.arguments(name, typing.NamedParameters[name], call.Args, s)...))
 	if c, ok := e.(*ir.Call); ok && c.OwnTraits().Has(ir.Volatile) {
@@ -53,7 +53,7 @@ func (b *binder) call(call *pg.FuncCall, s *scope) ir.Expr {
 }
 
 func (b *binder) isScalar(name string) bool {
-	return typing.IsScalar(name) || b.opts.Definition && typing.IsOnlyInDefinitions(name)
+	return typing.IsScalar(name) || b.opts.Definition && typing.IsOnlyInDefinitions(name) || b.inlined != nil && name == ir.Raise.Name
 }
 
 // arguments binds a call's arguments. If any is named, the result has one for each parameter.

@@ -3,7 +3,9 @@ package sql
 import (
 	"maps"
 	"slices"
+	"strings"
 	"time"
+	"unicode/utf8"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
@@ -16,8 +18,8 @@ import (
 
 // typeKinds has the names as the parser leaves them: it turns bigint into int8.
 var typeKinds = map[string]ir.Kind{
-	"bool": ir.Bool, "int2": ir.Int16, "int4": ir.Int32, "int8": ir.Int64, "oid": ir.Int64, "float4": ir.Float32, "float8": ir.Float64, "double": ir.Float64,
-	"numeric": ir.Decimal, "text": ir.Text, "varchar": ir.Text, "name": ir.Text, "json": ir.JSON, "jsonb": ir.JSON,
+	"bool": ir.Bool, "int2": ir.Int16, "int4": ir.Int32, "int8": ir.Int64, "oid": ir.OID, "float4": ir.Float32, "float8": ir.Float64, "double": ir.Float64,
+	"numeric": ir.Decimal, "text": ir.Text, "varchar": ir.Text, "name": ir.Text, "char": ir.Text, "json": ir.JSON, "jsonb": ir.JSON,
 	"date": ir.Date, "timestamp": ir.Timestamp, "timestamptz": ir.TimestampTZ, "time": ir.Time, "interval": ir.Interval,
 }
 
@@ -25,6 +27,8 @@ func cast(e ir.Expr, to *pg.TypeName) ir.Expr {
 	at, name := position(to.Location), builtinName(to.Names)
 	kind, known := typeKinds[name]
 	switch {
+	case name == "bpchar" && fillsChar(e, to):
+		return typing.Resolve(e)
 	case name == "bpchar":
 		at.unsupported("the type char(n), which pads with spaces,")
 	case !known:
@@ -35,6 +39,8 @@ func cast(e ir.Expr, to *pg.TypeName) ir.Expr {
 		modifiers = append(modifiers, int(n.GetAConst().GetIval().GetIval()))
 	}
 	switch {
+	case name == "char":
+		return at.expr(typing.Call("left", at.expr(typing.Cast(e, kind.Type())), typing.Int(1)))
 	case len(modifiers) == 0 && kind == ir.Decimal:
 		return at.expr(typing.CastNumeric(e))
 	case len(modifiers) == 0:
@@ -50,6 +56,15 @@ func cast(e ir.Expr, to *pg.TypeName) ir.Expr {
 	}
 	at.unsupported("this modifier of type " + name)
 	return nil
+}
+
+// fillsChar reports whether e is a literal that a char(n) neither cuts nor pads, as in 'f'::char.
+func fillsChar(e ir.Expr, to *pg.TypeName) bool {
+	v, constant := ir.ConstOf(e)
+	if !constant || v.Type.Kind != ir.Unknown || len(to.Typmods) != 1 || strings.HasSuffix(v.Text, " ") {
+		return false
+	}
+	return utf8.RuneCountInString(v.Text) == int(to.Typmods[0].GetAConst().GetIval().GetIval())
 }
 
 // numericOf lowers a cast to numeric(precision, scale).

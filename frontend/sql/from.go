@@ -40,7 +40,11 @@ func (b *binder) fromWhere(stmt *pg.SelectStmt, s *scope) *logical.Plan {
 func (b *binder) fromItem(n *pg.Node, before *scope) item {
 	switch node := n.Node.(type) {
 	case *pg.Node_RangeVar:
-		return b.table(node.RangeVar, before.parent).as(node.RangeVar.Relname, node.RangeVar.Alias, positionOf(n))
+		it := b.table(node.RangeVar, before.parent).as(node.RangeVar.Relname, node.RangeVar.Alias, positionOf(n))
+		if node.RangeVar.Alias == nil {
+			it.relations[0].schema = node.RangeVar.Schemaname
+		}
+		return it
 	case *pg.Node_RangeSubselect:
 		s := before.parent
 		if node.RangeSubselect.Lateral {

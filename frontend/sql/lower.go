@@ -107,6 +107,7 @@ type binder struct {
 	subqueries map[int]*subquery // by result column, those not yet joined to the plan that reads them
 	inlined    []ir.Expr         // the arguments of the function whose body is being bound
 	sublinks   int               // subqueries in expressions so far
+	rounds     int               // of recursive queries so far
 	sites      int               // calls of volatile functions so far
 }
 

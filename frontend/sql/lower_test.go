@@ -54,7 +54,7 @@ func TestRefusalsNameTheirCauseAndPlace(t *testing.T) {
 		"SELECT * FROM read_csv('other.csv')":                       "1:15 42883 the function read_csv is not supported in FROM",
 		`SELECT * FROM "other.csv"`:                                 `1:15 42P01 relation "other.csv" does not exist`,
 		"SELECT pg_read_file('other.csv')":                          "1:8 42883 function pg_read_file does not exist",
-		"WITH RECURSIVE w AS (SELECT 1 UNION TABLE w) TABLE w":      "1:43 0A000 a recursive query is not supported",
+		"WITH RECURSIVE w AS (SELECT 1 UNION TABLE w) TABLE w":      "1:43 0A000 a recursive query that is not of the form start UNION ALL step is not supported",
 		"SELECT * FROM r TABLESAMPLE SYSTEM (1)":                    "1:29 0A000 TABLESAMPLE is not supported",
 		"SELECT ARRAY[ARRAY[1]]":                                    "1:8 0A000 an array must have one dimension",
 		`SELECT k COLLATE "en_US" FROM r`:                           "1:10 0A000 the collation en_US is not supported",

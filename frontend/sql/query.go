@@ -77,8 +77,13 @@ func (b *binder) with(clause *pg.WithClause, outer *scope) *scope {
 		if cte.SearchClause != nil || cte.CycleClause != nil {
 			at.unsupported("SEARCH or CYCLE")
 		}
-		r := b.query(queryOf(cte.Ctequery, at), s)
-		r.names = renamed(r.names, cte.Aliascolnames, cte.Ctename, at)
+		var r result
+		if stmt := queryOf(cte.Ctequery, at); clause.Recursive && isRecursive(cte.Ctename, stmt) {
+			r = b.recursion(cte, stmt, s)
+		} else {
+			r = b.query(stmt, s)
+			r.names = renamed(r.names, cte.Aliascolnames, cte.Ctename, at)
+		}
 		s.ctes[cte.Ctename] = &r
 	}
 	return s

@@ -17,6 +17,7 @@ type column struct {
 
 // relation is a name that can qualify a column.
 type relation struct {
+	schema  string // if FROM names one, and gives no alias
 	name    string
 	columns []column
 	labels  ir.Expr // a metric's label set, which answers for the names that are no column
@@ -79,17 +80,22 @@ func columnNames(columns []column) []string {
 	return out
 }
 
+// qualifiers returns the ways in which a column may name the relation.
+func (r relation) qualifiers() []string {
+	if r.schema != "" {
+		return []string{r.name, r.schema + "." + r.name}
+	}
+	return []string{r.name, "public." + r.name, "pg_catalog." + r.name}
+}
+
 // qualified returns a scope that holds only the relation that the qualifier of a column names.
 func (s *scope) qualified(qualifier []string, at position) *scope {
-	if len(qualifier) == 2 && qualifier[0] == "public" {
-		qualifier = qualifier[1:]
-	}
 	name := strings.Join(qualifier, ".")
 	var known []string
 	for _, same := range spellings {
 		for level := range s.chain {
 			for _, r := range level.relations {
-				if same(r.name, name) {
+				if slices.ContainsFunc(r.qualifiers(), func(own string) bool { return same(own, name) }) {
 					return &scope{namespace: namespace{[]relation{r}, r.columns}, block: level.block}
 				}
 				known = append(known, r.name)

@@ -122,8 +122,10 @@ func (b *binder) targets(list []*pg.Node, s *scope) (targets []column, untyped m
 		t := n.GetResTarget()
 		if ref := t.Val.GetColumnRef(); isStar(ref) {
 			targets = append(targets, b.expandStar(ref, s)...)
+		} else if isRecordCall(t.Val) && t.Name != "" {
+			targets = append(targets, b.recordColumns(t, s)...)
 		} else {
-			e, name := b.expr(t.Val, s), t.Name
+			e, name := b.shown(t.Val, s), t.Name
 			if name == "" {
 				name, _ = outputName(t.Val)
 			}
@@ -240,6 +242,9 @@ func outputName(n *pg.Node) (name string, firm bool) {
 		}
 		return name, firm
 	case *pg.Node_AIndirection:
+		if field := last(n.AIndirection.Indirection); field != "" {
+			return field, true
+		}
 		return outputName(n.AIndirection.Arg)
 	case *pg.Node_CollateClause:
 		return outputName(n.CollateClause.Arg)

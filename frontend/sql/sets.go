@@ -25,13 +25,13 @@ func (b *binder) setItem(name string, call *pg.FuncCall, f *pg.RangeFunction, s 
 			own = cmp.Or(own, f.Alias.GetAliasname())
 		}
 		r.names = append(r.names, cmp.Or(own, name))
-		values = append(values, set.Column(i, rows.Columns[i]))
+		values = append(values, set.Column(i, rows.Columns[i], rows.Columns[len(set.Arrays)]))
 	}
 	if f.Ordinality {
 		r.names = append(r.names, "ordinality")
 		values = append(values, rows.Columns[len(set.Arrays)])
 	}
-	if slices.ContainsFunc(set.Arrays, b.waitsForSubquery) {
+	if set.Places || slices.ContainsFunc(set.Arrays, b.waitsForSubquery) {
 		r.plan = b.Select(rows.Over(b.attach(logical.Unit(), set.Arrays, nil)), values...)
 	} else {
 		r.plan = b.Expansion(rows, values...)
@@ -45,9 +45,15 @@ func (b *binder) setItem(name string, call *pg.FuncCall, f *pg.RangeFunction, s 
 
 // setCall is such a function among the targets.
 type setCall struct {
-	array ir.Expr
-	item  *ir.Ref
-	at    position
+	array    ir.Expr
+	item     *ir.Ref
+	position *ir.Ref // of the item, from 1
+	at       position
+}
+
+func (c setCall) isReadBy(exprs []ir.Expr) bool {
+	read := ir.ColumnsOf(exprs...)
+	return read.Has(c.item.Index) || read.Has(c.position.Index)
 }
 
 func (b *binder) setAmongTargets(name string, call *pg.FuncCall, s *scope) ir.Expr {
@@ -65,15 +71,15 @@ func (b *binder) setAmongTargets(name string, call *pg.FuncCall, s *scope) ir.Ex
 	i := slices.IndexFunc(k.sets, func(known setCall) bool { return known.array.ID() == array.ID() })
 	if i < 0 {
 		i = len(k.sets)
-		k.sets = append(k.sets, setCall{array, b.Column(array.Type().Element.Type()), at})
+		k.sets = append(k.sets, setCall{array, b.Column(array.Type().Element.Type()), b.Column(ir.Int64.Type()), at})
 	}
-	return set.Column(0, b.noteUse(k.sets[i].item, use{name, at, k}))
+	return set.Column(0, b.noteUse(k.sets[i].item, use{name, at, k}), b.noteUse(k.sets[i].position, use{name, at, k}))
 }
 
 // refuseSets fails if the expressions read a set that is not computed yet.
 func (k *block) refuseSets(exprs []ir.Expr, inside string) {
 	for _, set := range k.sets {
-		if ir.ColumnsOf(exprs...).Has(set.item.Index) {
+		if set.isReadBy(exprs) {
 			set.at.unsupported("a set-returning function inside " + inside)
 		}
 	}
@@ -89,15 +95,20 @@ func (b *binder) expandSets(plan *logical.Plan, g *grouped, k *block) *logical.P
 		rows.Arrays = append(rows.Arrays, g.over(set.array))
 		rows.Columns = append(rows.Columns, set.item)
 	}
-	rows.Columns = append(rows.Columns, b.Column(ir.Int64.Type()))
-	return rows.Over(b.attach(plan, rows.Arrays, g))
+	position := k.sets[0].position
+	rows.Columns = append(rows.Columns, position)
+	plan = rows.Over(b.attach(plan, rows.Arrays, g))
+	for _, set := range k.sets[1:] {
+		plan = logical.Project(plan, append(slices.Clone(plan.Columns), set.position), append(plan.Refs(), position))
+	}
+	return plan
 }
 
 // expandKeySets computes the sets that GROUP BY reads, which come before the aggregate.
 func (b *binder) expandKeySets(input *logical.Plan, keys []ir.Expr, k *block) *logical.Plan {
 	var early block
 	k.sets = slices.DeleteFunc(k.sets, func(set setCall) bool {
-		isKey := ir.ColumnsOf(keys...).Has(set.item.Index)
+		isKey := set.isReadBy(keys)
 		if isKey && (k.holdsMeasure(set.array) || k.holdsWindow(set.array) || k.holdsFill(set.array)) {
 			set.at.fail(sqlstate.GroupingError, "aggregate and window functions are not allowed in GROUP BY")
 		}

@@ -21,7 +21,7 @@ func (b *binder) table(v *pg.RangeVar, s *scope) item {
 	for level := range s.chain {
 		if cte, ok := level.ctes[name]; ok && v.Schemaname == "" {
 			if cte == nil {
-				at.unsupported("a recursive query")
+				at.unsupported("a recursive query that is not of the form start UNION ALL step")
 			}
 			return itemOf(result{plan: b.Renamed(cte.plan), names: cte.names})
 		}
@@ -55,11 +55,6 @@ func (b *binder) table(v *pg.RangeVar, s *scope) item {
 			it.columns[i].expr = typing.Null
 		}
 	}
-	if slices.Equal(t.Columns, pgcatalog.Columns(t.Name)) { // a declared table may have the same name
-		for _, name := range pgcatalog.NullArrays(t.Name) {
-			it.columns = append(it.columns, column{name, typing.Null})
-		}
-	}
 	return it
 }
 
@@ -88,6 +83,7 @@ func (b *binder) seriesItem(vector ir.Node, labels []string) item {
 
 var tableFunctions = map[string]func(b *binder, args []ir.Expr, at position) item{
 	"promql":          (*binder).promql,
+	"pg_get_keywords": (*binder).keywords,
 	"generate_series": (*binder).generateSeries,
 }
 
@@ -101,7 +97,7 @@ func (b *binder) tableFunction(f *pg.RangeFunction, s *scope) item {
 		return b.setItem(name, call, f, s)
 	case f.Ordinality:
 		at.unsupported("WITH ORDINALITY after " + name)
-	case typing.IsScalar(name):
+	case typing.IsScalar(name) || pgcatalog.Functions[name] != nil:
 		value := typing.Resolve(b.call(call, s))
 		plan := b.Select(b.attach(logical.Unit(), []ir.Expr{value}, nil), value)
 		return itemOf(result{plan: plan, names: []string{cmp.Or(f.Alias.GetAliasname(), name)}}).as(name, f.Alias, at)

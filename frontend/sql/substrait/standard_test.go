@@ -178,11 +178,11 @@ func TestTheSpecificationsOwnCases(t *testing.T) {
 
 func TestWrittenCallsSayWhatSQLMeans(t *testing.T) {
 	for text, want := range map[string][]string{
-		"SELECT a % 2 FROM r":                                {"modulus:", "TRUNCATE"},
-		"SELECT a + 1 FROM r":                                {"add:", "overflow"},
-		`SELECT k LIKE 'a\%' FROM r`:                         {`"like"`, "extension:asapd:functions"},
-		"SELECT least(a, b) FROM r":                          {`"least"`, "extension:asapd:functions"},
-		"SELECT sum(f::real) FROM r":                         {`"sum"`, "extension:asapd:functions"},
+		"SELECT a % 2 FROM r":                            {"modulus:", "TRUNCATE"},
+		"SELECT a + 1 FROM r":                            {"add:", "overflow"},
+		`SELECT k LIKE 'a\%' FROM r`:                     {`"like"`, "extension:asapd:functions"},
+		"SELECT least(a, b) FROM r":                      {`"least"`, "extension:asapd:functions"},
+		"SELECT sum(f::real) FROM r":                     {`"sum"`, "extension:asapd:functions"},
 		"SELECT a::numeric(30, 10) * 0.123456789 FROM r": {`"multiply"`, "extension:asapd:functions"},
 	} {
 		plan := string(must(substrait.WriteJSON(lower(text))))

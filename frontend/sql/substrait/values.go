@@ -57,6 +57,9 @@ func (r *reader) typ(t *pb.Type) ir.Type {
 }
 
 func writeType(t ir.Type) *pb.Type {
+	if t.Kind == ir.OID || t.Element == ir.OID {
+		unsupported("the type oid")
+	}
 	const nullable = pb.Type_NULLABILITY_NULLABLE
 	out := &pb.Type{}
 	switch t.Kind {
@@ -169,6 +172,8 @@ func writeLiteral(v ir.Value) *pb.Expression {
 		l.LiteralType = &pb.Expression_Literal_Null{Null: writeType(v.Type)}
 	case kind == ir.Bool:
 		l.LiteralType = &pb.Expression_Literal_Boolean{Boolean: v.Int != 0}
+	case kind == ir.OID || v.Type.Element == ir.OID:
+		unsupported("the type oid")
 	case kind == ir.Int16:
 		l.LiteralType = &pb.Expression_Literal_I16{I16: int32(v.Int)}
 	case kind == ir.Int32:

@@ -1,13 +1,22 @@
 package pgwire
 
 import (
+	"cmp"
+	"encoding/json"
 	"fmt"
 	"strings"
 )
 
+// expansion is a query as the planner can read it.
+type expansion struct {
+	source      string
+	assignments []assignment // which the session makes when the query runs
+}
+
 // expand returns a query's text with the calls that describe the server and the session replaced by
 // their values, which the planner knows nothing of.
-func (c *session) expand(text string, tokens []token) (string, error) {
+func (c *session) expand(text string, tokens []token) (expansion, error) {
+	var assignments []assignment
 	var out strings.Builder
 	copied := tokens[0].at
 	is := func(i int, word string) bool { return i >= 0 && i < len(tokens) && tokens[i].word() == word }
@@ -18,14 +27,30 @@ func (c *session) expand(text string, tokens []token) (string, error) {
 		} else if is(i-1, ".") || is(i-1, "as") {
 			continue
 		}
-		var value string
+		var value, expression string
 		switch bare := is(i+1, "(") && is(i+2, ")"); {
-		case name == "current_setting" && is(i+1, "(") && is(i+3, ")") && tokens[i+2].text[0] == '\'':
-			var err error
-			if value, err = c.settings.get(tokens[i+2].value()); err != nil {
-				return "", err
+		case name == "current_setting" && is(i+1, "("):
+			all, err := json.Marshal(c.settings)
+			if err != nil {
+				return expansion{}, err
 			}
-			last += 3
+			i++
+			fmt.Fprintf(&out, "%s%s, ", text[copied:tokens[i].end()], literal(string(all)))
+			copied = tokens[i].end()
+			continue
+		case name == "set_config" && is(i+1, "("):
+			a, err := readAssignment(tokens, i)
+			if err != nil {
+				return expansion{}, err
+			}
+			assignments = append(assignments, a)
+			expression = a.value.text + "::text"
+			last += assignmentTokens - 1
+		case name == "pg_backend_pid" && bare:
+			expression = fmt.Sprint(int32(c.id))
+			last += 2
+		case name == "current_catalog":
+			value = "asapd"
 		case name == "version" && bare:
 			value, last = "PostgreSQL "+c.settings["server_version"]+" (asapd)", i+2
 		case name == "current_database" && bare:
@@ -34,14 +59,15 @@ func (c *session) expand(text string, tokens []token) (string, error) {
 			if value = "public"; bare {
 				last += 2
 			}
-		case name == "current_user" || name == "session_user" || name == "user":
+		case name == "current_user" || name == "session_user" || name == "current_role" || name == "user":
 			value = c.user
 		default:
 			continue
 		}
-		fmt.Fprintf(&out, "%s(SELECT %s::text AS %q)", text[copied:max(copied, tokens[first].at)], literal(value), name)
+		expression = cmp.Or(expression, literal(value)+"::text")
+		fmt.Fprintf(&out, "%s(SELECT %s AS %q)", text[copied:max(copied, tokens[first].at)], expression, name)
 		copied, i = tokens[last].end(), last
 	}
 	out.WriteString(text[copied:tokens[len(tokens)-1].end()])
-	return out.String(), nil
+	return expansion{out.String(), assignments}, nil
 }

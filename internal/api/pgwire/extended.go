@@ -3,6 +3,7 @@ package pgwire
 import (
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -20,8 +21,9 @@ type portal struct {
 	values  []ir.Value
 	formats []int16
 
-	ran  bool
-	rest [][][]byte // the rows that a limited Execute has not sent yet
+	held      *heldRows // nil until it has run
+	options   int32     // of a cursor
+	committed bool      // it is a cursor that has outlived its transaction
 }
 
 // binaryAt reads a list of formats, which is empty for all text and has one entry for all alike.
@@ -82,8 +84,11 @@ func (c *session) find(kind byte, name string) (*portal, error) {
 
 func (c *session) parse(ctx context.Context, m *pgproto3.Parse) error {
 	delete(c.statements, "")
-	pieces := append(split(m.Query), nil)
+	pieces, err := split(m.Query)
+	pieces = append(pieces, nil)
 	switch {
+	case err != nil:
+		return err
 	case c.statements[m.Name] != nil:
 		return duplicateStatement.Errorf("prepared statement %.100q already exists", m.Name)
 	case len(c.statements) >= maxNamed:
@@ -99,17 +104,26 @@ func (c *session) parse(ctx context.Context, m *pgproto3.Parse) error {
 	return err
 }
 
+func (c *session) checkNewPortal(name string) error {
+	switch {
+	case c.portals[name] != nil:
+		return duplicateCursor.Errorf("portal %.100q already exists", name)
+	case len(c.portals) >= maxNamed:
+		return sqlstate.ProgramLimitExceeded.Errorf("a connection may have %d portals", maxNamed)
+	}
+	return nil
+}
+
 func (c *session) bind(m *pgproto3.Bind) error {
 	delete(c.portals, "")
 	p, err := c.find('S', m.PreparedStatement)
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case c.portals[m.DestinationPortal] != nil:
-		return duplicateCursor.Errorf("portal %.100q already exists", m.DestinationPortal)
-	case len(c.portals) >= maxNamed:
-		return sqlstate.ProgramLimitExceeded.Errorf("a connection may have %d portals", maxNamed)
-	case len(m.Parameters) != len(p.oids):
+	}
+	if err := c.checkNewPortal(m.DestinationPortal); err != nil {
+		return err
+	}
+	if len(m.Parameters) != len(p.oids) {
 		return protocolViolation.Errorf("bind message supplies %d parameters, but the prepared statement requires %d", len(m.Parameters), len(p.oids))
 	}
 	if err := checkFormats(m.ParameterFormatCodes, len(p.oids), "parameters"); err != nil {
@@ -154,55 +168,62 @@ func (c *session) execute(ctx context.Context, p *portal, limit int) error {
 	if c.status == failed && !p.ends {
 		return errFailed
 	}
-	sent, tag := 0, p.tag
-	if tag == "COMMIT" && c.status == failed {
-		tag = "ROLLBACK"
-	}
-	if !p.ran {
-		p.ran = true
-		zone := c.settings.zone()
-		err := p.run(ctx, p.values, func(b *vector.Batch) error {
-			for row := range b.Rows {
-				cells, size, err := c.encodeRow(p, b, row, zone)
-				if err != nil {
-					return err
-				}
-				if limit == 0 {
-					sent++
-					c.wire.Send(&pgproto3.DataRow{Values: cells})
-				} else if p.rest, c.held = append(p.rest, cells), c.held+size; c.held > maxHeld {
-					return sqlstate.ProgramLimitExceeded.Errorf("rows that are fetched in parts may take %d MiB in a transaction; fetch them at once", maxHeld>>20)
-				}
+	rollsBack := p.tag == "COMMIT" && c.status == failed
+	sent := 0
+	zone := c.settings.zone()
+	suspended, err := c.runPortal(ctx, p, limit, func(b *vector.Batch) error {
+		for row := range b.Rows {
+			cells, err := c.encodeRow(p, b, row, zone)
+			if err != nil {
+				return err
 			}
-			return c.flush()
-		})
-		if err != nil {
-			p.rest = nil
-			return err
+			c.wire.Send(&pgproto3.DataRow{Values: cells})
 		}
-	}
-	for ; len(p.rest) > 0 && (limit == 0 || sent < limit); p.rest, sent = p.rest[1:], sent+1 {
-		c.wire.Send(&pgproto3.DataRow{Values: p.rest[0]})
-	}
-	if len(p.rest) > 0 {
+		sent += b.Rows
+		return c.flush()
+	})
+	tag := p.tag
+	switch {
+	case err != nil:
+		return err
+	case suspended:
 		c.wire.Send(&pgproto3.PortalSuspended{})
 		return nil
-	}
-	if tag == "SELECT" {
+	case rollsBack:
+		tag = "ROLLBACK"
+	case tag == "SELECT" || tag == "FETCH":
 		tag = fmt.Sprint(tag, " ", sent)
 	}
 	c.wire.Send(&pgproto3.CommandComplete{CommandTag: []byte(tag)})
 	return nil
 }
 
-func (c *session) encodeRow(p *portal, b *vector.Batch, row int, zone *time.Location) (cells [][]byte, size int, err error) {
-	const perCell = 32
-	cells = make([][]byte, len(p.columns))
-	for i, column := range p.columns {
-		if cells[i], err = encode(c.types, b.Columns[i].Value(row, column.Type), binaryAt(p.formats, i), zone); err != nil {
-			return nil, 0, err
-		}
-		size += perCell + len(cells[i])
+// runPortal hands on a portal's next rows, and reports whether the limit has left some.
+func (c *session) runPortal(ctx context.Context, p *portal, limit int, rows yield) (suspended bool, err error) {
+	if p.held == nil && limit <= 0 {
+		p.held = &heldRows{}
+		return false, p.run(ctx, p.values, rows)
 	}
-	return cells, size, nil
+	if p.held == nil {
+		if err := c.hold(ctx, p); err != nil {
+			return false, err
+		}
+	}
+	if limit <= 0 {
+		limit = math.MaxInt
+	}
+	err = p.held.send(p.held.step(limit), rows)
+	return p.held.at < p.held.Rows, err
+}
+
+func (c *session) encodeRow(p *portal, b *vector.Batch, row int, zone *time.Location) ([][]byte, error) {
+	cells := make([][]byte, len(p.columns))
+	for i, column := range p.columns {
+		cell, err := encode(c.types, b.Columns[i].Value(row, column.Type), binaryAt(p.formats, i), zone)
+		if err != nil {
+			return nil, err
+		}
+		cells[i] = cell
+	}
+	return cells, nil
 }

@@ -104,9 +104,16 @@ func TestSimpleProtocol(t *testing.T) {
 		{"SET application_name = 'a;b'; /* ; /* ; */ */ SHOW application_name; SELECT $$;$$, true, NULL", "a;b\n;|t|"},
 		{"SELECT nothing FROM e", "42703"}, {"SELECT 1/(n-n) FROM e", "22012"}, {"DELETE FROM e", "25006"}, {"SELECT 'open", "42601"},
 		{"SELECT c.oid::regclass, attname, format_type(atttypid, atttypmod), pg_get_userbyid(relowner), array_to_string(relacl, ',') " +
-			"FROM pg_class c JOIN pg_attribute ON attrelid = c.oid WHERE pg_table_is_visible(c.oid) AND attnum = 3", "e|n|bigint|asapd|"},
-		{"SELECT 'e'::regclass", "0A000"}, {"SELECT format_type(23)", "42883"},
+			"FROM pg_class c JOIN pg_attribute ON attrelid = c.oid WHERE pg_table_is_visible(c.oid) AND relnamespace = 2200 AND attnum = 3", "e|n|bigint|asapd|"},
+		{"SELECT 'public.e'::regclass, 'pg_class'::regclass::oid", "e|1259"}, {"SELECT 'nothing'::regclass", "42P01"}, {"SELECT format_type(23)", "42883"},
 		{"SHOW nothing", "42704"},
+		{"WITH RECURSIVE r(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM r WHERE i < 5) SELECT sum(i) FROM r", "15"},
+		{"WITH RECURSIVE r(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM r WHERE i < 9) SELECT count(*) FROM r WHERE i = 8", "54000"},
+		{"WITH RECURSIVE r(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM r WHERE i < 9) SELECT i FROM r JOIN e ON i = n WHERE n = 8", "54000"},
+		{"SELECT has_table_privilege('e', 'insert'), has_table_privilege('u', 'e', 'INSERT, SELECT')", "f|t"},
+		{"COPY e FROM STDIN", "25006"}, {"COPY e TO 'e.csv'", "0A000"}, {"COPY", "42601"}, {"COPY (", "42601"}, {"DECLARE c", "42601"},
+		{"SELECT set_config('jit', 'on', false) FROM e", "0A000"}, {"SELECT (-1)::bigint::oid", "22003"},
+		{`SELECT 1 AS U&"a" ; SELECT U&'\0061'`, "1\na"},
 		{"BEGIN; SELECT 1/0", "22012"}, {"SELECT 1", "25P02"}, {"ROLLBACK; SELECT current_user", "u"},
 		{"SET statement_timeout = 20; SELECT 1", "1"}, {"SELECT count(*) FROM e a, e b, e c WHERE a.n + b.n < c.n", "57014"}, {"RESET ALL", ""},
 	}, grafana...) {
@@ -257,7 +264,8 @@ func FuzzSplit(f *testing.F) {
 	f.Add(`SET a = E'\';'; $x$;$x$ /* ; */ "a""b`)
 	f.Fuzz(func(t *testing.T, text string) {
 		c, end := &session{settings: defaults()}, 0
-		for _, tokens := range split(text) {
+		statements, _ := split(text) // a text that is refused has none
+		for _, tokens := range statements {
 			for _, token := range tokens {
 				if token.at < end || token.text == ";" || text[token.at:token.end()] != token.text {
 					t.Fatalf("%q has the token %v", text, token)

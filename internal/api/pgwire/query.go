@@ -27,6 +27,7 @@ type query struct {
 	tokens  []token
 	oids    []uint32 // of the parameters, as the client declared them
 	zone    string   // in which it was lowered
+	expansion
 }
 
 func (c *session) prepareQuery(ctx context.Context, text string, tokens []token, oids []uint32) (*query, error) {
@@ -40,10 +41,11 @@ func (c *session) prepareQuery(ctx context.Context, text string, tokens []token,
 
 func (q *query) lower(ctx context.Context, parameters []ir.Type) error {
 	c := q.session
-	source, err := c.expand(q.text, q.tokens)
+	expanded, err := c.expand(q.text, q.tokens)
 	if err != nil {
 		return err
 	}
+	source := expanded.source
 	lowered, err := c.server.Service.PrepareIn(ctx, c.settings.zone(), source, parameters)
 	if placed := (*sql.Error)(nil); errors.As(err, &placed) && placed.Position > 0 {
 		start := q.tokens[0].at
@@ -59,16 +61,23 @@ func (q *query) lower(ctx context.Context, parameters []ir.Type) error {
 		return sqlstate.FeatureNotSupported.Errorf("cached plan must not change result type")
 	}
 	q.Statement = lowered
+	q.expansion = expanded
 	q.zone = c.settings["timezone"]
 	return nil
 }
 
-// refresh lowers the query again if the session's zone has changed.
+// refresh lowers the query again if the session's zone, or a setting that it reads, has changed.
 func (q *query) refresh(ctx context.Context) error {
-	if q.zone == q.session.settings["timezone"] {
-		return nil
+	expanded, err := q.session.expand(q.text, q.tokens)
+	if err != nil || expanded.source == q.source && q.zone == q.session.settings["timezone"] {
+		return err
 	}
 	return q.lower(ctx, q.Parameters)
+}
+
+// selection returns the statement that gives the query's rows.
+func (q *query) selection() *statement {
+	return &statement{tag: "SELECT", names: append([]string{}, q.Names...), columns: q.Root.Schema(), run: q.answer}
 }
 
 // described gives a statement the query's parameters.
@@ -90,6 +99,11 @@ func (q *query) described(st *statement) *statement {
 func (q *query) answer(ctx context.Context, values []ir.Value, rows yield) error {
 	if err := q.refresh(ctx); err != nil {
 		return err
+	}
+	for _, assignment := range q.assignments {
+		if err := q.session.assign(assignment, values); err != nil {
+			return err
+		}
 	}
 	a, err := q.session.server.Service.Answer(ctx, q.Statement, values, rows)
 	if err == nil && a.Guarantee.Kind != ir.Exact {

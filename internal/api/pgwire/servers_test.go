@@ -61,8 +61,13 @@ func TestPsqlDescribes(t *testing.T) {
 	}
 }
 
-// realPostgres starts a server that listens only on a socket in a folder of its own.
-func realPostgres(t *testing.T) *pgconn.PgConn {
+// realPostgres starts a server that listens on a socket in a folder of its own, and on loopback if it is given a port.
+func realPostgres(t *testing.T, port string) *pgconn.PgConn {
+	host := "127.0.0.1"
+	if port == "" {
+		host = "''"
+		port = "5432" // which only names the socket
+	}
 	dir, err := os.MkdirTemp("", "asapd-panels")
 	must(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
@@ -80,9 +85,9 @@ func realPostgres(t *testing.T) *pgconn.PgConn {
 		}
 	}
 	control("initdb", "-o", "-U u -A trust --locale=C -E UTF8 -N")
-	control("start", "-w", "-l", dir+"/log", "-o", "-h '' -k "+dir+" -c timezone=UTC -c jit=off -F")
+	control("start", "-w", "-l", dir+"/log", "-o", "-h "+host+" -p "+port+" -k "+dir+" -c timezone=UTC -c jit=off -F")
 	t.Cleanup(func() { control("stop", "-m", "immediate") })
-	return connect(t, "user=u dbname=postgres host="+dir)
+	return connect(t, "user=u dbname=postgres port="+port+" host="+dir)
 }
 
 var (
@@ -175,7 +180,7 @@ func TestCorpusPanelsAgreeWithPostgres(t *testing.T) {
 		texts[i] = strings.ReplaceAll(text, "now()", "timestamptz '"+end.Format(time.RFC3339)+"'")
 	}
 	ndjson, values := measurements(strings.Join(texts, "\n"), end)
-	path, theirs, w := t.TempDir()+"/m.ndjson", realPostgres(t), &workload.Workload{}
+	path, theirs, w := t.TempDir()+"/m.ndjson", realPostgres(t, ""), &workload.Workload{}
 	must(t, os.WriteFile(path, []byte(ndjson), 0o600))
 	w.Tables = spans(t, theirs, end)
 	ask := func(conn *pgconn.PgConn, text string) *pgconn.Result {

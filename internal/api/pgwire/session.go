@@ -13,6 +13,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/asapd/asapd/frontend/sql"
+	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/pg/sqlstate"
 )
 
@@ -20,14 +21,17 @@ import (
 const (
 	protocolViolation    sqlstate.Code = "08P01"
 	invalidBinary        sqlstate.Code = "22P03"
+	noTransaction        sqlstate.Code = "25P01"
 	inFailedTransaction  sqlstate.Code = "25P02"
 	invalidStatementName sqlstate.Code = "26000"
 	invalidAuthorization sqlstate.Code = "28000"
 	invalidPassword      sqlstate.Code = "28P01"
 	invalidCursorName    sqlstate.Code = "34000"
+	invalidSavepoint     sqlstate.Code = "3B001"
 	duplicateCursor      sqlstate.Code = "42P03"
 	duplicateStatement   sqlstate.Code = "42P05"
 	tooManyConnections   sqlstate.Code = "53300"
+	objectNotReady       sqlstate.Code = "55000"
 	queryCanceled        sqlstate.Code = "57014"
 )
 
@@ -61,7 +65,7 @@ type session struct {
 	status     byte
 	statements map[string]*statement
 	portals    map[string]*portal
-	held       int // bytes that portals keep
+	savepoints []savepoint
 }
 
 func newSession(s *Server, conn net.Conn) *session {
@@ -120,8 +124,6 @@ func (c *session) flush() error {
 
 func (c *session) ready() error {
 	if c.status == idle {
-		clear(c.portals)
-		c.held = 0
 		c.endTransaction(true)
 	}
 	c.reportSettings()
@@ -195,7 +197,10 @@ func (c *session) attempt(ctx context.Context, work func(context.Context) error)
 }
 
 func (c *session) simple(ctx context.Context, text string) error {
-	pieces := split(text)
+	pieces, err := split(text)
+	if err != nil {
+		return err
+	}
 	if len(pieces) == 0 {
 		c.wire.Send(&pgproto3.EmptyQueryResponse{})
 	}
@@ -204,7 +209,7 @@ func (c *session) simple(ctx context.Context, text string) error {
 		if err != nil {
 			return err
 		}
-		p := &portal{statement: st}
+		p := &portal{statement: st, formats: []int16{int16(vector.Bit(st.binary))}}
 		if st.names != nil {
 			c.describe(p)
 		}

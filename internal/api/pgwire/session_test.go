@@ -2,12 +2,15 @@ package pgwire
 
 import (
 	"fmt"
+	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
+
+	"github.com/asapd/asapd/workload"
 )
 
 // The rows of e are a second apart from 2026-03-01 00:00Z, so 18,000 of them are before midnight in New York.
@@ -93,4 +96,22 @@ func TestExplainAnalyzeRunsTheQuery(t *testing.T) {
 	}
 	expect(t, conn, "EXPLAIN ANALYZE SELECT 1/(n-n) FROM e", "22012")
 	expect(t, conn, "EXPLAIN (FORMAT JSON) SELECT 1", "0A000")
+}
+
+func TestAPreparedQuerySeesTheRowsBelowAHeader(t *testing.T) {
+	path := t.TempDir() + "/e.csv"
+	must(t, os.WriteFile(path, []byte("k,n\n"), 0o600))
+	server := &Server{}
+	conn := connect(t, plain(serveWorkload(t, server, &workload.Workload{Tables: []workload.Table{{Name: "e", Path: path}}})))
+	expect(t, conn, "SELECT count(*), sum(n) FROM e", "0|")
+	_, err := conn.Prepare(t.Context(), "counted", "SELECT count(k) FROM e", nil)
+	must(t, err)
+
+	must(t, os.WriteFile(path, []byte("k,n\na,x\n"), 0o600))
+	server.Service.Step(t.Context())
+	result := conn.ExecPrepared(t.Context(), "counted", nil, nil, nil).Read()
+	must(t, result.Err)
+	if got := string(result.Rows[0][0]); got != "1" {
+		t.Errorf("got %s rows, want 1", got)
+	}
 }

@@ -50,14 +50,19 @@ func (c *session) prepareSet(verb string, tokens []token) (*statement, error) {
 		if resets {
 			value = c.initial[name]
 		}
-		if err := c.settings.set(name, value); err != nil {
-			return err
-		}
-		if !local {
-			c.lasting[name] = c.settings[name]
-		}
-		return nil
+		return c.set(name, value, local)
 	}), nil
+}
+
+// set changes a setting. A local change ends with the transaction.
+func (c *session) set(name, value string, local bool) error {
+	if err := c.settings.set(name, value); err != nil {
+		return err
+	}
+	if !local {
+		c.lasting[name] = c.settings[name]
+	}
+	return nil
 }
 
 func (c *session) prepareShow(tokens []token) (*statement, error) {
@@ -87,6 +92,8 @@ func (c *session) endTransaction(commits bool) {
 	c.settings = maps.Clone(c.committed)
 	c.lasting = maps.Clone(c.committed)
 	c.status = idle
+	c.savepoints = nil
+	c.closePortals(commits)
 }
 
 // reportSettings tells the client of the reported settings that have changed since it was last told.

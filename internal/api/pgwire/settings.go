@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/asapd/asapd/internal/pg/pgcatalog"
 	"github.com/asapd/asapd/internal/pg/pgtext"
 	"github.com/asapd/asapd/internal/pg/pgtime"
 	"github.com/asapd/asapd/internal/pg/sqlstate"
@@ -30,14 +31,20 @@ var plainLocales = []string{"C", "POSIX", "C.UTF-8", "en_US", "en_US.UTF-8"}
 
 // fixed are the settings that answers depend on, and that cannot change: each one's value, then other ways to ask for the same.
 var fixed = map[string][]string{
-	"server_version": {"15.0"}, "server_version_num": {"150000"}, "server_encoding": {"UTF8"}, "integer_datetimes": on, "is_superuser": off,
+	"integer_datetimes": on, "is_superuser": off,
 	"client_encoding": {"UTF8", "unicode", "SQL_ASCII"}, // the last asks for the server's bytes as they are
 	"datestyle":       {"ISO, MDY", "ISO", "MDY", "MDY, ISO", "ISO, US", "US"}, "intervalstyle": {"postgres"}, "timezone_abbreviations": {"Default"},
 	"search_path":           {`"$user", public`, "public", "public, pg_catalog", "pg_catalog, public"},
 	"transaction_isolation": {"read committed", "read uncommitted"}, "default_transaction_isolation": {"read committed", "read uncommitted"},
-	"transaction_read_only": on, "max_identifier_length": {"63"}, "role": {"none"},
+	"transaction_read_only": on, "role": {"none"},
 	"standard_conforming_strings": on, "array_nulls": on, "transform_null_equals": off, "quote_all_identifiers": off,
-	"lc_collate": {"C"}, "lc_numeric": plainLocales, "lc_time": plainLocales,
+	"lc_numeric": plainLocales, "lc_time": plainLocales,
+}
+
+func init() {
+	for name, value := range pgcatalog.Settings {
+		fixed[name] = []string{value}
+	}
 }
 
 // harmless matches PostgreSQL's settings that no answer of asapd depends on, and an application's own, which have a dot.
@@ -64,7 +71,10 @@ var checked = map[string]func(value string) (string, error){
 }
 
 func defaults() settings {
-	s := settings{"application_name": "", "extra_float_digits": "1", "statement_timeout": "0", "client_min_messages": "notice", "timezone": "UTC"}
+	s := settings{
+		"application_name": "", "extra_float_digits": "1", "statement_timeout": "0", "client_min_messages": "notice", "timezone": "UTC",
+		"jit": "off", "default_table_access_method": "heap",
+	}
 	for name, values := range fixed {
 		s[name] = values[0]
 	}

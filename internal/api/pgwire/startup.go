@@ -1,20 +1,14 @@
 package pgwire
 
 import (
-	"crypto/hmac"
-	"crypto/pbkdf2"
 	"crypto/rand"
-	"crypto/sha256"
-	"crypto/subtle"
 	"crypto/tls"
-	"encoding/base64"
 	"io"
 	"maps"
 	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5/pgproto3"
-	"golang.org/x/text/secure/precis"
 )
 
 // start takes a connection up to its first query. io.EOF means that it has nothing more to say.
@@ -82,56 +76,4 @@ func (c *session) exchange(ask pgproto3.BackendMessage, kind uint32) (pgproto3.F
 		return nil, err
 	}
 	return c.receive()
-}
-
-// authenticate is SCRAM-SHA-256 (RFC 5802 and 7677) without channel binding.
-func (c *session) authenticate() error {
-	const mechanism, iterations = "SCRAM-SHA-256", 4096
-	refused, encode := invalidPassword.Errorf("password authentication failed for user %.100q", c.user), base64.StdEncoding.EncodeToString
-	message, err := c.exchange(&pgproto3.AuthenticationSASL{AuthMechanisms: []string{mechanism}}, pgproto3.AuthTypeSASL)
-	if err != nil {
-		return err
-	}
-	first, ok := message.(*pgproto3.SASLInitialResponse)
-	if !ok || first.AuthMechanism != mechanism {
-		return refused
-	}
-	binding, bare, _ := strings.Cut(string(first.Data), ",,")
-	_, nonce, ok := strings.Cut(bare, ",r=")
-	if !ok || binding != "n" && binding != "y" {
-		return refused
-	}
-	nonce, _, _ = strings.Cut(nonce, ",")
-	nonce, salt := nonce+rand.Text(), []byte(rand.Text())
-	challenge := "r=" + nonce + ",s=" + encode(salt) + ",i=4096"
-	if message, err = c.exchange(&pgproto3.AuthenticationSASLContinue{Data: []byte(challenge)}, pgproto3.AuthTypeSASLContinue); err != nil {
-		return err
-	}
-	final, ok := message.(*pgproto3.SASLResponse)
-	if !ok {
-		return refused
-	}
-	password, err := precis.OpaqueString.String(c.server.Password)
-	if err != nil { // clients then use it as it is, too
-		password = c.server.Password
-	}
-	salted, err := pbkdf2.Key(sha256.New, password, salt, iterations, sha256.Size)
-	if err != nil {
-		return err
-	}
-	unproved := "c=" + encode([]byte(binding+",,")) + ",r=" + nonce
-	transcript, proof := bare+","+challenge+","+unproved, sign(salted, "Client Key")
-	stored := sha256.Sum256(proof)
-	subtle.XORBytes(proof, proof, sign(stored[:], transcript))
-	if !hmac.Equal(final.Data, []byte(unproved+",p="+encode(proof))) {
-		return refused
-	}
-	c.wire.Send(&pgproto3.AuthenticationSASLFinal{Data: []byte("v=" + encode(sign(sign(salted, "Server Key"), transcript)))})
-	return nil
-}
-
-func sign(key []byte, text string) []byte {
-	h := hmac.New(sha256.New, key)
-	h.Write([]byte(text))
-	return h.Sum(nil)
 }

@@ -20,6 +20,7 @@ type statement struct {
 	parameters []ir.Type
 	oids       []uint32 // of the parameters
 	ends       bool     // it ends a transaction, so it runs in a failed one too
+	binary     bool     // the simple protocol sends its rows in binary
 	// run is nil for an empty statement.
 	run func(ctx context.Context, values []ir.Value, rows yield) error
 }
@@ -64,8 +65,14 @@ func (c *session) prepare(ctx context.Context, text string, tokens []token, oids
 		return st, nil
 	}
 	switch {
-	case c.status == failed:
+	case c.status == failed && verb != "rollback":
 		return nil, errFailed
+	case slices.Contains([]string{"savepoint", "release", "rollback", "fetch", "move", "close", "unlisten"}, verb):
+		return c.prepareCommand(textOfTokens(text, tokens))
+	case verb == "declare":
+		return c.prepareDeclare(ctx, text, tokens, oids)
+	case verb == "copy":
+		return c.prepareCopy(ctx, text, tokens)
 	case (verb == "begin" || verb == "start" || verb == "set" && has("isolation")) && (has("serializable") || has("repeatable")):
 		return nil, sqlstate.FeatureNotSupported.Errorf("each statement reads the newest rows, so the isolation level is always read committed")
 	case verb == "begin" || verb == "start" && has("transaction"):
@@ -77,7 +84,12 @@ func (c *session) prepare(ctx context.Context, text string, tokens []token, oids
 	case verb == "show":
 		return c.prepareShow(rest)
 	case verb == "discard" && has("all"):
-		return command("DISCARD ALL", func() error { c.resetSettings(); clear(c.statements); return nil }), nil
+		return command("DISCARD ALL", func() error {
+			c.resetSettings()
+			clear(c.statements)
+			clear(c.portals)
+			return nil
+		}), nil
 	case verb == "deallocate" && len(rest) > 0:
 		return command("DEALLOCATE", func() error {
 			maps.DeleteFunc(c.statements, func(name string, _ *statement) bool { return has("all") || name == rest[len(rest)-1].value() })
@@ -90,5 +102,21 @@ func (c *session) prepare(ctx context.Context, text string, tokens []token, oids
 	if err != nil {
 		return nil, err
 	}
-	return q.described(&statement{tag: "SELECT", names: append([]string{}, q.Names...), columns: q.Root.Schema(), run: q.answer}), nil
+	return q.described(q.selection()), nil
+}
+
+// prepareCommand reads a statement about cursors, savepoints or notifications.
+func (c *session) prepareCommand(text string) (*statement, error) {
+	parsed, err := parseCommand(text)
+	switch {
+	case err != nil:
+		return nil, err
+	case parsed.GetFetchStmt() != nil:
+		return c.prepareFetch(parsed.GetFetchStmt())
+	case parsed.GetClosePortalStmt() != nil:
+		return c.prepareClose(parsed.GetClosePortalStmt().Portalname), nil
+	case parsed.GetUnlistenStmt() != nil: // no session can listen
+		return command("UNLISTEN", func() error { return nil }), nil
+	}
+	return c.prepareSavepoint(parsed.GetTransactionStmt())
 }

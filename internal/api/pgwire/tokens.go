@@ -1,12 +1,19 @@
 package pgwire
 
 import (
-	"regexp"
+	"errors"
+	"slices"
 	"strings"
+	"unicode/utf8"
+
+	pg "github.com/pganalyze/pg_query_go/v6"
+
+	"github.com/asapd/asapd/frontend/sql"
+	"github.com/asapd/asapd/internal/pg/pgparse"
+	"github.com/asapd/asapd/internal/pg/sqlstate"
 )
 
-// token is a word, a quoted text or one other byte. Finding statements and the few that are not
-// queries takes no more; PostgreSQL's own parser reads the queries.
+// token is a word, a literal or an operator, as PostgreSQL's scanner finds them.
 type token struct {
 	text string
 	at   int // in bytes
@@ -27,78 +34,43 @@ func (t token) value() string {
 
 func literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
 
+func indexOf(tokens []token, word string) int {
+	return slices.IndexFunc(tokens, func(t token) bool { return t.word() == word })
+}
+
+// textOfTokens returns the part of a text that some of its tokens span.
+func textOfTokens(text string, tokens []token) string {
+	if len(tokens) == 0 {
+		return ""
+	}
+	return text[tokens[0].at:tokens[len(tokens)-1].end()]
+}
+
 // split returns the tokens of each statement that has any.
-func split(text string) (statements [][]token) {
-	var current []token
-	for at := 0; at < len(text); {
-		n, blank := next(text[at:])
-		if t := (token{text[at : at+n], at}); t.text == ";" && current != nil {
-			statements, current = append(statements, current), nil
-		} else if t.text != ";" && !blank {
-			current = append(current, t)
+func split(text string) ([][]token, error) {
+	scanned, err := pgparse.Split(text)
+	var fault *pgparse.Error
+	if errors.As(err, &fault) {
+		return nil, &sql.Error{Code: string(sqlstate.SyntaxError), Message: fault.Message, Position: 1 + utf8.RuneCountInString(text[:fault.Offset])}
+	}
+	statements := make([][]token, len(scanned))
+	for i, tokens := range scanned {
+		for _, t := range tokens {
+			statements[i] = append(statements[i], token{text[t.Start:t.End], int(t.Start)})
 		}
-		at += n
 	}
-	if current != nil {
-		statements = append(statements, current)
-	}
-	return statements
+	return statements, nil
 }
 
-var dollarTag = regexp.MustCompile(`^\$([\pL_][\pL\d_]*)?\$`)
-
-func inWord(b byte) bool {
-	return b >= 0x80 || b == '_' || b >= '0' && b <= '9' || b|0x20 >= 'a' && b|0x20 <= 'z'
-}
-
-// next returns the length of what a text starts with. What is not closed runs to the end, for the parser to refuse.
-func next(s string) (n int, blank bool) {
-	switch {
-	case strings.IndexByte(" \t\r\n\f\v", s[0]) >= 0:
-		return 1, true
-	case strings.HasPrefix(s, "--"):
-		if n = strings.IndexAny(s, "\r\n"); n < 0 {
-			n = len(s)
-		}
-		return n, true
-	case strings.HasPrefix(s, "/*"):
-		return comment(s)
-	case s[0] == '\'' || s[0] == '"':
-		return quoted(s, false), false
-	case len(s) > 1 && s[0]|0x20 == 'e' && s[1] == '\'':
-		return 1 + quoted(s[1:], true), false
-	case s[0] == '$':
-		if tag := dollarTag.FindString(s); tag != "" {
-			_, after, _ := strings.Cut(s[len(tag):], tag)
-			return len(s) - len(after), false
-		}
+// parseCommand parses a statement that holds no query, and so is short.
+func parseCommand(text string) (*pg.Node, error) {
+	const longest = 8 << 10
+	if len(text) > longest {
+		return nil, sqlstate.ProgramLimitExceeded.Errorf("apart from its query, a command may have %d bytes", longest)
 	}
-	for n = 1; inWord(s[0]) && n < len(s) && (inWord(s[n]) || s[n] == '$'); {
-		n++
+	statements, err := pgparse.Parse(text)
+	if err != nil {
+		return nil, sqlstate.SyntaxError.Errorf("%.300s", err)
 	}
-	return n, false
-}
-
-func comment(s string) (n int, closed bool) {
-	for depth := 0; n < len(s); n++ {
-		if strings.HasPrefix(s[n:], "/*") {
-			depth, n = depth+1, n+1
-		} else if strings.HasPrefix(s[n:], "*/") {
-			if depth, n = depth-1, n+1; depth == 0 {
-				return n + 1, true
-			}
-		}
-	}
-	return len(s), false
-}
-
-func quoted(s string, escapes bool) int {
-	for n := 1; n < len(s); n++ {
-		if escapes && s[n] == '\\' || s[n] == s[0] && n+1 < len(s) && s[n+1] == s[0] {
-			n++
-		} else if s[n] == s[0] {
-			return n + 1
-		}
-	}
-	return len(s)
+	return statements[0].Stmt, nil
 }

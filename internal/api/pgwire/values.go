@@ -30,7 +30,7 @@ func encode(types *pgtype.Map, v ir.Value, asBinary bool, zone *time.Location) (
 		return []byte{byte(v.Int)}, nil
 	case ir.Int16:
 		return be.AppendUint16(nil, uint16(v.Int)), nil
-	case ir.Int32:
+	case ir.Int32, ir.OID:
 		return be.AppendUint32(nil, uint32(v.Int)), nil
 	case ir.Array:
 		return encodeArray(types, v, zone)

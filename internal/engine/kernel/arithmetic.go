@@ -40,6 +40,8 @@ func intLimits(t ir.Type) (least, greatest int64) {
 		return math.MinInt16, math.MaxInt16
 	case ir.Int32:
 		return math.MinInt32, math.MaxInt32
+	case ir.OID:
+		return 0, math.MaxUint32
 	case ir.Decimal:
 		greatest = int64(tens[t.Precision].LowBits()) - 1
 		return -greatest, greatest

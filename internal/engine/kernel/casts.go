@@ -9,9 +9,12 @@ import (
 	"github.com/asapd/asapd/ir"
 )
 
+// fixedNumbers are the kinds of number whose values have one size.
+var fixedNumbers = []ir.Kind{ir.Int16, ir.Int32, ir.Int64, ir.OID, ir.Float32, ir.Float64, ir.Decimal}
+
 func init() {
-	for from := ir.Int16; from <= ir.Decimal; from++ {
-		for to := ir.Int16; to <= ir.Decimal; to++ {
+	for _, from := range fixedNumbers {
+		for _, to := range fixedNumbers {
 			RegisterCast(from, to, buildNumberCast)
 		}
 		if from.IsInteger() {
@@ -28,7 +31,9 @@ func sameRepresentation(from, to ir.Type) bool {
 		return false
 	case from.Kind == ir.Decimal && to.Kind == ir.Decimal:
 		return from.Scale == to.Scale && from.Precision <= to.Precision
-	case from.Kind.IsInteger() && to.Kind.IsInteger(), from.Kind.IsFloat() && to.Kind.IsFloat():
+	case from.Kind.IsInteger() && to.Kind.IsInteger():
+		return to.Kind.HoldsEvery(from.Kind)
+	case from.Kind.IsFloat() && to.Kind.IsFloat():
 		return from.Kind <= to.Kind
 	}
 	return from == to || from.Kind.IsTimestamp() && to.Kind.IsTimestamp()

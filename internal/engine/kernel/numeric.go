@@ -11,7 +11,7 @@ import (
 )
 
 func init() {
-	for kind := ir.Int16; kind <= ir.Decimal; kind++ {
+	for _, kind := range fixedNumbers {
 		RegisterCast(kind, ir.Numeric, buildToNumeric)
 		RegisterCast(ir.Numeric, kind, buildFromNumeric)
 	}

@@ -23,6 +23,7 @@ func init() {
 	for kind, bits := range map[ir.Kind]int{ir.Int16: 16, ir.Int32: 32, ir.Int64: 64} {
 		viaText(kind, Map(func(x int64) string { return strconv.FormatInt(x, 10) }), Unary(func(s string) (int64, error) { return pgtext.ParseInt(s, bits) }))
 	}
+	viaText(ir.OID, Map(func(x int64) string { return strconv.FormatInt(x, 10) }), Unary(pgtext.ParseOID))
 	for kind, bits := range map[ir.Kind]int{ir.Float32: 32, ir.Float64: 64} {
 		viaText(kind, Map(func(x float64) string { return pgtext.FormatFloat(x, bits) }), Unary(func(s string) (float64, error) { return pgtext.ParseFloat(s, bits) }))
 	}

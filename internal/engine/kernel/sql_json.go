@@ -17,6 +17,7 @@ import (
 type jsonPart func(document gjson.Result, args []*vector.Vector, i int) gjson.Result
 
 func init() {
+	Register(ir.JSONString, Fixed(Map(pgtext.QuoteJSON)))
 	Register(ir.JSONGet, ofJSON(jsonGet, asJSON))
 	Register(ir.JSONGetText, ofJSON(jsonGet, asText))
 	Register(ir.JSONStep, ofJSON(jsonStep, asJSON))

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"cmp"
 	"math"
 	"math/big"
 	"math/rand/v2"
@@ -48,6 +49,9 @@ func init() {
 	} {
 		registerSQL(name, orNumeric(name, f))
 	}
+	Register(ir.Raise, Fixed(Binary(func(code, message string) (int64, error) {
+		return 0, cmp.Or(sqlstate.Code(code), sqlstate.InternalError).Errorf("%s", message)
+	})))
 	Register(ir.Random, Fixed(Rows(func([]*vector.Vector, int) (float64, bool, error) { return rand.Float64(), true, nil })))
 	// The processor takes a shift's count modulo the width, and PostgreSQL leaves it so.
 	registerSQL("shift_left", byArgument(0,

@@ -152,3 +152,12 @@ func ParseFixed(s string, precision, scale int) (*big.Int, error) {
 	}
 	return unscaled, nil
 }
+
+// ParseOID reads an identifier of the catalog, which has 32 bits and no sign.
+func ParseOID(s string) (int64, error) {
+	n, err := ParseInt(s, 64)
+	if err == nil && n != int64(uint32(n)) {
+		return 0, sqlstate.NumericValueOutOfRange.Errorf("value %q is out of range for type oid", s)
+	}
+	return n, err
+}

@@ -87,7 +87,7 @@ func sum(m *ir.Measure) (bool, error) {
 		return takes(double, double)(m)
 	}
 	switch m.Type = m.Args[0].Type(); m.Type.Kind {
-	case ir.Int16, ir.Int32:
+	case ir.Int16, ir.Int32, ir.OID:
 		m.Type = bigint
 	case ir.Int64, ir.Decimal:
 		m.Type = ir.DecimalType(ir.MaxPrecision, int(m.Type.Scale))

@@ -142,7 +142,7 @@ func coercionCost(from ir.Type, to ir.Kind) (cost int, ok bool) {
 	switch {
 	case from.Kind == to, from.Kind == ir.Decimal && to == ir.Numeric, from.Kind == ir.Unknown && to == ir.Text:
 		return 0, true
-	case from.Kind == ir.Unknown, from.Kind == ir.Labels && to == ir.Text, from.Kind.IsInteger() && to.IsInteger() && to > from.Kind:
+	case from.Kind == ir.Unknown, from.Kind == ir.Labels && to == ir.Text, from.Kind.IsInteger() && to.IsInteger() && width(to.Type()) >= width(from):
 		return 1, true
 	case !sameCategory(from.Kind, to) || width(from) > width(to.Type()) || to == ir.Labels:
 		return 0, false

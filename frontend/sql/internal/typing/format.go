@@ -18,7 +18,7 @@ func toChar(args []ir.Expr) (ir.Expr, error) {
 	return nil, nil
 }
 
-// format lowers a constant pattern of %s and %% to concat.
+// format lowers a constant pattern of %s, %I, %L and %% to concat.
 func format(args []ir.Expr) (ir.Expr, error) {
 	pattern, constant := ir.ConstOf(Resolve(args[0]))
 	if !constant || pattern.Null || pattern.Type != text {
@@ -33,12 +33,40 @@ func format(args []ir.Expr) (ir.Expr, error) {
 			return Call("concat", parts...)
 		case strings.HasPrefix(rest, "%"):
 			parts = append(parts, Text("%"))
-		case !strings.HasPrefix(rest, "s"):
-			return nil, sqlstate.FeatureNotSupported.Errorf("format supports only %%s and %%%%")
+		case rest == "" || !strings.Contains("sIL", rest[:1]):
+			return nil, sqlstate.FeatureNotSupported.Errorf("format supports only %%s, %%I, %%L and %%%%")
 		case len(values) == 0:
 			return nil, sqlstate.InvalidParameterValue.Errorf("too few arguments for format()")
 		default:
-			parts, values = append(parts, values[0]), values[1:]
+			part, err := formatted(rest[0], values[0])
+			if err != nil {
+				return nil, err
+			}
+			parts = append(parts, part)
+			values = values[1:]
 		}
 	}
+}
+
+func formatted(verb byte, value ir.Expr) (ir.Expr, error) {
+	if verb == 's' {
+		return value, nil
+	}
+	value = Resolve(value)
+	shown, _ := concatWS([]ir.Expr{Text(""), value}) // any value has a text
+	quote, ifNull := "quote_literal", Text("NULL")
+	if verb == 'I' {
+		quote = "quote_ident"
+		ifNull = convert(Raise(sqlstate.NullValueNotAllowed, Text("null values cannot be formatted as an SQL identifier")), text)
+	}
+	quoted, err := Call(quote, shown)
+	if err != nil {
+		return nil, err
+	}
+	return Case([]ir.Expr{ir.Predicate(ir.IsNull, value)}, []ir.Expr{ifNull, quoted})
+}
+
+// Raise returns a bigint that fails where it is evaluated, unless its message is NULL.
+func Raise(code sqlstate.Code, message ir.Expr) ir.Expr {
+	return ir.NewCall(ir.Raise, bigint, Text(string(code)), message)
 }

@@ -15,7 +15,8 @@ var synonyms = map[string]string{
 	"char_length": "length", "character_length": "length", "ceiling": "ceil", "pow": "power", "position": "strpos",
 	"transaction_timestamp": "now", "statement_timestamp": "now", "json_typeof": "jsonb_typeof", "json_array_length": "jsonb_array_length",
 	"json_extract_path": "jsonb_extract_path", "json_extract_path_text": "jsonb_extract_path_text",
-	"every": "bool_and", "variance": "var_samp", "stddev": "stddev_samp", "any_value": "min",
+	"json_build_object": "jsonb_build_object",
+	"every":             "bool_and", "variance": "var_samp", "stddev": "stddev_samp", "any_value": "min",
 }
 
 // form is a function that is lowered to others, or whose types no fixed list describes. Its build
@@ -50,6 +51,7 @@ func init() {
 		"to_char":   {2, 2, toChar},
 		"format":    {1, many, format},
 
+		"jsonb_build_object":      {0, many, buildObject},
 		"jsonb_extract_path":      {2, many, func(a []ir.Expr) (ir.Expr, error) { return jsonPath(a[0], a[1:], false) }},
 		"jsonb_extract_path_text": {2, many, func(a []ir.Expr) (ir.Expr, error) { return jsonPath(a[0], a[1:], true) }},
 

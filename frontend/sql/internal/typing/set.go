@@ -13,11 +13,17 @@ import (
 type Set struct {
 	Arrays []ir.Expr
 	Names  []string // of the columns, one for each array; empty for one that takes the function's name
+	Places bool     // the rows show the positions of the items instead
 	AsText bool     // the last array holds JSON, which the rows show as text
 }
 
-// Column returns what the rows show for an item of array i. That is NULL if the item is.
-func (s Set) Column(i int, item ir.Expr) ir.Expr {
+// Column returns what the rows show for an item of array i, at a position.
+func (s Set) Column(i int, item, position ir.Expr) ir.Expr {
+	if s.Places {
+		length, _ := Call("cardinality", s.Arrays[i]) // which takes any array
+		within := ir.Predicate(ir.Le, position, convert(length, bigint))
+		return ir.NewCall(ir.Case, length.Type(), within, convert(position, length.Type()), ir.NewConst(ir.NullValue(length.Type())))
+	}
 	if s.AsText && i == len(s.Arrays)-1 {
 		return ir.NewCall(ir.JSONText, text, item)
 	}
@@ -41,14 +47,14 @@ var jsonSets = map[string]struct {
 var splittingSets = map[string]string{"string_to_table": "string_to_array", "regexp_split_to_table": "regexp_split_to_array"}
 
 func setNames() []string {
-	return slices.Concat([]string{"unnest"}, slices.Sorted(maps.Keys(jsonSets)), slices.Sorted(maps.Keys(splittingSets)))
+	return slices.Concat([]string{"unnest", "generate_subscripts"}, slices.Sorted(maps.Keys(jsonSets)), slices.Sorted(maps.Keys(splittingSets)))
 }
 
 func withJSONB(name string) string { return strings.Replace(name, "json_", "jsonb_", 1) }
 
 // IsSet reports whether [SetCall] knows a function.
 func IsSet(name string) bool {
-	return name == "unnest" || splittingSets[name] != "" || jsonSets[withJSONB(name)].parts != nil
+	return name == "unnest" || name == "generate_subscripts" || splittingSets[name] != "" || jsonSets[withJSONB(name)].parts != nil
 }
 
 // SetCall resolves a call of a function that gives rows.
@@ -56,6 +62,8 @@ func SetCall(name string, args ...ir.Expr) (Set, error) {
 	switch {
 	case name == "unnest" && len(args) > 0:
 		return unnest(args)
+	case name == "generate_subscripts":
+		return subscripts(args)
 	case splittingSets[name] != "":
 		array, err := Call(splittingSets[name], args...)
 		return Set{Arrays: []ir.Expr{array}, Names: []string{""}}, err
@@ -91,4 +99,23 @@ func unnest(args []ir.Expr) (Set, error) {
 		set.Arrays = append(set.Arrays, array)
 	}
 	return set, nil
+}
+
+func subscripts(args []ir.Expr) (Set, error) {
+	if len(args) != 2 {
+		return Set{}, noSuchFunction("generate_subscripts", args)
+	}
+	array, err := AsArray("generate_subscripts", args[0])
+	if err != nil {
+		return Set{}, err
+	}
+	isFirst, err := Operator("=", args[1], Int(1))
+	if err != nil {
+		return Set{}, err
+	}
+	dimension, _ := ir.ConstOf(args[1])
+	if dimension.Int != 1 { // no array has another dimension
+		array, err = Case([]ir.Expr{isFirst}, []ir.Expr{array, Null})
+	}
+	return Set{Arrays: []ir.Expr{array}, Names: []string{""}, Places: true}, err
 }

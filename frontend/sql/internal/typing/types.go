@@ -79,6 +79,8 @@ func width(t ir.Type) int {
 	switch {
 	case t.Kind == ir.Array:
 		return width(t.Element.Type())
+	case t.Kind == ir.OID:
+		return int(ir.Int64)
 	case t == numeric:
 		return int(ir.Int64) + 2
 	case t.Kind == ir.Decimal:
@@ -103,7 +105,7 @@ func shape(e ir.Expr) (whole, scale int) {
 	if v, ok := ir.ConstOf(e); ok {
 		return digits(big.NewInt(v.Int)), 0
 	}
-	return map[ir.Kind]int{ir.Int16: 5, ir.Int32: 10, ir.Int64: 19}[t.Kind], 0
+	return map[ir.Kind]int{ir.Int16: 5, ir.Int32: 10, ir.OID: 10, ir.Int64: 19}[t.Kind], 0
 }
 
 // Resolve makes an expression of no type yet a text.
@@ -136,6 +138,8 @@ func unify(context string, operands bool, exprs []ir.Expr) ([]ir.Expr, error) {
 			widest = double
 		case t.Kind == ir.Labels || widest.Kind == ir.Labels:
 			widest = text
+		case t.Kind.IsInteger() && widest.Kind.IsInteger() && (t.Kind == ir.OID || widest.Kind == ir.OID):
+			widest = bigint
 		case width(t) > width(widest):
 			widest = t
 		}

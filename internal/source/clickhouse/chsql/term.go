@@ -123,7 +123,7 @@ func Held(t ir.Type) string {
 		return "String"
 	case kind == ir.Decimal && t.Precision > 18:
 		return "Int128"
-	case kind.IsNumeric() && kind != ir.Numeric, kind == ir.Date, kind.IsTimestamp():
+	case kind.IsNumeric() && kind != ir.Numeric && kind != ir.OID, kind == ir.Date, kind.IsTimestamp():
 		return "Int64"
 	}
 	return ""
