@@ -12,9 +12,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/internal/source/files"
+	"github.com/asapd/asapd/ir"
 )
 
 // recover reads what was appended before, checks that it is all there and whole, and brings it to the current format.
@@ -152,7 +155,7 @@ func (l *appendLog) readSegment(number int64, now time.Time) error {
 	}
 	s.Rows = 0
 	for r.Next() {
-		b, err := vector.FromRecord(r.RecordBatch())
+		b, err := batchOf(r.RecordBatch(), s.Columns)
 		if err != nil {
 			return err
 		}
@@ -169,4 +172,22 @@ func (l *appendLog) readSegment(number int64, now time.Time) error {
 	}
 	l.keep(s, now)
 	return nil
+}
+
+// batchOf reads a record that was written with those columns. Arrow has no numeric of any length, so that is stored as text.
+func batchOf(record arrow.RecordBatch, columns ir.Schema) (*vector.Batch, error) {
+	b, err := vector.FromRecord(record)
+	if err != nil {
+		return nil, err
+	}
+	for i, c := range columns {
+		if c.Type.Kind != ir.Numeric {
+			continue
+		}
+		b.Columns[i], err = files.Cast(b.Columns[i], ir.Text.Type(), c.Type)
+		if err != nil {
+			return nil, err
+		}
+	}
+	return b, nil
 }

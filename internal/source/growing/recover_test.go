@@ -1,12 +1,16 @@
 package growing
 
 import (
+	"bytes"
 	"errors"
 	"log/slog"
 	"os"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
 
 	"github.com/asapd/asapd/internal/source/files"
 	"github.com/asapd/asapd/internal/state/datadir"
@@ -100,5 +104,26 @@ func TestAMissingFileIsNoticed(t *testing.T) {
 		if _, err := open(time.Now()); err == nil || !strings.Contains(err.Error(), "backup") {
 			t.Errorf("without %q: got %v", gone, err)
 		}
+	}
+}
+
+func TestLongNumbersSurviveRestartAndCompaction(t *testing.T) {
+	const long = "123456789012345678901234567890123456789012.50"
+	folder, _, open := fixture(t)
+	var header bytes.Buffer
+	schema := arrow.NewSchema([]arrow.Field{{Name: "wide", Type: &arrow.Decimal256Type{Precision: 50, Scale: 2}}}, nil)
+	must(t, ipc.NewWriter(&header, ipc.WithSchema(schema)).Close())
+	must(t, os.WriteFile(folder+"/a.csv", header.Bytes(), 0o600)) // a file's bytes tell its format
+	table, err := open()
+	must(t, err)
+	_, err = table.Append(t.Context(), Batch{Format: files.CSV, Body: []byte("wide\n" + long + "\n")})
+	must(t, err)
+	for range 2 {
+		table, err = open()
+		must(t, err)
+		if got := rowsOf(t, table); got != long {
+			t.Errorf("the table has %s", got)
+		}
+		must(t, table.Compact(t.Context(), 0))
 	}
 }
