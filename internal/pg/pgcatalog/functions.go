@@ -30,6 +30,8 @@ var Functions = map[string][]Function{
 	"pg_type_is_visible":      ofOID(`(SELECT true FROM pg_catalog.pg_type WHERE oid = $1)`),
 	"pg_collation_is_visible": ofOID(`(SELECT true FROM pg_catalog.pg_collation WHERE oid = $1)`),
 	"pg_encoding_to_char":     ofOID(fmt.Sprintf(`CASE WHEN $1 = %d THEN 'UTF8' WHEN $1 IS NOT NULL THEN '' END`, utf8Encoding)),
+	"pg_char_to_encoding":     {{Parameters: byName, Body: fmt.Sprintf(`CASE WHEN upper($1) = 'UTF8' THEN %d WHEN $1 IS NOT NULL THEN -1 END`, utf8Encoding)}},
+	"getdatabaseencoding":     {{Body: `'UTF8'::text`}},
 	"pg_tablespace_location":  ofOID(`''::text`),
 	"format_type": {{Parameters: []ir.Kind{ir.Int64, ir.Int64}, Body: typeName(`'???'`) +
 		fmt.Sprintf(` || CASE WHEN $1 = %d AND $2 >= 4 THEN '(' || ($2 - 4) / 65536 || ',' || ($2 - 4) %% 65536 || ')' ELSE '' END`, pgtype.NumericOID)}},
@@ -83,6 +85,10 @@ var Functions = map[string][]Function{
 	"pg_get_function_result":             unknown("text", 0, ir.Int64),
 	"pg_get_function_arguments":          unknown("text", 0, ir.Int64),
 	"pg_get_function_identity_arguments": unknown("text", 0, ir.Int64),
+	"pg_conversion_is_visible":           unknown("boolean", 0, ir.Int64),
+	"pg_operator_is_visible":             unknown("boolean", 0, ir.Int64),
+	"pg_statistics_obj_is_visible":       unknown("boolean", 0, ir.Int64),
+	"pg_ts_config_is_visible":            unknown("boolean", 0, ir.Int64),
 	"pg_function_is_visible":             unknown("boolean", 0, ir.Int64),
 }
 

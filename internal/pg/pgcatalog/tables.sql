@@ -13,7 +13,8 @@ WHERE relnamespace = 'pg_catalog'::regnamespace AND relname IN (
 		'pg_language', 'pg_matviews', 'pg_namespace', 'pg_opclass', 'pg_partitioned_table', 'pg_policy', 'pg_prepared_xacts', 'pg_proc',
 		'pg_publication', 'pg_publication_namespace', 'pg_publication_rel', 'pg_range', 'pg_rewrite', 'pg_roles', 'pg_sequence',
 		'pg_sequences', 'pg_settings', 'pg_shdescription', 'pg_stat_user_tables', 'pg_statistic_ext', 'pg_tables', 'pg_tablespace',
-		'pg_trigger', 'pg_type', 'pg_user', 'pg_views')
+		'pg_trigger', 'pg_type', 'pg_user', 'pg_views',
+		'pg_cast', 'pg_conversion', 'pg_largeobject_metadata', 'pg_operator', 'pg_subscription', 'pg_ts_config', 'pg_user_mappings')
 	OR relnamespace = 'information_schema'::regnamespace AND relname IN (
 		'columns', 'constraint_column_usage', 'key_column_usage', 'referential_constraints', 'routines', 'schemata', 'sequences',
 		'table_constraints', 'tables', 'views')

@@ -20,6 +20,15 @@
 \dy
 \des
 \dRp
+\dRs
+\dO
+\do
+\dc
+\dl
+\dX
+\deu
+\dF nothing
+\dC nothing
 \dn trace
 \dn+ trace
 \d nothing
