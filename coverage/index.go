@@ -116,7 +116,7 @@ func (x *Index) Covers(s *Splitter, n ir.Node, g Grid) []Cover {
 	}
 	usable := func(state *State) bool { return state.Kind == Table || state.Kind == Steps && state.Holds(g) }
 	all := x.covers(s, n, "", nil, usable)
-	if sample, ok := n.(*ir.Sample); ok && sample.Step == 0 && sample.ArgFrom == nil && g.Instant {
+	if sample, ok := n.(*ir.Sample); ok && sample.Step == 0 && sample.ArgFrom == nil && sample.Anchor != ir.AtTime {
 		all = append(all, x.rawCovers(s, sample, g)...)
 	}
 	if len(x.observed) == 0 || !n.Traits().Has(ir.OnGrid) {
@@ -259,6 +259,7 @@ func (x *Index) rawCovers(s *Splitter, n *ir.Sample, g Grid) (all []Cover) {
 			case !ok:
 			case state.Kind == Head && state.Delay <= max(n.Offset, 0) && state.Delay+state.Retention >= g.Range+n.Offset+before:
 				all = append(all, Cover{State: state, Plan: n})
+			case !g.Instant:
 			case state.Kind == Panes && n.Fn.Mergeable && n.Range >= minPanes*state.Step && state.Retention >= g.Range+n.Offset+n.Range:
 				// The edges are read raw, so the plan keeps all of the scan's conditions, not just the residue.
 				all = append(all, Cover{State: state, Plan: n.WithInputs(ir.Where(state.Read(), f.Where...))})

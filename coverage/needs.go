@@ -135,3 +135,16 @@ func ScanContains(wide ir.Node, scan *ir.Scan) bool {
 	w, ok := wide.(*ir.Scan)
 	return ok && w.Table.Name == scan.Table.Name && Selection(ir.Conjuncts(w.Where)).Contains(ir.Conjuncts(scan.Where))
 }
+
+// CommonScan returns the scan with only the conditions that all of some scans of one metric have.
+func CommonScan(scans []*ir.Scan) *ir.Scan {
+	common := ir.Conjuncts(scans[0].Where)
+	for _, other := range scans[1:] {
+		common = slices.DeleteFunc(common, func(c ir.Expr) bool {
+			return !slices.ContainsFunc(ir.Conjuncts(other.Where), func(d ir.Expr) bool { return c.ID() == d.ID() })
+		})
+	}
+	wider := *scans[0]
+	wider.Where = ir.AllOf(common...)
+	return wider.Build()
+}

@@ -34,6 +34,9 @@ type State struct {
 	// accepts all of those, as a dashboard's "All" does, selects nothing away.
 	Observed []string
 
+	// ForRanges marks a head that is held to answer ranges from. It is fed only while it is asked, and feeds no state.
+	ForRanges bool
+
 	Feed   Feed   // it is pulled unless this says otherwise
 	Origin string // the rule that proposed it
 }
@@ -55,6 +58,12 @@ type Grid struct {
 	Step, Phase time.Duration
 	Range       time.Duration // how far back from the present the instants reach
 	Instant     bool          // the request is for one instant, though this may be a subquery's grid
+}
+
+// Unforeseen returns a grid over a range that no step state holds, for the steps that nobody planned for.
+func Unforeseen(span time.Duration) Grid {
+	const usualPoints = 720
+	return Grid{Step: span / usualPoints, Phase: -1, Range: span}
 }
 
 // Holds reports whether a step state's instants include those of a grid.

@@ -2,6 +2,7 @@ package pass2
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/asapd/asapd/coverage"
@@ -25,6 +26,7 @@ const (
 	shareSummary   = "ShareSummary"
 	observeAll     = "ObserveAllValues"
 	composePanes   = "ComposeRangeFromPanes"
+	shareSamples   = "ShareSamples"
 	filterAsKey    = "TurnMeasureFilterIntoKey"
 )
 
@@ -41,6 +43,9 @@ type proposer struct {
 	families []*family
 	byFamily map[familyKey]*family
 
+	metrics    []string
+	rangeReads map[string][]rangeRead // by metric
+
 	relations []*relation
 	byBase    map[ir.ID]*relation
 }
@@ -56,7 +61,7 @@ type visit struct {
 func Propose(ctx context.Context, splitter *coverage.Splitter, queries []Query, lookback time.Duration) []*coverage.State {
 	p := &proposer{
 		splitter: splitter, lookback: lookback, byKey: map[string]*coverage.State{},
-		matchers: map[ir.ID][]matcher{}, widened: map[widening]ir.Node{},
+		rangeReads: map[string][]rangeRead{}, matchers: map[ir.ID][]matcher{}, widened: map[widening]ir.Node{},
 		visited: map[visit]bool{}, liftable: map[ir.ID][]matcher{}, byFamily: map[familyKey]*family{}, byBase: map[ir.ID]*relation{},
 	}
 	for _, q := range queries {
@@ -78,6 +83,7 @@ func Propose(ctx context.Context, splitter *coverage.Splitter, queries []Query, 
 		}
 	}
 	p.shareRelations()
+	p.shareSamples()
 	for _, f := range p.families {
 		p.shareFamily(f)
 	}
@@ -101,7 +107,7 @@ func (p *proposer) propose(s *coverage.State) {
 	}
 	key := s.Key()
 	if s.Kind == coverage.Head { // a longer head costs bytes that a shorter one's users need not pay
-		key += s.Retention.String()
+		key += fmt.Sprint(s.Retention, s.ForRanges)
 	}
 	if known := p.byKey[key]; known != nil {
 		known.Retention = max(known.Retention, s.Retention)

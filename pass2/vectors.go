@@ -119,10 +119,14 @@ func (p *proposer) visitVector(n ir.Node, g coverage.Grid, accuracy ir.Guarantee
 		return
 	}
 	p.visited[here] = true
-	if sample, ok := n.(*ir.Sample); ok && sample.Step == 0 && g.Instant && sample.Anchor != ir.AtTime {
-		p.proposeRaw(sample, g)
+	if sample, ok := n.(*ir.Sample); ok && sample.Step == 0 && sample.Anchor != ir.AtTime {
+		if g.Instant {
+			p.proposeRaw(sample, g)
+		} else {
+			p.noteRangeRead(sample, g)
+		}
 	}
-	if g.Step > 0 && p.splitter.Fits(n, coverage.MaxDefinition) {
+	if g.Step > 0 && g.Phase >= 0 && p.splitter.Fits(n, coverage.MaxDefinition) {
 		if a, ok := n.(*ir.Aggregate); ok {
 			p.enlist(a, g, accuracy)
 		}

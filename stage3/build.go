@@ -63,7 +63,7 @@ func (b *builder) facilityOf(s *coverage.State) int {
 	if i, ok := b.byState[s]; ok {
 		return i
 	}
-	key := s.Key() + s.Retention.String()
+	key := fmt.Sprint(s.Key(), s.Retention, s.ForRanges)
 	if i, ok := b.byKey[key]; ok {
 		return i
 	}
@@ -71,7 +71,7 @@ func (b *builder) facilityOf(s *coverage.State) int {
 	for _, need := range coverage.Needs(s, b.model.Lookback) {
 		needs = append(needs, b.facilities[b.facilityOf(need)].closure...)
 	}
-	if s.Kind == coverage.Head {
+	if s.Kind == coverage.Head && !s.ForRanges {
 		if _, ok := b.byKey[s.Key()]; !ok {
 			b.byKey[s.Key()] = b.open(facility{upkeep: b.model.Feed(s)}, nil)
 		}

@@ -105,7 +105,7 @@ func (s *solution) verdicts() [][]Verdict {
 			}
 			v := s.verdict(i)
 			for _, d := range f.users {
-				if len(all[d]) < maxVerdicts && (f.state.Kind != coverage.Head || s.demands[d].instant) {
+				if len(all[d]) < maxVerdicts && (f.state.Kind != coverage.Head || f.state.ForRanges || s.demands[d].instant) {
 					all[d] = append(all[d], s.verdictFor(v, d, i))
 				}
 			}

@@ -223,11 +223,19 @@ func (m *Model) answer(root ir.Node, g coverage.Grid) float64 {
 	return m.Costs.Request + m.resultRows(root)*points(g)*m.Costs.Output
 }
 
+// byteRent is the seconds each second that a byte of samples is taken to cost: a gigabyte is a
+// thousandth of a core. They are read only while someone looks, and then save more than that takes,
+// so this only keeps what is hardly ever asked out of memory.
+const byteRent = 1e-12
+
 // Upkeep returns the seconds of work each second that a state takes, apart from the heads that it reads.
 func (m *Model) Upkeep(s *coverage.State) float64 {
 	rows, c := m.Rows(s.Def), &m.Costs
 	switch s.Kind {
 	case coverage.Head:
+		if s.ForRanges {
+			return m.Bytes(s) * byteRent
+		}
 		return rows * c.Row / m.Cycle.Seconds()
 	case coverage.Panes:
 		return rows * (c.Row/s.Step.Seconds() + c.Sample/m.ScrapeInterval.Seconds())

@@ -165,8 +165,8 @@ func (d *dashboard) target(t target) {
 	}
 	why := foreignSource(t.source, language)
 	if why == "" {
-		var err error
-		if q.Forms, err = d.forms(t, q); err != nil {
+		q.panel = d.panelQuery(t, language)
+		if err := q.expand(defaultScrapeInterval); err != nil {
 			why = err.Error()
 		}
 	}
@@ -174,6 +174,6 @@ func (d *dashboard) target(t target) {
 		d.out.Skipped = append(d.out.Skipped, Skipped{d.file, q.Name, q.Text, why})
 		return
 	}
-	q.Line, q.Every, q.Range, q.Step = d.lineOf(text), q.Forms[0].Every, q.Forms[0].Range, q.Forms[0].Step
+	q.Line = d.lineOf(text)
 	d.out.Queries = append(d.out.Queries, q)
 }

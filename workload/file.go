@@ -101,12 +101,13 @@ func (f workloadFile) fields(includes *[]*yaml.Node) fields {
 	return fields{
 		"upstream":   global(f, "upstream", &w.Upstream, parseUpstream),
 		"memory":     global(f, "memory", &w.Memory, optional(ParseSize)),
-		"retention":  global(f, "retention", &w.Retention, optional(parsePositiveDuration)),
+		"retention":  global(f, "retention", &w.Retention, optional(ParsePositiveDuration)),
 		"accuracy":   global(f, "accuracy", &w.Accuracy, optional(ParseAccuracy)),
 		"confidence": global(f, "confidence", &w.Confidence, optional(ParseConfidence)),
 		"staleness":  global(f, "staleness", &w.Staleness, optional(ParseDuration)),
 		"lateness":   global(f, "lateness", &w.Lateness, optional(ParseDuration)),
 
+		"scrape-interval": global(f, "scrape-interval", &w.ScrapeInterval, optional(ParsePositiveDuration)),
 		"replica":         each(&w.Replicas, parseUpstream),
 		"identity-header": each(&w.IdentityHeaders, ParseHeaderName),
 
@@ -225,9 +226,9 @@ func (f workloadFile) queries(n *yaml.Node) error {
 				return into(&q.Name, parseName)(n)
 			},
 			"promql": text(PromQL), "sql": text(SQL), "substrait": text(Substrait),
-			"every":    into(&q.Every, parsePositiveDuration),
+			"every":    into(&q.Every, ParsePositiveDuration),
 			"range":    into(&q.Range, ParseDuration),
-			"step":     into(&q.Step, parsePositiveDuration),
+			"step":     into(&q.Step, ParsePositiveDuration),
 			"accuracy": into(&q.Accuracy, optional(ParseAccuracy)),
 		})
 		if err != nil {

@@ -151,7 +151,7 @@ func (f *finder) rule(t tree, group string, interval time.Duration) {
 	for _, step := range t.get("data").list() {
 		q, m := q, step.get("model")
 		if !m.get("instant").isTrue() {
-			q.Range, q.Step = duration(step.get("relativeTimeRange", "from").text()), scrapeInterval
+			q.Range, q.Step = duration(step.get("relativeTimeRange", "from").text()), defaultScrapeInterval
 		}
 		if why := foreignSource(m.get("datasource", "type").text(), PromQL); why != "" && m.get("expr").text() != "" || m.get("rawSql").text() != "" {
 			text := cmp.Or(m.get("expr").text(), m.get("rawSql").text())
@@ -159,7 +159,7 @@ func (f *finder) rule(t tree, group string, interval time.Duration) {
 			continue
 		}
 		if strings.Contains(m.get("expr").text(), "$__") {
-			z := zoom{span: cmp.Or(duration(step.get("relativeTimeRange", "from").text()), DefaultRange), step: scrapeInterval, scrape: scrapeInterval}
+			z := zoom{span: cmp.Or(duration(step.get("relativeTimeRange", "from").text()), DefaultRange), step: defaultScrapeInterval, scrape: defaultScrapeInterval}
 			text, _ := (&scope{zoom: z}).promql(m.get("expr").text())
 			q.Forms = []Form{{Text: text, Every: q.Every, Range: q.Range, Step: q.Step}}
 		}

@@ -126,7 +126,8 @@ func ParseDuration(s string) (time.Duration, error) {
 	return d, nil
 }
 
-func parsePositiveDuration(s string) (time.Duration, error) {
+// ParsePositiveDuration is [ParseDuration] for one that cannot be 0.
+func ParsePositiveDuration(s string) (time.Duration, error) {
 	d, err := ParseDuration(s)
 	if err == nil && d == 0 {
 		return 0, fmt.Errorf("duration %q must be above zero", s)

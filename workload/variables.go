@@ -49,6 +49,8 @@ func (d *dashboard) readVariable(t tree) {
 		}
 	}
 	switch kind {
+	case "query":
+		d.readVariableQuery(cmp.Or(t.get("query").text(), t.get("query", "query").text(), t.get("query", "spec", "query").text(), t.get("definition").text()))
 	case "constant", "textbox", "text":
 		v.options = []string{t.get("query").text()}
 	case "custom", "interval":
@@ -64,6 +66,14 @@ func (d *dashboard) readVariable(t tree) {
 	}
 	v.options = slices.DeleteFunc(v.options, func(option string) bool { return option == "" })
 	d.variables[name] = v
+}
+
+var labelValuesOf = regexp.MustCompile(`^\s*label_values\(\s*([a-zA-Z_:][\w:]*)\s*[{,]`)
+
+func (d *dashboard) readVariableQuery(text string) {
+	if m := labelValuesOf.FindStringSubmatch(text); m != nil && !slices.Contains(d.out.VariableMetrics, m[1]) {
+		d.out.VariableMetrics = append(d.out.VariableMetrics, m[1])
+	}
 }
 
 // reference matches $name, ${name}, ${name:format}, ${name.path}, [[name]] and [[name:format]].

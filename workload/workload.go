@@ -21,6 +21,11 @@ type Workload struct {
 	Staleness  *time.Duration
 	Lateness   *time.Duration
 
+	// ScrapeInterval is the setting of Grafana's data source.
+	ScrapeInterval *time.Duration `json:",omitempty"`
+	// VariableMetrics are the metrics whose labels give the dashboards' variables their values.
+	VariableMetrics []string `json:"-"`
+
 	// Replicas are servers with the upstream's targets, for when it is down.
 	Replicas []string `json:",omitempty"`
 	// IdentityHeaders name headers that change what the upstream lets a caller see.
@@ -78,7 +83,8 @@ type Query struct {
 	// label's values, and $__all for one that picks all.
 	Forms []Form
 
-	named bool // the user chose Name, so a second use of it is a mistake
+	panel *panelQuery // nil unless it is from a dashboard
+	named bool        // the user chose Name, so a second use of it is a mistake
 }
 
 // Form is one way in which a query is asked.

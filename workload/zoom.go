@@ -8,8 +8,72 @@ import (
 	"time"
 )
 
-// scrapeInterval is the least step of a Prometheus data source in Grafana, unless it is set otherwise.
-const scrapeInterval = 15 * time.Second
+// defaultScrapeInterval is the least step of a Prometheus data source in Grafana, unless it is set otherwise.
+const defaultScrapeInterval = 15 * time.Second
+
+// panelQuery is all that a target's forms depend on, but for the data source's scrape interval.
+type panelQuery struct {
+	variables  map[string]variable
+	span       time.Duration
+	every      time.Duration
+	own, least time.Duration // the target's own minimum step, and else the panel's
+	factor     int
+	points     int
+	share      float64
+	instant    bool
+	alsoRange  bool
+}
+
+func (d *dashboard) panelQuery(t target, language Language) *panelQuery {
+	setting := func(t tree, key string) time.Duration {
+		s := &scope{variables: d.variables, zoom: zoom{span: d.span}}
+		value, _ := s.substitute(t.get(key).text())
+		return duration(value)
+	}
+	p := &panelQuery{
+		variables: d.variables, every: d.refresh, share: t.share,
+		span: cmp.Or(ago(t.options.get("timeFrom").text()), setting(t.options, "timeFrom"), d.span),
+		own:  setting(t.spec, "interval"), least: setting(t.options, "interval"),
+		instant: t.spec.get("instant").isTrue() && language == PromQL, alsoRange: t.spec.get("range").isTrue(),
+	}
+	if t.hidden {
+		p.every *= whenHidden
+	}
+	p.factor, _ = strconv.Atoi(t.spec.get("intervalFactor").text())
+	p.points, _ = strconv.Atoi(t.options.get("maxDataPoints").text())
+	return p
+}
+
+// AtScrapeInterval returns the workload as Grafana asks it of a data source with some scrape interval,
+// unless the workload has its own.
+func (w *Workload) AtScrapeInterval(interval time.Duration) *Workload {
+	if w.ScrapeInterval != nil {
+		interval = *w.ScrapeInterval
+	}
+	out := *w
+	out.Queries = slices.Clone(w.Queries)
+	for i := range out.Queries {
+		if q := &out.Queries[i]; q.panel != nil && q.Language == PromQL && interval != defaultScrapeInterval && interval > 0 {
+			_ = q.expand(interval) // whether it can be does not depend on the interval
+		}
+	}
+	return &out
+}
+
+// IsPanel reports whether a query is from a dashboard, whose viewers may ask it with any range, step and values.
+func (q *Query) IsPanel() bool { return q.panel != nil }
+
+func (q *Query) expand(scrape time.Duration) error {
+	forms, err := q.panel.forms(*q, scrape)
+	if err != nil {
+		return err
+	}
+	q.Forms = forms
+	q.Every = forms[0].Every
+	q.Range = forms[0].Range
+	q.Step = forms[0].Step
+	return nil
+}
 
 // zoom is a panel's time range, and what Grafana derives from it.
 type zoom struct {
@@ -44,20 +108,12 @@ var ranges = []time.Duration{time.Hour, 3 * time.Hour, 6 * time.Hour, 12 * time.
 
 // zooms returns a target's ladder: first its dashboard's own range, then, for each other step that
 // zooming or another screen gives, the longest range that has it.
-func (d *dashboard) zooms(t target, language Language, text string) []zoom {
-	setting := func(t tree, key string) time.Duration {
-		s := &scope{variables: d.variables, zoom: zoom{span: d.span}}
-		value, _ := s.substitute(t.get(key).text())
-		return duration(value)
-	}
-	span := cmp.Or(ago(t.options.get("timeFrom").text()), setting(t.options, "timeFrom"), d.span)
-	own := setting(t.spec, "interval")
-	least := cmp.Or(own, setting(t.options, "interval"), map[Language]time.Duration{PromQL: scrapeInterval, SQL: time.Minute}[language])
-	factor, _ := strconv.Atoi(t.spec.get("intervalFactor").text())
-	points, _ := strconv.Atoi(t.options.get("maxDataPoints").text())
+func (p *panelQuery) zooms(language Language, text string, scrape time.Duration) []zoom {
+	span := p.span
+	least := cmp.Or(p.own, p.least, map[Language]time.Duration{PromQL: scrape, SQL: time.Minute}[language])
 	at := func(span time.Duration, screen float64) zoom {
-		step := max(least, GrafanaStep(span, cmp.Or(max(points, 0), int(t.share*screen))))
-		return zoom{span: span, step: step * time.Duration(min(max(factor, 1), 10)), scrape: cmp.Or(own, scrapeInterval)}
+		step := max(least, GrafanaStep(span, cmp.Or(max(p.points, 0), int(p.share*screen))))
+		return zoom{span: span, step: step * time.Duration(min(max(p.factor, 1), 10)), scrape: cmp.Or(p.own, scrape)}
 	}
 	all := []zoom{at(span, usualScreen)}
 	if language == SQL { // panes serve any range and bucket
@@ -91,15 +147,10 @@ const (
 )
 
 // forms returns the ways in which a target reaches the server, the one that the dashboard opens with first.
-func (d *dashboard) forms(t target, q Query) (forms []Form, err error) {
-	every := d.refresh
-	if t.hidden {
-		every *= whenHidden
-	}
-	instant := t.spec.get("instant").isTrue() && q.Language == PromQL
+func (p *panelQuery) forms(q Query, scrape time.Duration) (forms []Form, err error) {
 	var parts [][]int
 	add := func(s scope, rarity int64) {
-		f := Form{Every: every * time.Duration(rarity), Range: s.span, Step: s.step}
+		f := Form{Every: p.every * time.Duration(rarity), Range: s.span, Step: s.step}
 		var failure error
 		if q.Language == SQL {
 			f.Text, failure = s.sql(q.Text)
@@ -112,9 +163,9 @@ func (d *dashboard) forms(t target, q Query) (forms []Form, err error) {
 			err = cmp.Or(err, failure)
 		}
 		variants := []Form{f, {Text: f.Text, Every: f.Every}}
-		if !instant {
+		if !p.instant {
 			variants = variants[:1]
-		} else if !t.spec.get("range").isTrue() {
+		} else if !p.alsoRange {
 			variants = variants[1:]
 		}
 		for _, f := range variants {
@@ -123,20 +174,20 @@ func (d *dashboard) forms(t target, q Query) (forms []Form, err error) {
 			}
 		}
 	}
-	zooms := d.zooms(t, q.Language, q.Text)
+	zooms := p.zooms(q.Language, q.Text, scrape)
 	for i, z := range zooms {
 		rarity := int64(1)
 		if i > 0 {
 			rarity = otherZoom
 		}
-		add(scope{variables: d.variables, zoom: z}, rarity)
-		add(scope{variables: d.variables, zoom: z, choice: chooseSome}, rarity*otherChoice)
-		add(scope{variables: d.variables, zoom: z, choice: chooseAll}, rarity*otherChoice)
+		add(scope{variables: p.variables, zoom: z}, rarity)
+		add(scope{variables: p.variables, zoom: z, choice: chooseSome}, rarity*otherChoice)
+		add(scope{variables: p.variables, zoom: z, choice: chooseAll}, rarity*otherChoice)
 	}
 	for _, ref := range reference.FindAllStringSubmatch(q.Text, -1) {
-		if name, _ := nameAndFormat(ref); d.variables[name].kind == "interval" {
-			for _, option := range d.variables[name].options {
-				add(scope{variables: d.variables, zoom: zooms[0], override: [2]string{name, option}}, otherOption)
+		if name, _ := nameAndFormat(ref); p.variables[name].kind == "interval" {
+			for _, option := range p.variables[name].options {
+				add(scope{variables: p.variables, zoom: zooms[0], override: [2]string{name, option}}, otherOption)
 			}
 		}
 	}

@@ -35,6 +35,7 @@ type inputs struct {
 	Confidence     string   `placeholder:"0.99" help:"How sure an approximate bound must be."`
 	Staleness      string   `placeholder:"15s" help:"How old the newest points may be; 0 asks the upstream for them."`
 	Lateness       string   `placeholder:"1m" help:"How late a sample may arrive. By default, from the upstream's intervals."`
+	ScrapeInterval string   `placeholder:"30s" help:"The scrape interval of Grafana's data source, from which it derives steps. By default, the upstream's."`
 	Costs          string   `placeholder:"FILE" help:"Cost constants written by asapd calibrate."`
 }
 
@@ -100,6 +101,7 @@ func (in *inputs) workloadFrom(files fs.FS, paths []string) (*workload.Workload,
 		override(&w.Confidence, "confidence", in.Confidence, workload.ParseConfidence),
 		override(&w.Staleness, "staleness", in.Staleness, workload.ParseDuration),
 		override(&w.Lateness, "lateness", in.Lateness, workload.ParseDuration),
+		override(&w.ScrapeInterval, "scrape-interval", in.ScrapeInterval, workload.ParsePositiveDuration),
 	)
 }
 
@@ -167,6 +169,7 @@ func (in *inputs) connect(p *process, w *workload.Workload) (*planner.Planner, *
 		stages.Upstream = profile.ForPlanner(client.Address(), id.Tenant)
 		stages.Statistics = prom.Statistics{Client: client, Now: time.Now}
 	}
+	*w = *w.AtScrapeInterval(profile.ScrapeInterval)
 	db := database.New(p.ctx, database.Config{Tables: w.Tables, Upstream: client, Profile: profile, Note: p.note})
 	stages.Catalog = db
 	if slices.ContainsFunc(w.Queries, func(q workload.Query) bool { return q.Language != workload.PromQL }) {

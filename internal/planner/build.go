@@ -140,6 +140,7 @@ func isPromQL(root ir.Node) bool { return root.Traits().Has(ir.OnGrid) }
 // admit takes in each form of a query. Only its usual form has to be valid.
 func (j *job) admit(q workload.Query, lowered map[source]*lowering) error {
 	accuracy := Accuracy(j.workload.AccuracyOf(q), j.workload.Confidence)
+	first := len(j.forms)
 	for i, form := range formsOf(q) {
 		l := lowered[sourceOf(q, form)]
 		if l.err != nil && i == 0 {
@@ -164,7 +165,29 @@ func (j *job) admit(q workload.Query, lowered map[source]*lowering) error {
 			Plans: plans, Grid: grid, Accuracy: accuracy, Frequency: 1 / every.Seconds(),
 		}})
 	}
+	if q.IsPanel() && q.Language == workload.PromQL && j.only() != coverage.PushDown {
+		j.addUnforeseen(j.forms[first])
+	}
 	return nil
+}
+
+// addUnforeseen adds the ways in which a panel is asked that no plan can list: on another screen,
+// with other values, or for another time of the day. Only samples can answer those.
+func (j *job) addUnforeseen(usual loweredForm) {
+	const rarity = 4
+	for _, span := range []time.Duration{max(usual.Grid.Range, time.Hour), 24 * time.Hour} {
+		if j.workload.Retention != nil {
+			span = min(span, *j.workload.Retention)
+		}
+		other := usual
+		other.usual = false
+		other.Frequency /= rarity
+		other.Grid = coverage.Unforeseen(span)
+		j.forms = append(j.forms, other)
+		if usual.Grid.Instant { // it is asked for a day only where someone zooms out
+			return
+		}
+	}
 }
 
 func entry(q workload.Query, form workload.Form, grid coverage.Grid, accuracy ir.Guarantee, root ir.Node) planfile.Query {
@@ -260,7 +283,7 @@ func (j *job) described(spec *coverage.State) planfile.State {
 func (j *job) sized(spec *coverage.State) planfile.State {
 	state := j.described(spec)
 	state.Bytes, state.Rows, state.Upkeep = int64(j.model.Bytes(spec)), int64(math.Ceil(j.model.Rows(spec.Def))), j.model.Upkeep(spec)
-	if state.RawSeries = int64(j.model.RawSeries(spec.Def)); spec.Kind == coverage.Head {
+	if state.RawSeries = int64(j.model.RawSeries(spec.Def)); spec.Kind == coverage.Head && !spec.ForRanges {
 		state.Upkeep += j.model.Feed(spec)
 	} else if spec.Kind == coverage.Table {
 		state.ReadSeconds, state.EdgeSeconds = j.model.TableRead(spec)

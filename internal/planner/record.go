@@ -111,7 +111,7 @@ func (j *job) whyNot(q *planfile.Query, a loweredForm, outcome stage3.Outcome) s
 	case a.Plans[0].Traits().Has(ir.Parametric) && coverage.Reduces(a.Plans[0]):
 		return "a variable chooses series by a label that it does not group by, and its result cannot be merged from parts"
 	}
-	return "it aggregates nothing, so a state would only copy the raw samples"
+	return "it aggregates nothing, and its samples are not held ahead of the first request"
 }
 
 func withoutVariables(n ir.Node) ir.Node {

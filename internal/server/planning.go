@@ -147,7 +147,7 @@ func (s *Server) makePlan(ctx context.Context, b basis, profile prom.Profile) (p
 		}
 		return plan, err
 	}
-	w := *b.workload
+	w := *b.workload.AtScrapeInterval(profile.ScrapeInterval)
 	w.Queries = slices.Concat(w.Queries, b.learned)
 	w.Memory = new(max(planner.Memory(b.workload)-s.Tables.AppendedBytes(), 1))
 	plan, err = p.Plan(ctx, &w)

@@ -44,6 +44,9 @@ func (p *prober) intervals(config configuration) {
 	for _, interval := range jobs {
 		intervals = append(intervals, interval)
 	}
+	if global := time.Duration(config.Global.ScrapeInterval); len(intervals) == 0 && global != time.Minute { // a minute is only its default
+		intervals = append(intervals, global)
+	}
 	slices.Sort(intervals)
 	if len(intervals) > 0 && intervals[0] > 0 {
 		p.profile.ScrapeInterval = intervals[(len(intervals)-1)/2]

@@ -219,17 +219,7 @@ func widen(scan *ir.Scan, all []*ir.Scan) *ir.Scan {
 	if scan.Table.Name == "" { // a selector must have a condition that the empty label fails
 		return scan
 	}
-	common := ir.Conjuncts(scan.Where)
-	for _, other := range all {
-		if other.Table.Name == scan.Table.Name {
-			common = slices.DeleteFunc(common, func(c ir.Expr) bool {
-				return !slices.ContainsFunc(ir.Conjuncts(other.Where), func(d ir.Expr) bool { return c.ID() == d.ID() })
-			})
-		}
-	}
-	wider := *scan
-	wider.Where = ir.AllOf(common...)
-	return wider.Build()
+	return coverage.CommonScan(slices.DeleteFunc(slices.Clone(all), func(other *ir.Scan) bool { return other.Table.Name != scan.Table.Name }))
 }
 
 // Covers reports whether all times of a span have a digest, under a scan that the ledger follows.
