@@ -122,7 +122,7 @@ func (p *proposer) visitVector(n ir.Node, g coverage.Grid, accuracy ir.Guarantee
 	if sample, ok := n.(*ir.Sample); ok && sample.Step == 0 && sample.Anchor != ir.AtTime {
 		if g.Instant {
 			p.proposeRaw(sample, g)
-		} else {
+		} else if g.Phase < 0 {
 			p.noteRangeRead(sample, g)
 		}
 	}

@@ -19,6 +19,8 @@ type builder struct {
 	byState  map[*coverage.State]int
 	goals    map[goalKey]*goal
 	asked    map[goalKey]int
+	// forRanges are the candidates that hold samples for ranges, by metric.
+	forRanges map[string]*coverage.State
 }
 
 type goalKey struct {
@@ -33,6 +35,12 @@ func newBuilder(splitter *coverage.Splitter, model *Model, candidates []*coverag
 	b := &builder{
 		model: model, splitter: splitter, problem: problem{budget: budget},
 		byKey: map[string]int{}, byState: map[*coverage.State]int{}, goals: map[goalKey]*goal{}, asked: map[goalKey]int{},
+	}
+	b.forRanges = map[string]*coverage.State{}
+	for _, s := range candidates {
+		if scan, ok := s.Def.(*ir.Scan); ok && s.ForRanges {
+			b.forRanges[scan.Table.Name] = s
+		}
 	}
 	for _, s := range candidates {
 		b.facilityOf(s)
@@ -71,7 +79,7 @@ func (b *builder) facilityOf(s *coverage.State) int {
 	for _, need := range coverage.Needs(s, b.model.Lookback) {
 		needs = append(needs, b.facilities[b.facilityOf(need)].closure...)
 	}
-	if s.Kind == coverage.Head && !s.ForRanges {
+	if s.Kind == coverage.Head && !b.isReadAnyway(s.Def) {
 		if _, ok := b.byKey[s.Key()]; !ok {
 			b.byKey[s.Key()] = b.open(facility{upkeep: b.model.Feed(s)}, nil)
 		}
@@ -82,9 +90,25 @@ func (b *builder) facilityOf(s *coverage.State) int {
 	}
 	own := *s
 	own.ID = fmt.Sprint("c", len(b.facilities))
-	i := b.open(facility{state: &own, upkeep: b.model.Upkeep(s), bytes: b.model.Bytes(s)}, needs)
+	f := facility{state: &own, upkeep: b.model.Upkeep(s), bytes: b.model.Bytes(s)}
+	if s.Kind == coverage.Steps && b.isReadAnyway(s.Def) {
+		f.upkeep += f.bytes * cellRent
+	}
+	i := b.open(f, needs)
 	b.byKey[key], b.byState[&own] = i, i
 	return i
+}
+
+// isReadAnyway reports whether all samples of a plan are among those that dashboards want held.
+func (b *builder) isReadAnyway(root ir.Node) bool {
+	all := true
+	ir.Walk(root, func(n ir.Node) {
+		if scan, ok := n.(*ir.Scan); ok {
+			held := b.forRanges[scan.Table.Name]
+			all = all && held != nil && coverage.ScanContains(held.Def, scan)
+		}
+	})
+	return all
 }
 
 func (b *builder) open(f facility, needs []int) int {

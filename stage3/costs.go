@@ -97,7 +97,15 @@ func (m *Model) window(n *ir.Sample, g coverage.Grid) (each, all float64) {
 	if n.Step > 0 {
 		return float64(n.Range / n.Step), 0
 	}
-	return m.samples(n.Range), m.samples(g.Range + cmp.Or(n.Range, m.Lookback))
+	const chunk = 120 // between windows that lie far apart, whole chunks are skipped
+	reach := cmp.Or(n.Range, m.Lookback)
+	return m.samples(n.Range), min(m.samples(g.Range+reach), points(g)*(m.samples(reach)+chunk))
+}
+
+// Read returns the cost of reading a scan's chunks for some time, as they are.
+func (m *Model) Read(scan *ir.Scan, span time.Duration) float64 {
+	const inChunk = 1.0 / 8 // of the cost of a sample that is encoded again
+	return m.Costs.UpstreamRequest + m.Rows(scan)*(m.Costs.ReadSeries+m.samples(span)*m.Costs.ReadSample*inChunk)
 }
 
 // Upstream returns the cost of asking the upstream for a vector.
@@ -227,6 +235,10 @@ func (m *Model) answer(root ir.Node, g coverage.Grid) float64 {
 // thousandth of a core. They are read only while someone looks, and then save more than that takes,
 // so this only keeps what is hardly ever asked out of memory.
 const byteRent = 1e-12
+
+// cellRent is the same for cells whose samples are held too. A megabyte of them has to save a
+// millisecond each ten seconds.
+const cellRent = 1e-10
 
 // Upkeep returns the seconds of work each second that a state takes, apart from the heads that it reads.
 func (m *Model) Upkeep(s *coverage.State) float64 {

@@ -171,3 +171,11 @@ func selectionOf(def ir.Node) string {
 	})
 	return strings.Join(all, ", ")
 }
+
+// HeadOf returns a head for a scan that no plan has. It keeps no past of its own accord.
+func (s *Planner) HeadOf(scan *ir.Scan) (*planfile.State, error) {
+	states := []planfile.State{{Contents: planfile.Contents{
+		Kind: coverage.Head, Feed: coverage.Pull, Language: string(workload.PromQL), Definition: promql.Selector(scan),
+	}}}
+	return &states[0], s.bindAll(states, texts{})
+}

@@ -69,3 +69,6 @@ func (s *Planner) fitFeeds(p *Plan) error {
 	}
 	return nil
 }
+
+// Pulls reports whether samples may be read from the upstream, and computed on here.
+func (s *Planner) Pulls() bool { return s.only() != coverage.PushDown && s.Upstream.NoPull == "" }
