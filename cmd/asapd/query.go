@@ -67,10 +67,7 @@ func (c *queryCommand) Run(p *process) error {
 	if err != nil {
 		return err
 	}
-	if w.Memory != nil {
-		db.Memory = *w.Memory
-	}
-	pool := memory.NewPool(commandMemory(w))
+	db.Pool = memory.NewPool(commandMemory(w))
 	if err := stages.Disable(c.DisableRule); err != nil {
 		return usageError{err}
 	}
@@ -93,7 +90,6 @@ func (c *queryCommand) Run(p *process) error {
 			err = runPromQL(p, db, plan, request, rows)
 		} else {
 			env := db.Env()
-			env.Pool = pool
 			env.HoldBack = guarantee.Kind != ir.Exact // The data may yet break what a sketch assumes.
 			err = database.RunIn(p.ctx, plan, env, rows.Write)
 		}
@@ -165,5 +161,5 @@ func runPromQL(p *process, db *database.Database, plan ir.Node, r timeseries.Req
 	unfolded := func(context.Context, ir.Node) (table.Table, error) {
 		return database.Unfold(result.Relation(), ir.VectorSchema), nil
 	}
-	return engine.RunBatches(p.ctx, plan, engine.Env{Delegate: unfolded}, rows.Write)
+	return engine.RunBatches(p.ctx, plan, engine.Env{Pool: db.Pool, Delegate: unfolded}, rows.Write)
 }

@@ -42,9 +42,9 @@ func (c *runCommand) Run(p *process) error {
 		w.Memory = &limit // The default for states is too much for this machine.
 	}
 	// A limit that is meant to keep the states small does not starve the queries.
-	pool := memory.NewPool(max(limit, memory.LeastForWork))
+	db.Pool = memory.NewPool(max(limit, memory.LeastForWork))
 	bar := &progress{out: p.stderr}
-	job := batch.Job{Workload: w, Planner: *stages, Database: db, Pool: pool, Dir: c.Out, Progress: bar, BareCells: c.BareCells}
+	job := batch.Job{Workload: w, Planner: *stages, Database: db, Dir: c.Out, Progress: bar, BareCells: c.BareCells}
 	result, err := job.Run(p.ctx)
 	bar.end()
 	if err != nil {

@@ -21,8 +21,6 @@ type Env struct {
 
 	// Pool is the memory that the run draws on. Without one, it shares a pool of the default size.
 	Pool *memory.Pool
-	// MemoryLimit, without a Pool, gives the run one of its own.
-	MemoryLimit int64
 	// Workers is how many goroutines work at once. 0 stands for one for each core, or fewer in a small pool.
 	Workers int
 	// HoldBack keeps the rows, on disk if need be, until the plan has run to its end without an error.
@@ -53,12 +51,7 @@ func Rows(ctx context.Context, plan ir.Node, env Env) ([][]ir.Value, error) {
 // the caller's goroutine. A batch is valid only during the call. An error from yield ends the run.
 func RunBatches(ctx context.Context, plan ir.Node, env Env, yield func(*vector.Batch) error) (err error) {
 	defer recoverInto(&err)
-	if env.Pool == nil && env.MemoryLimit > 0 {
-		env.Pool = memory.NewPool(env.MemoryLimit)
-	}
-	if env.Pool == nil {
-		env.Pool = defaultPool()
-	}
+	env.Pool = cmp.Or(env.Pool, memory.Default())
 	env.Workers = cmp.Or(env.Workers, defaultWorkers(env.Pool.ForWork()))
 	budget, err := admit(ctx, plan, env)
 	if err != nil {

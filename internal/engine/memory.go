@@ -22,9 +22,6 @@ const maxRows = math.MaxInt32 / 2
 // bytesPerWorker is set aside for a worker's batches in flight, and the pages that they come from.
 const bytesPerWorker = 4 << 20
 
-// defaultPool is for runs that are given none.
-var defaultPool = sync.OnceValue(func() *memory.Pool { return memory.NewPool(memory.DefaultForCommand()) })
-
 // defaultWorkers is one for each core, or as many as a quarter of some memory can feed.
 func defaultWorkers(bytes int64) int {
 	return int(min(int64(runtime.GOMAXPROCS(0)), max(bytes/4/bytesPerWorker, 2)))

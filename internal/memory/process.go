@@ -21,6 +21,9 @@ func Resident(limit int64) int64 { return int64(residentFactor*float64(limit) + 
 // the largest that the machine or the container allows.
 func DefaultForCommand() int64 { return largestLimit(systemMemory()) / 2 }
 
+// Default returns the pool that all work shares which is given none. It has a command's default limit.
+var Default = sync.OnceValue(func() *Pool { return NewPool(DefaultForCommand()) })
+
 // DefaultForServer is the limit of a server: 1 GiB, or less where the machine or the container is small.
 func DefaultForServer() int64 { return min(1<<30, largestLimit(systemMemory())) }
 
@@ -45,10 +48,15 @@ var systemMemory = sync.OnceValue(func() int64 {
 	return int64(min(least, processLimit()))
 })
 
+// Heap returns the most that Go's heap should take, with its garbage, beside a pool of that limit.
+func Heap(limit int64) int64 {
+	const base = 64 << 20 // the rest of residentBase is for the program itself
+	return limit/4*5 + base
+}
+
 // LimitHeap makes the garbage collector keep the process near a pool's limit, unless GOMEMLIMIT is set.
 func LimitHeap(limit int64) {
-	const base = 64 << 20 // the rest of residentBase is for the program itself
 	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(limit/4*5 + base)
+		debug.SetMemoryLimit(Heap(limit))
 	}
 }

@@ -1,6 +1,7 @@
 package sqlapi
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"mime"
@@ -35,7 +36,9 @@ func (s handler) serveAppend(w http.ResponseWriter, r *http.Request) {
 	}
 	defer lease.Close()
 	batch := growing.Batch{Format: format, Body: body, Encoding: parameters["charset"], Key: r.Header.Get("Idempotency-Key")}
+	batch.Room = roomForRows(s.Pool(), len(body))
 	receipt, err := s.Append(r.Context(), r.PathValue("name"), batch)
+	s.MakeRoom(context.WithoutCancel(r.Context())) // before the lease lets the next append in
 	switch {
 	case err == nil:
 		w.Header().Set("Content-Type", "application/json")
@@ -44,7 +47,7 @@ func (s handler) serveAppend(w http.ResponseWriter, r *http.Request) {
 		promapi.Fail(w, http.StatusNotFound, "not_found", err.Error())
 	case errors.Is(err, growing.ErrNoDataDir):
 		promapi.Fail(w, http.StatusForbidden, "forbidden", err.Error())
-	case errors.Is(err, growing.ErrTooLarge):
+	case errors.Is(err, growing.ErrTooLarge) || errors.Is(err, growing.ErrNoRoom):
 		promapi.Fail(w, http.StatusRequestEntityTooLarge, "bad_data", err.Error())
 	case errors.Is(err, growing.ErrBadRows):
 		promapi.Fail(w, http.StatusBadRequest, "bad_data", err.Error())

@@ -18,7 +18,7 @@ import (
 const (
 	// smallUpload is the most that waits for its turn in memory. A larger one waits on disk.
 	smallUpload = 256 << 10
-	// copiesOfUpload is the memory that an append takes for each byte of its body: that, its rows, and their encoding.
+	// copiesOfUpload is the memory that an append takes for each byte of its body: the body, and its rows.
 	copiesOfUpload = 4
 	// usualCompression is the first guess at how much a compressed body grows.
 	usualCompression = 16
@@ -104,4 +104,10 @@ func (u *upload) admit(ctx context.Context, pool *memory.Pool) ([]byte, *memory.
 		}
 		size = min(4*size+1, growing.MaxAppend)
 	}
+}
+
+// roomForRows returns the memory that the rows of a body may take. An append that is too large for the
+// pool runs alone, so it can have what the process otherwise keeps for garbage too.
+func roomForRows(pool *memory.Pool, body int) int64 {
+	return max(memory.Heap(pool.Limit())-int64(body), 1)
 }

@@ -13,8 +13,6 @@ import (
 
 	"github.com/asapd/asapd/internal/command/report"
 	"github.com/asapd/asapd/internal/command/wholefile"
-	"github.com/asapd/asapd/internal/engine"
-	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/memory"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/planner/planfile"
@@ -37,9 +35,7 @@ type Progress interface {
 type Job struct {
 	Workload *workload.Workload
 	Planner  planner.Planner
-	Database *database.Database
-	// Pool holds the states and the queries. Without one, they have a pool of the default size.
-	Pool     *memory.Pool
+	Database *database.Database // its pool holds the states too
 	Dir      string
 	Progress Progress
 	// BareCells writes a text as it is, even if a spreadsheet would take it for a formula.
@@ -64,16 +60,13 @@ func (j *Job) Run(ctx context.Context) (r Result, err error) {
 		return r, err
 	}
 	j.Planner.Batch = true
-	if j.Pool == nil {
-		j.Pool = memory.NewPool(memory.DefaultForCommand())
-	}
 	j.plan, err = j.Planner.Plan(ctx, j.Workload)
 	if err != nil {
 		return r, err
 	}
 	r.Plan = j.plan
 	r.States = j.buildTables(ctx)
-	j.tables = tablestate.Answerer{Planner: &j.Planner, Plan: j.plan, States: r.States, Database: pooled{j.Database, j.Pool}}
+	j.tables = tablestate.Answerer{Planner: &j.Planner, Plan: j.plan, States: r.States, Database: j.Database}
 	if err := j.feedMetrics(ctx); err != nil {
 		j.plan.Notes = append(j.plan.Notes, "The PromQL states could not be fed, so the upstream answers: "+err.Error())
 	}
@@ -126,29 +119,13 @@ func (j *Job) buildTables(ctx context.Context) tablestate.Set {
 	if rows > 0 {
 		j.Progress.Begin("scanning", int64(rows))
 	}
-	built := tablestate.Build(ctx, j.plan, pooled{j.Database, j.Pool}.Env(), j.Progress.Advance)
+	built := tablestate.Build(ctx, j.plan, j.Database.Env(), j.Progress.Advance)
 	var kept []memory.State
 	for id, contents := range built {
 		kept = append(kept, memory.State{ID: id, Bytes: contents.Bytes, Saves: memory.Pinned})
 	}
-	j.Pool.NewKeeper(func() {}).Report(kept) // Build has kept them within the limit.
+	j.Database.Pool.NewKeeper(func() {}).Report(kept) // Build has kept them within the limit.
 	return built
-}
-
-// pooled is a database whose plans draw on a pool.
-type pooled struct {
-	db   *database.Database
-	pool *memory.Pool
-}
-
-func (p pooled) Env() engine.Env {
-	env := p.db.Env()
-	env.Pool = p.pool
-	return env
-}
-
-func (p pooled) Run(ctx context.Context, plan ir.Node, yield func(*vector.Batch) error) error {
-	return database.RunIn(ctx, plan, p.Env(), yield)
 }
 
 func (j *Job) answer(ctx context.Context, q workload.Query, file string, out io.Writer) error {

@@ -23,7 +23,7 @@ func (j *Job) feedMetrics(ctx context.Context) error {
 		return nil
 	}
 	j.Progress.Begin("feeding", -1)
-	s := timeseries.New(timeseries.Config{Upstream: j.Database.Upstream, Workload: j.Workload, Pool: j.Pool})
+	s := timeseries.New(timeseries.Config{Upstream: j.Database.Upstream, Workload: j.Workload, Pool: j.Database.Pool})
 	if err := s.CatchUp(ctx); err != nil {
 		return err
 	}

@@ -15,7 +15,6 @@ import (
 	"github.com/asapd/asapd/frontend/sql"
 	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/engine/vector"
-	"github.com/asapd/asapd/internal/memory"
 	"github.com/asapd/asapd/internal/pg/pgcatalog"
 	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/internal/planner/planfile"
@@ -27,9 +26,6 @@ import (
 	"github.com/asapd/asapd/internal/state/tablestate"
 	"github.com/asapd/asapd/ir"
 )
-
-// Pool returns the memory that requests draw on.
-func (s *Service) Pool() *memory.Pool { return s.config.Pool }
 
 // Statement is a query that is ready to be answered, any number of times.
 type Statement struct {
@@ -79,12 +75,10 @@ func internal(err *error) {
 type bound struct {
 	*catalog
 	params map[string]ir.Value
-	pool   *memory.Pool
 }
 
 func (b bound) Env() engine.Env {
 	env := b.catalog.Env()
-	env.Pool = b.pool
 	maps.Copy(env.Params, b.params) // in place, since the environment's delegate reads the same map
 	return env
 }
@@ -130,7 +124,8 @@ func (s *Service) answer(ctx context.Context, st *Statement, values []ir.Value, 
 	asOf := time.Now()
 	doubts := s.followFor(ctx, st.Root, asOf)
 	now := s.catchUp(ctx).without(doubts)
-	db := bound{s.catalog(ctx, now.versions), map[string]ir.Value{ir.ParamNow: ir.TimeValue(asOf)}, s.config.Pool}
+	db := bound{s.catalog(ctx, now.versions), map[string]ir.Value{ir.ParamNow: ir.TimeValue(asOf)}}
+	db.Pool = s.config.Pool
 	for i, v := range values {
 		db.params[strconv.Itoa(i+1)] = v
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/engine/kernel"
 	"github.com/asapd/asapd/internal/engine/table"
+	"github.com/asapd/asapd/internal/memory"
 	"github.com/asapd/asapd/internal/source/clickhouse/chsql"
 	"github.com/asapd/asapd/ir"
 )
@@ -17,9 +18,9 @@ import (
 // Push returns a plan in which what ClickHouse can do is read from it, and the environment to run that
 // in. Aggregates are fetched at once, since only their result shows that ClickHouse could compute them.
 func Push(ctx context.Context, plan ir.Node, env engine.Env) (ir.Node, engine.Env, error) {
-	const defaultRoom = 2 << 30
+	room := cmp.Or(env.Pool, memory.Default()).ForWork() / 4 // A larger result is not fetched, but computed here.
 	p := newPusher(env)
-	p.fetch = func(r *request) (table.Table, error) { return r.fetch(ctx, cmp.Or(env.MemoryLimit, defaultRoom)) }
+	p.fetch = func(r *request) (table.Table, error) { return r.fetch(ctx, room) }
 	plan = p.rewrite(plan)
 	return plan, p.env, p.err
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/internal/memory"
 	"github.com/asapd/asapd/internal/source/clickhouse"
 	"github.com/asapd/asapd/internal/source/files"
 	"github.com/asapd/asapd/internal/source/prom"
@@ -26,8 +27,8 @@ type Config struct {
 	Tables   []workload.Table
 	Upstream *prom.Client // nil if there is none
 	Profile  prom.Profile
-	// Memory bounds what one run holds; 0 leaves that to the engine.
-	Memory int64
+	// Pool is the memory that runs draw on; nil for the default one.
+	Pool *memory.Pool
 	// Note is told what a reader had to decide about a file.
 	Note func(table, note string)
 	Now  func() time.Time
@@ -45,6 +46,9 @@ type Database struct {
 
 // New returns a database. The context bounds the opening of its tables, and their connections.
 func New(ctx context.Context, c Config) *Database {
+	if c.Pool == nil {
+		c.Pool = memory.Default()
+	}
 	if c.Now == nil {
 		c.Now = time.Now
 	}
@@ -148,7 +152,7 @@ func (db *Database) Env() engine.Env {
 	defer db.mu.Unlock()
 	params := map[string]ir.Value{ir.ParamNow: ir.TimeValue(db.Now())}
 	return engine.Env{
-		Tables: maps.Clone(db.data), Params: params, MemoryLimit: db.Memory,
+		Tables: maps.Clone(db.data), Params: params, Pool: db.Pool,
 		Delegate: func(ctx context.Context, n ir.Node) (table.Table, error) { return db.folded(ctx, n, params) },
 	}
 }

@@ -13,16 +13,17 @@ import (
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/internal/memory"
 	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/ir"
 )
 
-// defaultMemory bounds raw samples and cells where no limit is set.
-const defaultMemory = 4 << 30
+// seriesMemory bounds the raw samples, and the cells, of one evaluation.
+func (db *Database) seriesMemory() int64 { return max(db.Pool.Limit(), memory.LeastForWork) }
 
 func (db *Database) reader() prom.Reader {
-	return prom.Reader{Client: db.Upstream, External: db.Profile.External, MaxBytes: cmp.Or(db.Memory, defaultMemory)}
+	return prom.Reader{Client: db.Upstream, External: db.Profile.External, MaxBytes: db.seriesMemory()}
 }
 
 // ErrNoUpstream says that a query reads metrics, and there is nowhere to read them from.
@@ -32,7 +33,7 @@ var ErrNoUpstream = errors.New("metrics need --upstream")
 func (db *Database) Series(ctx context.Context, n ir.Node, grid series.Grid, end int64) (*series.Relation, error) {
 	env := series.Env{
 		Semantics: db.Profile.Semantics, Request: series.Request{Start: grid.Start, End: end},
-		Fold: kernel.Evaluate, MaxCells: cmp.Or(db.Memory, defaultMemory) / 32,
+		Fold: kernel.Evaluate, MaxCells: db.seriesMemory() / 32,
 	}
 	if db.Upstream != nil {
 		env.Raw = db.reader()

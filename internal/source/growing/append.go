@@ -17,6 +17,7 @@ import (
 var (
 	ErrBadRows   = errors.New("nothing was appended")
 	ErrTooLarge  = fmt.Errorf("the batch is over the limit of %d MiB", MaxAppend>>20)
+	ErrNoRoom    = errors.New("out of memory: its rows need more than --memory leaves for an append; send smaller batches, or raise --memory")
 	ErrKeyReused = errors.New("this Idempotency-Key was used for other rows")
 	ErrNoDataDir = errors.New("nothing was appended: the rows would be lost when asapd ends, so start it with --data-dir")
 )
@@ -30,6 +31,8 @@ type Batch struct {
 	Body     []byte
 	Encoding string // of text; empty for that of the table's files
 	Key      string // if not empty, a batch with this key is appended only once in [KeysLast]
+	// Room, unless it is 0, is the most memory that its rows may take.
+	Room int64
 }
 
 // Receipt says what became of a batch.
@@ -57,7 +60,7 @@ func (t *Table) Append(ctx context.Context, b Batch) (Receipt, error) {
 	if err != nil {
 		return Receipt{}, fmt.Errorf("%w: %w", ErrBadRows, err)
 	}
-	s, notes, err := decode(ctx, files.Batch{Format: b.Format, Body: b.Body, Encoding: encoding}, t.typedColumns())
+	s, notes, err := decode(ctx, files.Batch{Format: b.Format, Body: b.Body, Encoding: encoding}, t.typedColumns(), b.Room)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -19,7 +19,7 @@ import (
 const maxDecoded = 4 * MaxAppend
 
 // decode reads a batch as a file is read, and gives its rows some columns. Without any, the batch decides them.
-func decode(ctx context.Context, b files.Batch, columns ir.Schema) (s *segment, notes []string, err error) {
+func decode(ctx context.Context, b files.Batch, columns ir.Schema, room int64) (s *segment, notes []string, err error) {
 	defer func() {
 		if p := recover(); p != nil { // Arrow's way to report damage
 			err = fmt.Errorf("the batch is damaged: %v", p)
@@ -44,7 +44,12 @@ func decode(ctx context.Context, b files.Batch, columns ir.Schema) (s *segment, 
 		}
 	}
 	s = &segment{Columns: columns}
-	err = part{rows: source, columns: given}.each(ctx, func(rows *vector.Batch) error { return s.take(rows, given) })
+	err = part{rows: source, columns: given}.each(ctx, func(rows *vector.Batch) error {
+		if room > 0 && s.bytes > room {
+			return ErrNoRoom
+		}
+		return s.take(rows, given)
+	})
 	return s, source.Notes(), err
 }
 

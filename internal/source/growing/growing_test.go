@@ -195,7 +195,7 @@ func FuzzDecode(f *testing.F) {
 	columns := ir.Schema{{Name: "k", Type: ir.Text.Type()}, {Name: "n", Type: ir.Int64.Type()}}
 	f.Fuzz(func(t *testing.T, body []byte) {
 		for _, format := range []files.Format{files.CSV, files.JSON, files.ArrowStream} {
-			s, _, err := decode(context.Background(), files.Batch{Format: format, Body: body}, columns)
+			s, _, err := decode(context.Background(), files.Batch{Format: format, Body: body}, columns, 0)
 			if err == nil {
 				must(t, s.records(func(arrow.RecordBatch) error { return nil }))
 			} else if format != files.ArrowStream && strings.Contains(fmt.Sprint(err), "runtime error") {

@@ -1,7 +1,6 @@
 package growing
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -143,12 +142,13 @@ func (l *appendLog) add(s *segment) error {
 
 func (l *appendLog) write(s *segment) error {
 	s.Format = format
-	var content bytes.Buffer
-	w := ipc.NewWriter(&content, ipc.WithSchema(layout(s.Columns)))
-	if err := errors.Join(json.NewEncoder(&content).Encode(s), s.records(w.Write), w.Close()); err != nil {
-		return err
-	}
-	return l.dir.WriteDurably(l.name(s.number, extAppend), content.Bytes())
+	return l.dir.StreamDurably(l.name(s.number, extAppend), func(out io.Writer) error {
+		if err := json.NewEncoder(out).Encode(s); err != nil {
+			return err
+		}
+		w := ipc.NewWriter(out, ipc.WithSchema(layout(s.Columns)))
+		return errors.Join(s.records(w.Write), w.Close())
+	})
 }
 
 // markLast need not wait for the disk: after a power cut the mark may be behind the appends, but never ahead.

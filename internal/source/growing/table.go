@@ -26,18 +26,25 @@ type Version struct {
 
 // Mark names a set of rows, without holding on to them.
 type Mark struct {
-	added []part // since the mark before
-	next  atomic.Pointer[Mark]
+	next atomic.Pointer[growth]
+}
+
+// growth leads from one mark to the next. Only the earlier mark holds it, so the rows can go once nobody is behind.
+type growth struct {
+	added []part
+	to    *Mark
 }
 
 // Since returns the rows that were added after a mark, if nothing else has happened to the table.
 func (v *Version) Since(m *Mark) (table.Table, bool) {
 	var added []part
 	for m != v.Mark {
-		if m = m.next.Load(); m == nil {
+		next := m.next.Load()
+		if next == nil {
 			return nil, false
 		}
-		added = append(added, m.added...)
+		added = append(added, next.added...)
+		m = next.to
 	}
 	return union{v.Table.Columns, added}, true
 }
@@ -93,8 +100,8 @@ func (t *Table) grown(added ...part) *Mark {
 	if len(added) == 0 {
 		return last.Mark
 	}
-	m := &Mark{added: added}
-	last.Mark.next.Store(m)
+	m := &Mark{}
+	last.Mark.next.Store(&growth{added: added, to: m})
 	return m
 }
 
