@@ -20,13 +20,13 @@ func (r *run) aggregate(ctx context.Context, n *ir.Aggregate, d demand, s sink) 
 			return err
 		}
 	}
-	return r.aggregateOrSpill(ctx, n, true, d, s)
+	return r.aggregateOrSpill(ctx, n, len(n.Keys) > 0, d, s)
 }
 
 // aggregateOrSpill tries in memory first. divisible says that the input may have several groups.
 func (r *run) aggregateOrSpill(ctx context.Context, n *ir.Aggregate, divisible bool, d demand, s sink) error {
 	if r.outgrown[n.ID()] {
-		return r.spillAggregate(ctx, n, d, s)
+		return r.spillAggregate(ctx, n, divisible, d, s)
 	}
 	held := r.account(aggregatePurpose, overflowOf(n, divisible))
 	defer held.close()
@@ -37,7 +37,7 @@ func (r *run) aggregateOrSpill(ctx context.Context, n *ir.Aggregate, divisible b
 	if held.isFull(err) {
 		held.close()
 		r.outgrown[n.ID()] = true
-		return r.spillAggregate(ctx, n, d, s)
+		return r.spillAggregate(ctx, n, divisible, d, s)
 	}
 	if err != nil {
 		return err

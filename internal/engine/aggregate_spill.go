@@ -9,12 +9,15 @@ import (
 )
 
 // overflowOf says whether spillAggregate has a way to make n smaller. It has none for a single group
-// that needs all its rows at once, nor for expressions that would give other values a second time.
+// whose result holds all its rows, nor for expressions that would give other values a second time.
 func overflowOf(n *ir.Aggregate, divisible bool) overflow {
-	if n.OwnTraits().Has(ir.Volatile) {
+	switch {
+	case n.OwnTraits().Has(ir.Volatile):
 		return refuses
+	case divisible, len(n.Sets) > 0:
+		return spills
 	}
-	return overflow(divisible && len(n.Keys) > 0 || len(n.Sets) > 0 || slices.ContainsFunc(n.Measures, isPlainDistinct))
+	return overflow(slices.ContainsFunc(n.Measures, isPlainDistinct) || slices.ContainsFunc(n.Measures, isOrderedSet))
 }
 
 // isPlainDistinct reports whether m needs only the set of its arguments, and not their order.
@@ -22,19 +25,22 @@ func isPlainDistinct(m ir.Measure) bool { return m.Distinct && !aggregate.Ordere
 
 // spillAggregate starts an aggregate again that did not fit, as several smaller ones. It spills rows
 // and not states, so it serves every aggregate function.
-func (r *run) spillAggregate(ctx context.Context, n *ir.Aggregate, d demand, s sink) error {
-	rewrite := unionOfSets
-	switch {
-	case len(n.Sets) > 0:
-	case slices.ContainsFunc(n.Measures, isPlainDistinct):
-		rewrite = groupDistinctArguments
-	default:
-		return r.eachPartition(ctx, n.Input, demandOfAggregate(n, d), n.Keys, func(in ir.Node, divisible bool) error {
+func (r *run) spillAggregate(ctx context.Context, n *ir.Aggregate, divisible bool, d demand, s sink) error {
+	below := demandOfAggregate(n, d)
+	hasDistinct := slices.ContainsFunc(n.Measures, isPlainDistinct)
+	if divisible && len(n.Sets) == 0 && !hasDistinct {
+		return r.eachPartition(ctx, n.Input, below, n.Keys, func(in ir.Node, divisible bool) error {
 			return r.aggregateOrSpill(ctx, ir.Aggregate{Input: in, Keys: n.Keys, Measures: n.Measures}.Build(), divisible, d, s)
 		})
 	}
-	return r.withBuffered(ctx, n.Input, demandOfAggregate(n, d), aggregatePurpose, func(in ir.Node) error {
-		return r.operate(ctx, rewrite(n, in), d, s)
+	return r.withBuffered(ctx, n.Input, below, aggregatePurpose, func(in ir.Node) error {
+		switch {
+		case len(n.Sets) > 0:
+			return r.operate(ctx, unionOfSets(n, in), d, s)
+		case hasDistinct:
+			return r.operate(ctx, groupDistinctArguments(n, in), d, s)
+		}
+		return r.aggregateOneGroup(ctx, n, in, d, s)
 	})
 }
 

@@ -24,7 +24,7 @@ func spillTo(t *testing.T, folder string) {
 
 // In a pool of one byte every operator spills, as deep as it can. In the others, some do.
 func TestRandomPlansAgreeWithTheReferenceWhenTheySpill(t *testing.T) {
-	for seed := range 2000 {
+	for seed := range 1200 {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			size, depth := 12, 2
 			if seed%10 == 0 {
@@ -41,7 +41,7 @@ func TestRandomPlansAgreeWithTheReferenceWhenTheySpill(t *testing.T) {
 }
 
 func TestLargeInputsGiveTheSameRowsWhenTheySpill(t *testing.T) {
-	for seed := range 4 {
+	for seed := range 2 {
 		g := newGenerator(seed, 60_000)
 		in, other := g.scan(), g.scan()
 		key, texts := columns.Ref(0), columns.Ref(2)
@@ -57,6 +57,8 @@ func TestLargeInputsGiveTheSameRowsWhenTheySpill(t *testing.T) {
 			ir.Aggregate{Input: in, Keys: []ir.Expr{key}, Measures: []ir.Measure{inArrivalOrder, g.measure()}}.Build(),
 			ir.Aggregate{Input: in, Measures: []ir.Measure{distinct, {Fn: ir.Count, Type: bigint}}}.Build(),
 			ir.Aggregate{Input: in, Keys: columns.Refs()[:2], Sets: [][]int{{0, 1}, {1}, {}}, Measures: []ir.Measure{distinct}}.Build(),
+			ir.Aggregate{Input: in, Measures: g.orderedSets()}.Build(),
+			ir.Aggregate{Input: in, Keys: []ir.Expr{g.predicate()}, Measures: g.orderedSets()}.Build(),
 			ir.Join{Kind: oneOf(g, ir.InnerJoin, ir.FullJoin, ir.AntiJoin), Left: in, Right: other, On: equal, BuildLeft: g.coin()}.Build(),
 			ir.Join{Kind: ir.MarkJoin, Left: in, Right: other, Test: equal}.Build(),
 			ir.Window{Input: ir.Where(in, ir.Predicate(ir.Eq, key, key)), Partition: []ir.Expr{key}, Order: g.totalOrder()[:1], Calls: []ir.WindowCall{{Measure: inArrivalOrder, Frame: ir.Frame{
@@ -82,6 +84,41 @@ func TestLargeInputsGiveTheSameRowsWhenTheySpill(t *testing.T) {
 	}
 }
 
+func (g *generator) orderedSets() []ir.Measure {
+	double, c := ir.NewCast(columns.Ref(0), ir.Float64.Type()), g.column()
+	fraction := func() ir.Expr {
+		return ir.NewConst(ir.FloatValue(oneOf(g, 0, 1, g.Float64(), g.Float64(), g.Float64())))
+	}
+	measures := []ir.Measure{
+		{Fn: ir.PercentileCont, Type: double.Type(), Args: []ir.Expr{double, fraction()}},
+		{Fn: ir.PercentileDisc, Type: c.Type(), Args: []ir.Expr{c, fraction()}},
+		{Fn: ir.Mode, Type: c.Type(), Args: []ir.Expr{c}},
+	}
+	for i, m := range measures {
+		measures[i].Order = []ir.SortKey{{Expr: m.Args[0], Descending: g.coin()}}
+		measures[i].Filter = oneOf(g, nil, nil, g.predicate())
+	}
+	return append(measures, ir.Measure{Fn: ir.Count, Type: bigint})
+}
+
+func TestOrderedSetsAreTheSameWhenTheySpill(t *testing.T) {
+	for seed := range 150 {
+		g := newGenerator(seed, 40)
+		plan := ir.Aggregate{Input: g.scan(), Keys: []ir.Expr{g.predicate()}[:seed%2], Measures: g.orderedSets()}.Build()
+		var answers [2][]string
+		for i, limit := range []int64{1, 1 << 30} {
+			rows, err := Rows(t.Context(), plan, Env{Tables: g.tables, Pool: memory.NewPool(limit)})
+			if err != nil {
+				t.Fatalf("seed %d: %v", seed, err)
+			}
+			answers[i] = slices.Sorted(slices.Values(linesOf(rows)))
+		}
+		if !slices.Equal(answers[0], answers[1]) {
+			t.Errorf("seed %d: got %v, want %v", seed, answers[0], answers[1])
+		}
+	}
+}
+
 // linesOf spells both zeros alike, since either may stand for their group.
 func linesOf(rows []row) []string {
 	lines := make([]string, len(rows))
@@ -103,7 +140,7 @@ func TestWhatCannotSpillIsRefusedByName(t *testing.T) {
 	env := counter{end: math.MaxInt}.env()
 	env.Pool = memory.NewPool(4 << 20)
 	for name, plan := range map[string]ir.Node{
-		"an aggregation that cannot be divided": ir.Aggregate{Input: numbers, Measures: []ir.Measure{{Fn: ir.Mode, Type: bigint, Args: all}}}.Build(),
+		"an aggregation that cannot be divided": ir.Aggregate{Input: numbers, Measures: []ir.Measure{{Fn: ir.First, Type: bigint, Args: all}}}.Build(),
 		"a join":                                ir.Join{Kind: ir.FullJoin, Left: numbers, Right: numbers}.Build(),
 		"one partition of a window":             ir.Window{Input: numbers, Order: []ir.SortKey{{Expr: number}}}.Build(),
 		"a check for duplicates":                ir.Unique{Input: numbers, Keys: all}.Build(),

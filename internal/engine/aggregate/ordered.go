@@ -47,6 +47,14 @@ func place(rows []int32, k int, compare func(i, j int32) int) {
 	}
 }
 
+// PercentilePosition returns where a percentile lies among some sorted values, counting from 0.
+func PercentilePosition(m ir.Measure, fraction float64, values int64) float64 {
+	if m.Fn == ir.PercentileDisc {
+		return max(math.Ceil(fraction*float64(values))-1, 0)
+	}
+	return float64(fraction * float64(values-1))
+}
+
 func percentile(m ir.Measure, inputs []*vector.Vector) func([]int32) (ir.Value, error) {
 	fraction, constant := ir.ConstOf(m.Args[1])
 	// A group's values are gathered first: selecting among scattered ones would miss the cache.
@@ -63,10 +71,7 @@ func percentile(m ir.Measure, inputs []*vector.Vector) func([]int32) (ir.Value, 
 		values.Gather(inputs[0], rows)
 		own = append(own[:0], vector.All(len(rows))...)
 		compare := byValue(m, []*vector.Vector{values})
-		position := fraction.Float * float64(len(own)-1)
-		if m.Fn == ir.PercentileDisc {
-			position = max(math.Ceil(fraction.Float*float64(len(own)))-1, 0)
-		}
+		position := PercentilePosition(m, fraction.Float, int64(len(own)))
 		k := int(position)
 		place(own, k, compare)
 		below := values.Value(int(own[k]), m.Type)
