@@ -15,11 +15,11 @@ const (
 	Day          = 24 * Hour
 )
 
-// The range starts where PostgreSQL's does, in 4714 BC. It ends early enough, in the year 200000,
-// that the difference of two timestamps fits 64 bits.
+// The range of dates, in days since 1970, starts where PostgreSQL's does, in 4714 BC. It ends
+// early enough, in the year 200000, that the difference of two timestamps fits 64 bits.
 const (
-	minDate = -2440588
-	maxDate = 72328972
+	MinDate = -2440588
+	MaxDate = 72328972
 )
 
 var (
@@ -40,7 +40,7 @@ func FloorDiv(a, b int64) int64 {
 
 // CheckDate returns days if it is within the range of dates.
 func CheckDate(days int64) (int64, error) {
-	if days < minDate || days > maxDate {
+	if days < MinDate || days > MaxDate {
 		return 0, errDateRange
 	}
 	return days, nil
@@ -48,7 +48,7 @@ func CheckDate(days int64) (int64, error) {
 
 // CheckTimestamp returns ts if it is within the range of timestamps.
 func CheckTimestamp(ts int64) (int64, error) {
-	if ts < minDate*Day || ts >= (maxDate+1)*Day {
+	if ts < MinDate*Day || ts >= (MaxDate+1)*Day {
 		return 0, errTimestampRange
 	}
 	return ts, nil
@@ -88,7 +88,7 @@ func TimeOfDay(ts int64) int64 { return ts - FloorDiv(ts, Day)*Day }
 
 // Add adds the months, keeping the day within the new month, then the days and the time.
 func Add(ts int64, v Interval) (int64, error) {
-	const span = maxDate - minDate
+	const span = MaxDate - MinDate
 	if v.Months > span/30 || v.Months < -span/30 || v.Days > span || v.Days < -span {
 		return 0, errTimestampRange
 	}
@@ -137,7 +137,7 @@ func Bin(stride Interval, ts, origin int64) (int64, error) {
 	if stride.Months != 0 {
 		return 0, sqlstate.FeatureNotSupported.Errorf("timestamps cannot be binned into intervals containing months or years")
 	}
-	if stride.Days > maxDate || stride.Days < -maxDate {
+	if stride.Days > MaxDate || stride.Days < -MaxDate {
 		return 0, errIntervalRange
 	}
 	width := int64(stride.Days)*Day + stride.Micros

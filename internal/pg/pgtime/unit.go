@@ -148,7 +148,7 @@ func (u Unit) ExtractInterval(v Interval) (int64, error) {
 	switch u {
 	case "epoch":
 		days := months%12*30 + int64(v.Days)
-		if float64(max(months, -months))*31+float64(max(days, -days)) > maxDate {
+		if float64(max(months, -months))*31+float64(max(days, -days)) > MaxDate {
 			return 0, errIntervalRange
 		}
 		return months/12*(365*Day+Day/4) + days*Day + v.Micros, nil

@@ -130,6 +130,9 @@ func (w *jsonWriters) ofLeaf(a arrow.Array) (jsonWriter, error) {
 		return func(out []byte, _ int) []byte { return append(out, "null"...) }, nil
 	}
 	values, err := fromArrow(a)
+	if err == nil {
+		err = checkTimeRange(values, t)
+	}
 	bits := 64
 	if a.DataType().ID() == arrow.FLOAT32 {
 		bits = 32

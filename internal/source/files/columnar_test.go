@@ -141,6 +141,31 @@ func TestOtherArrowTypes(t *testing.T) {
 	}
 }
 
+func TestInfiniteTimesFailByName(t *testing.T) {
+	date, timestamp := arrow.FixedWidthTypes.Date32, arrow.FixedWidthTypes.Timestamp_us
+	for _, c := range []struct {
+		typ   arrow.DataType
+		value string
+	}{
+		{date, "2147483647"},
+		{date, "-2147483647"},
+		{timestamp, "9000000000000000000"},
+		{timestamp, "-9000000000000000000"},
+		{arrow.ListOf(date), "[2147483647]"},
+	} {
+		schema := arrow.NewSchema([]arrow.Field{{Name: "until", Type: c.typ, Nullable: true}}, nil)
+		record, _, err := array.RecordFromJSON(memory.DefaultAllocator, schema, strings.NewReader(`[{}, {"until": `+c.value+`}]`))
+		must(0, err)
+		_, stream := asArrow(record)
+		for _, content := range []string{stream, asParquet(record)} {
+			rows, remarks := show(t.Context(), write(t, t.TempDir(), "data", content))
+			if rows != "" || !strings.Contains(remarks, `column "until"`) || !strings.Contains(remarks, "is infinite") {
+				t.Errorf("%s %s: got %q, %q", c.typ, c.value, rows, remarks)
+			}
+		}
+	}
+}
+
 func TestDamagedFilesFailByName(t *testing.T) {
 	r, dir := rand.New(rand.NewPCG(5, 1)), t.TempDir()
 	record, _ := randomRows(r, 40)

@@ -97,6 +97,9 @@ func (m *memberMorsel) Read(column int, rows []int32) (v *vector.Vector, err err
 		v, err = m.Morsel.Read(at, rows)
 	}
 	if err == nil {
+		err = checkTimeRange(v, have.Type)
+	}
+	if err == nil {
 		v, err = Cast(v, have.Type, want)
 	}
 	var placed *Error
