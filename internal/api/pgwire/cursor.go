@@ -3,13 +3,10 @@ package pgwire
 import (
 	"context"
 	"fmt"
-	"maps"
 	"math"
-	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
-	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
@@ -21,62 +18,32 @@ const (
 	withHold     = 0x20
 )
 
-// heldRows are the rows of a portal that is read in parts, as a cursor is.
-type heldRows struct {
-	vector.Batch
-	bytes int64
-	at    int // the row that was read last, from 1; 0 is before the first, and Rows+1 after the last
-}
-
 // hold runs a portal's statement to its end and keeps the rows.
 func (c *session) hold(ctx context.Context, p *portal) error {
-	room := int64(maxHeld)
-	for _, other := range c.portals {
-		if other.held != nil {
-			room -= other.held.bytes
-		}
+	held := newHeldRows(c.server.Service.Pool())
+	if err := p.run(ctx, p.values, held.add); err != nil {
+		held.close()
+		return err
 	}
-	held := &heldRows{}
-	err := p.run(ctx, p.values, func(b *vector.Batch) error {
-		held.bytes += held.Append(b)
-		if held.bytes > room {
-			return sqlstate.ProgramLimitExceeded.Errorf("rows that are fetched in parts may take %d MiB in a connection; fetch them at once", maxHeld>>20)
-		}
-		return nil
-	})
-	if err == nil {
-		p.held = held
-	}
-	return err
+	p.held = held
+	return nil
 }
 
-// step moves by a number of rows, backward if it is negative, and returns those that it reaches.
-func (h *heldRows) step(count int) []int32 {
-	if count == 0 {
-		return h.jump(h.at)
+// closePortal forgets a portal, if there is one of that name, and frees its rows.
+func (c *session) closePortal(name string) {
+	if p := c.portals[name]; p != nil && p.held != nil {
+		p.held.close()
 	}
-	direction := min(max(count, -1), 1)
-	var rows []int32
-	for ; count != 0; count -= direction {
-		reached := h.jump(h.at + direction)
-		if reached == nil {
-			break
-		}
-		rows = append(rows, reached...)
-	}
-	return rows
+	delete(c.portals, name)
 }
 
-// jump moves to a row, and returns it if there is one.
-func (h *heldRows) jump(to int) []int32 {
-	h.at = min(max(to, 0), h.Rows+1)
-	if h.at == 0 || h.at > h.Rows {
-		return nil
+func (c *session) closeAllPortals() {
+	for name := range c.portals {
+		c.closePortal(name)
 	}
-	return []int32{int32(h.at - 1)}
 }
 
-func (h *heldRows) fetch(f *pg.FetchStmt) []int32 {
+func (h *heldRows) fetch(f *pg.FetchStmt) rowRange {
 	count := int(min(max(f.HowMany, -math.MaxInt32), math.MaxInt32))
 	switch {
 	case f.Direction == pg.FetchDirection_FETCH_FORWARD:
@@ -86,21 +53,9 @@ func (h *heldRows) fetch(f *pg.FetchStmt) []int32 {
 	case f.Direction == pg.FetchDirection_FETCH_RELATIVE:
 		return h.jump(h.at + count)
 	case count < 0:
-		return h.jump(h.Rows + 1 + count)
+		return h.jump(h.rows + 1 + count)
 	}
 	return h.jump(count)
-}
-
-// send hands some of the rows on, a batch at a time.
-func (h *heldRows) send(rows []int32, to yield) error {
-	for part := range slices.Chunk(rows, vector.BatchRows) {
-		b := &vector.Batch{}
-		b.Gather(&h.Batch, part)
-		if err := to(b); err != nil {
-			return err
-		}
-	}
-	return nil
 }
 
 func (c *session) prepareDeclare(ctx context.Context, text string, tokens []token, oids []uint32) (*statement, error) {
@@ -157,7 +112,7 @@ func (c *session) prepareFetch(f *pg.FetchStmt) (*statement, error) {
 			return objectNotReady.Errorf("cursor can only scan forward")
 		}
 		if f.Ismove {
-			st.tag = fmt.Sprint("MOVE ", len(reached))
+			st.tag = fmt.Sprint("MOVE ", reached.count)
 			return nil
 		}
 		return p.held.send(reached, rows)
@@ -183,21 +138,23 @@ func (c *session) cursor(ctx context.Context, name string) (*portal, error) {
 func (c *session) prepareClose(name string) *statement {
 	if name == "" {
 		return command("CLOSE CURSOR ALL", func() error {
-			clear(c.portals)
+			c.closeAllPortals()
 			return nil
 		})
 	}
 	return command("CLOSE CURSOR", func() error {
 		_, err := c.find('P', name)
-		delete(c.portals, name)
+		c.closePortal(name)
 		return err
 	})
 }
 
 // closePortals leaves, at the end of a transaction, only the cursors WITH HOLD that were committed.
 func (c *session) closePortals(commits bool) {
-	maps.DeleteFunc(c.portals, func(_ string, p *portal) bool {
+	for name, p := range c.portals {
 		p.committed = p.committed || commits && p.options&withHold != 0
-		return !p.committed
-	})
+		if !p.committed {
+			c.closePortal(name)
+		}
+	}
 }

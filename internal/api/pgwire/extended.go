@@ -63,7 +63,7 @@ func (c *session) extended(ctx context.Context, message pgproto3.FrontendMessage
 		if m.ObjectType == 'S' {
 			delete(c.statements, m.Name)
 		} else {
-			delete(c.portals, m.Name)
+			c.closePortal(m.Name)
 		}
 		c.wire.Send(&pgproto3.CloseComplete{})
 	}
@@ -115,7 +115,7 @@ func (c *session) checkNewPortal(name string) error {
 }
 
 func (c *session) bind(m *pgproto3.Bind) error {
-	delete(c.portals, "")
+	c.closePortal("")
 	p, err := c.find('S', m.PreparedStatement)
 	if err != nil {
 		return err
@@ -139,7 +139,8 @@ func (c *session) bind(m *pgproto3.Bind) error {
 		}
 		p.values = append(p.values, v)
 	}
-	p.formats, c.portals[m.DestinationPortal] = slices.Clone(m.ResultFormatCodes), p
+	p.formats = slices.Clone(m.ResultFormatCodes)
+	c.portals[m.DestinationPortal] = p
 	c.wire.Send(&pgproto3.BindComplete{})
 	return nil
 }
@@ -201,7 +202,7 @@ func (c *session) execute(ctx context.Context, p *portal, limit int) error {
 // runPortal hands on a portal's next rows, and reports whether the limit has left some.
 func (c *session) runPortal(ctx context.Context, p *portal, limit int, rows yield) (suspended bool, err error) {
 	if p.held == nil && limit <= 0 {
-		p.held = &heldRows{}
+		p.held = newHeldRows(c.server.Service.Pool())
 		return false, p.run(ctx, p.values, rows)
 	}
 	if p.held == nil {
@@ -213,7 +214,7 @@ func (c *session) runPortal(ctx context.Context, p *portal, limit int, rows yiel
 		limit = math.MaxInt
 	}
 	err = p.held.send(p.held.step(limit), rows)
-	return p.held.at < p.held.Rows, err
+	return p.held.at < p.held.rows, err
 }
 
 func (c *session) encodeRow(p *portal, b *vector.Batch, row int, zone *time.Location) ([][]byte, error) {

@@ -73,7 +73,11 @@ func (c *session) rollBackTo(name string) error {
 	c.savepoints = c.savepoints[:i+1]
 	c.settings = maps.Clone(saved.settings)
 	c.lasting = maps.Clone(saved.lasting)
-	maps.DeleteFunc(c.portals, func(name string, _ *portal) bool { return !saved.portals[name] })
+	for name := range c.portals {
+		if !saved.portals[name] {
+			c.closePortal(name)
+		}
+	}
 	c.status = open
 	return nil
 }

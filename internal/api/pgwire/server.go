@@ -19,7 +19,6 @@ const (
 	maxConnections = 256
 	maxMessage     = 2 << 20 // bytes
 	maxNamed       = 1024    // prepared statements of one connection, and portals
-	maxHeld        = 256 << 20
 	startupTime    = 30 * time.Second
 	stallTime      = 5 * time.Minute // for a client to take what is sent
 	drainTime      = 25 * time.Second

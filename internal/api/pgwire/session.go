@@ -86,6 +86,7 @@ func (c *session) use(conn net.Conn) {
 
 func (c *session) run(ctx context.Context) {
 	defer c.server.dismiss(c)
+	defer c.closeAllPortals()
 	defer func() {
 		if p := recover(); p != nil {
 			c.server.Log.Error("a PostgreSQL connection ends after an internal error", "error", p)

@@ -87,7 +87,7 @@ func (c *session) prepare(ctx context.Context, text string, tokens []token, oids
 		return command("DISCARD ALL", func() error {
 			c.resetSettings()
 			clear(c.statements)
-			clear(c.portals)
+			c.closeAllPortals()
 			return nil
 		}), nil
 	case verb == "deallocate" && len(rest) > 0:
