@@ -49,9 +49,9 @@ func init() {
 func givesTexts(args ...Kind) Signature { return Signature{Result: Array, Element: Text, Args: args} }
 
 // ofArrays defines a function that takes arrays of any one type.
-func ofArrays(name string, nulls Nulls, way Signature) *Function {
+func ofArrays(name string, nulls Nulls, overload Signature) *Function {
 	return define(Function{Name: name, Nulls: nulls, Accepts: func(c *Call) bool {
 		differs := func(e Expr) bool { return e.Type().Kind == Array && e.Type() != c.Args[0].Type() }
-		return signature(way.Result, way.Args...)(c) && !differs(c) && !slices.ContainsFunc(c.Args, differs)
+		return signature(overload.Result, overload.Args...)(c) && !differs(c) && !slices.ContainsFunc(c.Args, differs)
 	}})
 }

@@ -28,28 +28,28 @@ func OverloadedNames() []string { return slices.Sorted(maps.Keys(signatures)) }
 
 func gives(result Kind, args ...Kind) Signature { return Signature{Result: result, Args: args} }
 
-func overloaded(f Function, ways ...Signature) *Function {
-	signatures[f.Name] = ways
+func overloaded(f Function, overloads ...Signature) *Function {
+	signatures[f.Name] = overloads
 	f.Accepts = func(c *Call) bool {
-		return slices.ContainsFunc(ways, func(s Signature) bool { return signature(s.Result, s.Args...)(c) && c.typ.Element == s.Element })
+		return slices.ContainsFunc(overloads, func(s Signature) bool { return signature(s.Result, s.Args...)(c) && c.typ.Element == s.Element })
 	}
 	return define(f)
 }
 
 // family defines functions that differ only in name. Each means what PostgreSQL's of that name does.
-func family(f Function, names []string, ways ...Signature) {
+func family(f Function, names []string, overloads ...Signature) {
 	for _, f.Name = range names {
-		overloaded(f, ways...)
+		overloaded(f, overloads...)
 	}
 }
 
 // withOptional lists a signature with each number of arguments from required on.
 func withOptional(required int, result Kind, args ...Kind) []Signature {
-	var ways []Signature
+	var overloads []Signature
 	for n := required; n <= len(args); n++ {
-		ways = append(ways, gives(result, args[:n]...))
+		overloads = append(overloads, gives(result, args[:n]...))
 	}
-	return ways
+	return overloads
 }
 
 // raisesUnless gives Raises, unless the arguments at those of the positions that the call has are
@@ -193,10 +193,10 @@ var (
 )
 
 func jsonFunction(name, infix string, visibility Visibility, nulls Nulls, afterDocument ...Signature) *Function {
-	var ways []Signature
+	var overloads []Signature
 	for _, document := range []Kind{JSON, Text} {
 		for _, s := range afterDocument {
-			ways = append(ways, gives(s.Result, append([]Kind{document}, s.Args...)...))
+			overloads = append(overloads, gives(s.Result, append([]Kind{document}, s.Args...)...))
 		}
 	}
 	return overloaded(Function{Name: name, Infix: infix, Nulls: nulls, Visibility: visibility, TraitsFor: func(c *Call) Traits {
@@ -204,7 +204,7 @@ func jsonFunction(name, infix string, visibility Visibility, nulls Nulls, afterD
 			return Raises
 		}
 		return 0
-	}}, ways...)
+	}}, overloads...)
 }
 
 // Functions that lowering builds other things from.

@@ -44,7 +44,7 @@ func GuaranteeOf(root Node) Guarantee {
 		}
 		columns, ok := boundsOf(n, input)
 		if p, is := n.(*Project); is && p.Margin > 0 {
-			risk += judge(p, input, columns)
+			risk += markVerdicts(p, input, columns)
 		}
 		bounds[n.ID()], broken = columns, broken || !ok
 	})
@@ -63,9 +63,9 @@ func GuaranteeOf(root Node) Guarantee {
 	return all
 }
 
-// judge marks the verdicts that keep their margin as exact. It returns the chance that any is wrong, by the
+// markVerdicts marks the verdicts that keep their margin as exact. It returns the chance that any is wrong, by the
 // union bound.
-func judge(p *Project, input, columns []bound) (risk float64) {
+func markVerdicts(p *Project, input, columns []bound) (risk float64) {
 	for i, e := range p.Exprs {
 		if _, verdict := e.(*Call); !verdict || len(e.Columns()) != 1 {
 			continue

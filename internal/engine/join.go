@@ -301,9 +301,9 @@ func (r *run) finishBuild(ctx context.Context, j *hashJoin, found [][]verdict, s
 			all[row] = max(all[row], int64(v))
 		}
 	}
-	judged := &vector.Batch{Rows: j.rows.Rows, Columns: append(slices.Clip(j.rows.Columns), vector.Of(all...))}
+	withVerdicts := &vector.Batch{Rows: j.rows.Rows, Columns: append(slices.Clip(j.rows.Columns), vector.Of(all...))}
 	d := demand{columns: append(slices.Clone(j.build.of(j.wanted)), true)}
-	return r.scan(ctx, wholeTable(table.FromBatches(judged), len(d.columns)), d, func(l *lane) push {
+	return r.scan(ctx, wholeTable(table.FromBatches(withVerdicts), len(d.columns)), d, func(l *lane) push {
 		e := newSingles(j, j.build, s(l))
 		var verdicts []verdict
 		return func(b *vector.Batch) error {

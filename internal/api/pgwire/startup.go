@@ -67,8 +67,8 @@ func (c *session) greet(m *pgproto3.StartupMessage) error {
 	return c.ready()
 }
 
-func (c *session) exchange(ask pgproto3.BackendMessage, kind uint32) (pgproto3.FrontendMessage, error) {
-	c.wire.Send(ask)
+func (c *session) exchange(challenge pgproto3.BackendMessage, kind uint32) (pgproto3.FrontendMessage, error) {
+	c.wire.Send(challenge)
 	if err := c.flush(); err != nil {
 		return nil, err
 	}

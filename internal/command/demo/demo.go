@@ -86,7 +86,7 @@ type timed struct {
 	took   time.Duration
 }
 
-func ask(ctx context.Context, through http.RoundTripper, query string, grid series.Grid) (a timed, err error) {
+func timeQuery(ctx context.Context, through http.RoundTripper, query string, grid series.Grid) (a timed, err error) {
 	form := url.Values{"query": {query}, "start": {prom.Seconds(grid.Start)}, "end": {prom.Seconds(grid.End())}, "step": {step.String()}}
 	r, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://demo.invalid/api/v1/query_range?"+form.Encode(), nil)
 	if err != nil {
@@ -118,13 +118,13 @@ func (d *Demo) Compare(ctx context.Context, out io.Writer, sidecar http.Handler,
 	fmt.Fprintln(w, "PANEL\tPROMETHEUS\tASAPD\tSPEED-UP\tSOURCE\tLARGEST DIFFERENCE")
 	logSum := 0.0
 	for _, p := range synth.Panels {
-		want, err := ask(ctx, d.Identity.Own, p.Query, grid)
+		want, err := timeQuery(ctx, d.Identity.Own, p.Query, grid)
 		if err == nil {
 			err = feed(ctx)
 		}
 		got := make([]timed, tries)
 		for i := 0; i < tries && err == nil; i++ {
-			got[i], err = ask(ctx, promsim.Transport(sidecar), p.Query, grid)
+			got[i], err = timeQuery(ctx, promsim.Transport(sidecar), p.Query, grid)
 		}
 		lowered, _ := promql.Lower(p.Query, promql.Options{}) // the upstream has just parsed it
 		if err != nil {

@@ -83,7 +83,7 @@ type sqlAnswer struct {
 	took      time.Duration
 }
 
-func askSQL(ctx context.Context, s *tables.Service, text string) (out sqlAnswer, err error) {
+func timeSQL(ctx context.Context, s *tables.Service, text string) (out sqlAnswer, err error) {
 	began := time.Now()
 	st, err := s.Prepare(ctx, text, nil)
 	if err != nil {
@@ -106,7 +106,7 @@ func (d *Demo) CompareSQL(ctx context.Context, out io.Writer, s *tables.Service)
 	scanned := map[string]sqlAnswer{}
 	for _, q := range d.Workload.Queries {
 		if q.Language == workload.SQL {
-			if scanned[q.Name], err = askSQL(ctx, unplanned.Tables, q.Text); err != nil {
+			if scanned[q.Name], err = timeSQL(ctx, unplanned.Tables, q.Text); err != nil {
 				return fmt.Errorf("panel %s: %w", q.Name, err)
 			}
 		}
@@ -119,7 +119,7 @@ func (d *Demo) CompareSQL(ctx context.Context, out io.Writer, s *tables.Service)
 		if !ok {
 			continue
 		}
-		got, err := askSQL(ctx, s, q.Text)
+		got, err := timeSQL(ctx, s, q.Text)
 		if err == nil && len(got.values) != len(want.values) {
 			err = fmt.Errorf("it has %d rows, and the scan %d", len(got.values), len(want.values))
 		}

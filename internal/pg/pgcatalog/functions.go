@@ -100,18 +100,18 @@ func unknown(result string, optional int, parameters ...ir.Kind) []Function {
 
 // privilege defines a function of ([user,] object, privileges). Everyone has one privilege on every object that exists.
 func privilege(granted, objectType string) []Function {
-	var ways []Function
+	var overloads []Function
 	for _, object := range []int{1, 2} {
 		exists := fmt.Sprintf("$%d IS NOT NULL", object)
 		if objectType != "" {
 			exists = fmt.Sprintf("$%d::%s::oid IS NOT NULL", object, objectType)
 		}
-		ways = append(ways, Function{
+		overloads = append(overloads, Function{
 			Parameters: append(slices.Repeat([]ir.Kind{ir.Unknown}, object), ir.Text),
 			Body:       fmt.Sprintf(`CASE WHEN %s THEN %s = ANY (string_to_array(replace(lower($%d), ' ', ''), ',')) END`, exists, granted, object+1),
 		})
 	}
-	return ways
+	return overloads
 }
 
 // prettySize moves to the next unit at about ten of that.

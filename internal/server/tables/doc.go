@@ -4,6 +4,6 @@
 // every table, has the states that merge take in the rows that they lack, and reads only states that
 // are then at those versions. So an answer never mixes two versions, and shows every acknowledged append.
 //
-// A table of ClickHouse has no versions to read. A request looks at it first, has the panes that
+// A table of ClickHouse has no versions to read. A request inspects it first, has the panes that
 // changed computed again, and so shows every row that was there when it came.
 package tables

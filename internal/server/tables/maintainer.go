@@ -83,7 +83,7 @@ func (s *Maintainer) Run(ctx context.Context) {
 type held struct {
 	tablestate.Contents
 	marks map[string]*growing.Mark
-	seen  *clickhouse.Table // the look that it is of, if it reads a table of ClickHouse
+	seen  *clickhouse.Table // the inspection that it is of, if it reads a table of ClickHouse
 }
 
 func (h held) at(v versions) bool {

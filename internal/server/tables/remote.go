@@ -18,21 +18,21 @@ import (
 	"github.com/asapd/asapd/workload"
 )
 
-// lookEvery is how often a table of ClickHouse is looked at when no query asks for it.
-const lookEvery = 2 * time.Second
+// inspectEvery is how often a table of ClickHouse is inspected when no query asks for it.
+const inspectEvery = 2 * time.Second
 
-// remote is a table of ClickHouse. Its mark changes whenever a look finds other rows.
+// remote is a table of ClickHouse. Its mark changes whenever an inspection finds other rows.
 type remote struct {
 	source *clickhouse.Source
 	last   atomic.Pointer[listing]
-	turn   chan struct{} // full while it is looked at
+	turn   chan struct{} // full while it is inspected
 }
 
 // listing is what is known of a remote table.
 type listing struct {
-	*growing.Version                   // of the last look that succeeded, if any did
+	*growing.Version                   // of the last inspection that succeeded, if any did
 	table            *clickhouse.Table // likewise
-	began, changed   time.Time         // when this look began, and the last that found other rows
+	began, changed   time.Time         // when this inspection began, and the last that found other rows
 	failed           time.Time         // when it ended, if in an error
 	followed         bool
 	err              error
@@ -50,13 +50,18 @@ func openRemote(ctx context.Context, declared workload.Table) (*remote, error) {
 
 // list lists the parts only for follow, since at first that reads the whole time column.
 func (r *remote) list(ctx context.Context, last *listing, follow bool) *listing {
-	next, find := *last, r.source.Look
-	if next.began, next.followed = time.Now(), follow; follow {
+	next := *last
+	next.began = time.Now()
+	next.followed = follow
+	find := r.source.Inspect
+	if follow {
 		find = r.source.Follow
 	}
 	t, err := find(ctx, last.table)
-	if next.err = err; err != nil {
-		if next.failed = time.Now(); last.table == nil {
+	next.err = err
+	if err != nil {
+		next.failed = time.Now()
+		if last.table == nil {
 			next.Version = &growing.Version{Mark: &growing.Mark{}, Err: err}
 		}
 		return &next
@@ -82,7 +87,7 @@ func (u *setup) unfollowed(state *planfile.State) string {
 		if why := last.table.Unfollowed(columns); why != "" {
 			return "ClickHouse answers instead, since " + why
 		}
-		if _, width := tablestate.PaneKey(state); width == 0 && last.began.Sub(last.changed) < lookEvery {
+		if _, width := tablestate.PaneKey(state); width == 0 && last.began.Sub(last.changed) < inspectEvery {
 			return "it has no panes, so ClickHouse answers instead until table " + name + " rests"
 		}
 	}
@@ -151,7 +156,7 @@ func (s *Maintainer) follow(ctx context.Context, r *remote, since time.Time) err
 		env := engine.Env{Tables: map[string]table.Table{name: next.table.Pinned()}}
 		if c := tablestate.Refill(ctx, &state, h.Contents, next.table.Since(h.seen), env); c.Err == nil {
 			refilled[state.ID] = heldAt(&state, versions{name: next.Version}, c)
-		} else if delete(refilled, state.ID); ctx.Err() == nil { // it stays behind, unread, until a later look
+		} else if delete(refilled, state.ID); ctx.Err() == nil { // it stays behind, unread, until a later inspection
 			s.log.Warn("a state is behind its table", "state", state.ID, "error", c.Err)
 		}
 	}
@@ -175,14 +180,14 @@ func (s *Maintainer) followAll(ctx context.Context) {
 	for _, declared := range u.workload.Tables {
 		if r := u.remotes[declared.Name]; r != nil {
 			was := r.last.Load().err
-			if err := s.follow(ctx, r, time.Now().Add(-lookEvery)); err != nil && was == nil && ctx.Err() == nil {
+			if err := s.follow(ctx, r, time.Now().Add(-inspectEvery)); err != nil && was == nil && ctx.Err() == nil {
 				s.log.Warn("a table cannot be read", "error", err)
 			}
 		}
 	}
 }
 
-// followFor looks at the tables of ClickHouse that a query reads. It returns the error
+// followFor inspects the tables of ClickHouse that a query reads. It returns the error
 // of each one whose states are therefore not known to be current.
 func (s *Maintainer) followFor(ctx context.Context, query ir.Node, since time.Time) map[string]error {
 	var names []string
@@ -203,7 +208,7 @@ func (s *Maintainer) followFor(ctx context.Context, query ir.Node, since time.Ti
 		if !holds {
 			doubts[name] = nil
 		}
-		// A scan needs a look too, since the columns' types may have changed. But it does not wait for a first listing of the parts.
+		// A scan needs an inspection too, since the columns' types may have changed. But it does not wait for a first listing of the parts.
 		if !holds && len(s.statesOver(name, r.last.Load().table)) > 0 && !r.last.Load().followed {
 			continue
 		}

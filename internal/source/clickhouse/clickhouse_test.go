@@ -77,7 +77,7 @@ func TestTroubleNamesTheServerButNotThePassword(t *testing.T) {
 		declared := workload.Table{Name: "e", ClickHouse: workload.DSN(c.scheme + "://u:hunter%2F2@" + address)}
 		source, err := Open(t.Context(), declared)
 		if err == nil {
-			_, err = source.Look(t.Context(), nil)
+			_, err = source.Inspect(t.Context(), nil)
 		}
 		if shown := fmt.Sprintf("%v %+v %#[2]v", err, declared); !strings.Contains(shown, "table e: ClickHouse at "+address) || !strings.Contains(shown, c.want) ||
 			strings.Contains(shown, "hunter") || sqlstate.Of(err, "") != c.code {
@@ -103,7 +103,7 @@ func TestTheNativePortOfAnOldServerIsRefused(t *testing.T) {
 	}()
 	source, err := Open(t.Context(), workload.Table{Name: "e", ClickHouse: workload.DSN("clickhouse://" + listener.Addr().String())})
 	if err == nil {
-		_, err = source.Look(t.Context(), nil)
+		_, err = source.Inspect(t.Context(), nil)
 	}
 	if sqlstate.Of(err, "") != refused || !strings.Contains(err.Error(), "is too old: asapd needs version 24 or later") {
 		t.Errorf("got %v", err)

@@ -28,9 +28,9 @@ type change struct {
 	next  atomic.Pointer[change]
 }
 
-// Follow is [Source.Look], and also finds what has changed since the look before. It is not called concurrently.
+// Follow is [Source.Inspect], and also finds what has changed since the inspection before. It is not called concurrently.
 func (s *Source) Follow(ctx context.Context, last *Table) (*Table, error) {
-	t, err := s.Look(ctx, last)
+	t, err := s.Inspect(ctx, last)
 	if err != nil || t.hidden != "" {
 		return t, err
 	}
@@ -55,15 +55,15 @@ func (s *Source) Follow(ctx context.Context, last *Table) (*Table, error) {
 	return t, nil
 }
 
-// Pinned returns the table as only the server that was looked at reads it. Another replica may lack
-// rows that the look has counted as seen.
+// Pinned returns the table as only the server that was inspected reads it. Another replica may lack
+// rows that the inspection has counted as seen.
 func (t *Table) Pinned() *Table {
 	pinned := *t
 	pinned.guard = []string{"NOT (SELECT throwIf(" + thisServer + " != " + chsql.Text(t.server) + ", 'another replica answers at the address'))"}
 	return &pinned
 }
 
-// Unfollowed returns why the looks at a table cannot tell when these columns change, or "".
+// Unfollowed returns why the inspections of a table cannot tell when these columns change, or "".
 func (t *Table) Unfollowed(columns ir.Columns) string {
 	if i := slices.IndexFunc(columns, t.aliases.Has); i >= 0 && t.hidden == "" {
 		return "the column " + t.Schema.Columns[columns[i]].Name + " is an ALIAS, which may change while the table does not"
@@ -71,7 +71,7 @@ func (t *Table) Unfollowed(columns ir.Columns) string {
 	return t.hidden
 }
 
-// Since returns the times at which the table's rows may differ from those of an earlier look.
+// Since returns the times at which the table's rows may differ from those of an earlier inspection.
 func (t *Table) Since(earlier *Table) (changed Times) {
 	if t.history == nil {
 		return Times{All: true}

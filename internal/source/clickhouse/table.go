@@ -15,7 +15,7 @@ import (
 	"github.com/asapd/asapd/ir"
 )
 
-// Table is a table as one look found it. It does not change, though the rows that it reads are always the newest.
+// Table is a table as one inspection found it. It does not change, though the rows that it reads are always the newest.
 type Table struct {
 	Schema *ir.Table
 	From   chsql.Table
@@ -51,8 +51,8 @@ func (s *Source) named(column string) string {
 	return "database = currentDatabase() AND " + column + " = " + chsql.Text(s.remoteName())
 }
 
-// Look reads a table's definition and size. It takes what it can from the look before, which may be nil.
-func (s *Source) Look(ctx context.Context, last *Table) (*Table, error) {
+// Inspect reads a table's definition and size. It takes what it can from the inspection before, which may be nil.
+func (s *Source) Inspect(ctx context.Context, last *Table) (*Table, error) {
 	t := &Table{source: s}
 	var definition, overlays string
 	var rows int64

@@ -105,7 +105,7 @@ func (db *Database) connect(declared workload.Table) (*ir.Table, error) {
 	if err != nil {
 		return nil, err
 	}
-	t, err := source.Look(db.ctx, nil)
+	t, err := source.Inspect(db.ctx, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -127,11 +127,11 @@ func (d decision) boundTo(want ir.Type, e *evidence) decision {
 	case want.Kind == ir.JSON && e.fromJSON:
 		return decision{reading: reading{typ: want}}
 	case want.Kind == ir.Text:
-		return asText(witness{}, "")
+		return asText(citedCell{}, "")
 	case e.values == 0:
 		return decision{reading: reading{typ: ir.Unknown.Type()}}
 	case want.Kind == ir.JSON:
-		return asText(witness{}, "")
+		return asText(citedCell{}, "")
 	case d.typ.Kind == ir.Text: // PostgreSQL may know the spelling, as of an interval
 		return decision{reading: reading{typ: d.typ, nullWords: true}}
 	}

@@ -8,18 +8,18 @@ import (
 	"github.com/asapd/asapd/ir"
 )
 
-// witness is a cell that a note can point at.
-type witness struct {
+// citedCell is a cell that a note can point at.
+type citedCell struct {
 	path string
 	line int
 	text string
 }
 
-func (w *witness) found() bool { return w.path != "" }
+func (w *citedCell) found() bool { return w.path != "" }
 
-func (w *witness) keepFirst(path string, line int, text string) {
+func (w *citedCell) keepFirst(path string, line int, text string) {
 	if !w.found() {
-		*w = witness{path, line, strings.Clone(text)}
+		*w = citedCell{path, line, strings.Clone(text)}
 	}
 }
 
@@ -28,7 +28,7 @@ type numberEvidence struct {
 	refuted, notInt, notFloat, notDecimal bool
 	whole, scale                          int
 	marks                                 marks
-	marked                                witness // is written in a way that may be doubtful
+	marked                                citedCell // is written in a way that may be doubtful
 	sum, last                             float64
 }
 
@@ -93,11 +93,11 @@ type evidence struct {
 	commaSeparated   bool
 	semicolons       bool
 
-	first        witness
-	twoWays      witness // reads differently under the two conventions
-	spoiler      witness // made text of what had been something else
-	nullWord     witness
-	quotedNumber witness
+	first        citedCell
+	twoReadings  citedCell // reads differently under the two conventions
+	spoiler      citedCell // made text of what had been something else
+	nullWord     citedCell
+	quotedNumber citedCell
 }
 
 func (e *evidence) isText() bool {
@@ -136,7 +136,7 @@ func (e *evidence) add(c cell, path string, line int) {
 	}
 	numberDiffers, timeDiffers := e.addNumber(text, path, line), e.addTime(text)
 	if numberDiffers || timeDiffers {
-		e.twoWays.keepFirst(path, line, text)
+		e.twoReadings.keepFirst(path, line, text)
 	}
 	e.first.keepFirst(path, line, text)
 	if e.isText() && e.values > 0 {
@@ -165,7 +165,7 @@ func (e *evidence) addJSON(c cell, text, path string, line int) {
 	}
 }
 
-func (e *evidence) addNumber(text, path string, line int) (twoWays bool) {
+func (e *evidence) addNumber(text, path string, line int) (twoReadings bool) {
 	var spelled [2]string
 	for c := range e.number {
 		under := &e.number[c]
@@ -188,7 +188,7 @@ func (e *evidence) addNumber(text, path string, line int) (twoWays bool) {
 	return !e.number[0].refuted && !e.number[1].refuted && spelled[0] != spelled[1]
 }
 
-func (e *evidence) addTime(text string) (twoWays bool) {
+func (e *evidence) addTime(text string) (twoReadings bool) {
 	var read [2]moment
 	for c := range e.notTime {
 		if e.notTime[c] {
@@ -228,7 +228,7 @@ func (e *evidence) merge(later *evidence) {
 	e.nested = e.nested || later.nested
 	e.notNumerals = e.notNumerals || later.notNumerals
 	e.first = cmp.Or(e.first, later.first)
-	e.twoWays = cmp.Or(e.twoWays, later.twoWays)
+	e.twoReadings = cmp.Or(e.twoReadings, later.twoReadings)
 	e.quotedNumber = cmp.Or(e.quotedNumber, later.quotedNumber)
 	switch {
 	case e.values == 0:

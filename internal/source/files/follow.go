@@ -38,7 +38,7 @@ type followed struct {
 	trusted time.Time
 }
 
-// Change is what a look at the files has found.
+// Change is what a poll of the files has found.
 type Change struct {
 	Table *Table
 	// Added has the new rows, if nothing else has happened. Otherwise it is nil.
@@ -47,8 +47,8 @@ type Change struct {
 	Unfinished []string
 }
 
-// Look reads what is new, and returns nil if nothing is or the context has ended. A column without a value gets the type that it has in known.
-func (f *Follower) Look(ctx context.Context, now time.Time, known ir.Schema) (*Change, error) {
+// Poll reads what is new, and returns nil if nothing is or the context has ended. A column without a value gets the type that it has in known.
+func (f *Follower) Poll(ctx context.Context, now time.Time, known ir.Schema) (*Change, error) {
 	before, last := f.files, f.last
 	f.last = nil
 	paths, err := expand(f.Declared.Path)
@@ -60,7 +60,7 @@ func (f *Follower) Look(ctx context.Context, now time.Time, known ir.Schema) (*C
 	for _, path := range slices.DeleteFunc(paths, f.Ignores) {
 		file := f.read(ctx, path, now)
 		if ctx.Err() != nil {
-			f.last = last // the next look finds what this one would have
+			f.last = last // the next poll finds what this one would have
 			return nil, nil
 		}
 		if old := before[path]; old != nil && old.err != nil && file.err != nil && old.err.Error() == file.err.Error() {

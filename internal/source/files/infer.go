@@ -13,8 +13,8 @@ type customs struct{ number, date [2]bool }
 
 func (u *customs) learn(name string, e *evidence) {
 	for c := range 2 {
-		onlyWay := !e.number[c].refuted && e.number[1-c].refuted
-		u.number[c] = u.number[c] || onlyWay && e.number[c].scale > 0 && !e.doubtful(name, convention(c), false)
+		onlyReading := !e.number[c].refuted && e.number[1-c].refuted
+		u.number[c] = u.number[c] || onlyReading && e.number[c].scale > 0 && !e.doubtful(name, convention(c), false)
 		u.date[c] = u.date[c] || !e.notTime[c] && e.notTime[1-c]
 	}
 }
@@ -24,7 +24,7 @@ func (e *evidence) choose(refuted, custom [2]bool) (c convention, ok bool) {
 	switch {
 	case refuted[0]:
 		return commaDayFirst, true
-	case refuted[1] || !e.twoWays.found():
+	case refuted[1] || !e.twoReadings.found():
 		return pointMonthFirst, true
 	case custom[1]:
 		return commaDayFirst, !custom[0]
@@ -35,17 +35,17 @@ func (e *evidence) choose(refuted, custom [2]bool) (c convention, ok bool) {
 // decision is how a column is read, and what a user should know of that.
 type decision struct {
 	reading
-	cell    witness
+	cell    citedCell
 	message string // with %s for the cell
 	// ambiguous says that the column is text only because its cells can be read in two ways.
 	ambiguous bool
 }
 
-func asText(cell witness, message string) decision {
+func asText(cell citedCell, message string) decision {
 	return decision{reading: reading{typ: ir.Text.Type()}, cell: cell, message: message}
 }
 
-func ambiguous(cell witness, message string) decision {
+func ambiguous(cell citedCell, message string) decision {
 	d := asText(cell, message)
 	d.ambiguous = true
 	return d
@@ -68,7 +68,7 @@ func (e *evidence) decide(name string, u customs) decision {
 	case !e.present:
 		d.typ = ir.Unknown.Type()
 	case e.values == 0, !e.notBool && !e.notOnlyF:
-		return asText(witness{}, "")
+		return asText(citedCell{}, "")
 	case e.isText() && e.quotedNumber.found() && !e.notNumerals:
 		return asText(e.quotedNumber, "the column is read as text, because %s is a string in JSON: cast it, as in ::numeric, to compare or add numbers")
 	case e.isText():
@@ -86,12 +86,12 @@ func (e *evidence) decide(name string, u customs) decision {
 func (e *evidence) decideNumber(name string, d decision, custom [2]bool) decision {
 	// A comma between cells, or a point in a file without semicolons, speaks for the decimal point.
 	likely := custom
-	if e.commaSeparated || !e.semicolons && !custom[commaDayFirst] && strings.Contains(e.twoWays.text, ".") {
+	if e.commaSeparated || !e.semicolons && !custom[commaDayFirst] && strings.Contains(e.twoReadings.text, ".") {
 		likely = [2]bool{pointMonthFirst: true}
 	}
 	c, ok := e.choose([2]bool{e.number[0].refuted, e.number[1].refuted}, likely)
 	if !ok {
-		return ambiguous(e.twoWays, "the column is read as text, because the mark in %s may part thousands or decimals: write thousands without a mark")
+		return ambiguous(e.twoReadings, "the column is read as text, because the mark in %s may part thousands or decimals: write thousands without a mark")
 	}
 	if e.doubtful(name, c, custom[c]) {
 		return ambiguous(e.number[c].marked, "the column is read as text, because %s need not be a number: write numbers like 1234.5")
@@ -103,7 +103,7 @@ func (e *evidence) decideNumber(name string, d decision, custom [2]bool) decisio
 func (e *evidence) decideTime(d decision, custom [2]bool) decision {
 	c, ok := e.choose(e.notTime, custom)
 	if !ok {
-		return ambiguous(e.twoWays, "the column is read as text, because %s may have the day or the month first: write dates as YYYY-MM-DD")
+		return ambiguous(e.twoReadings, "the column is read as text, because %s may have the day or the month first: write dates as YYYY-MM-DD")
 	}
 	d.reading = reading{typ: ir.Date.Type(), convention: c}
 	if e.hasTime {

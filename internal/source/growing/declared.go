@@ -9,9 +9,9 @@ import (
 
 // Refresh looks at the declared files, and makes a new version if they have changed.
 func (t *Table) Refresh(ctx context.Context) {
-	t.looking.Lock()
-	defer t.looking.Unlock()
-	change, err := t.follower.Look(ctx, t.now(), t.typedColumns())
+	t.polling.Lock()
+	defer t.polling.Unlock()
+	change, err := t.follower.Poll(ctx, t.now(), t.typedColumns())
 	if change == nil && err == nil {
 		return
 	}

@@ -56,14 +56,14 @@ type Table struct {
 
 	now func() time.Time
 
-	looking  sync.Mutex // held while the files are looked at; it guards follower
+	polling  sync.Mutex // held while the files are polled; it guards follower
 	follower files.Follower
 
 	compacting sync.Mutex
 
 	mu         sync.Mutex // held while a version is made; it guards the rest
 	columns    ir.Schema
-	files      part // which is also changed only while looking
+	files      part // which is also changed only while polling
 	hasFiles   bool
 	typed      bool // rows have decided the columns' types, which a header alone does not
 	notes      []string

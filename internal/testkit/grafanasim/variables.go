@@ -89,7 +89,7 @@ func (l *loader) options(ctx context.Context, v variable) ([]string, error) {
 		if l.earlier != nil && !v.followTime && !slices.ContainsFunc(l.changed, v.uses) {
 			return l.earlier.Variables[v.name].Options, nil
 		}
-		return l.askForOptions(ctx, v)
+		return l.queryOptions(ctx, v)
 	case "custom":
 		return listedOptions(v.query), nil
 	case "interval":
@@ -103,7 +103,7 @@ func (l *loader) options(ctx context.Context, v variable) ([]string, error) {
 	return nil, nil
 }
 
-func (l *loader) askForOptions(ctx context.Context, v variable) ([]string, error) {
+func (l *loader) queryOptions(ctx context.Context, v variable) ([]string, error) {
 	scrape := l.view.ScrapeInterval
 	variables := l.scope.withRange(l.view.length()).withIntervals(scrape, 4*scrape)
 	query := parseVariableQuery(variables.interpolate(v.query))

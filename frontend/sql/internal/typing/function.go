@@ -149,12 +149,13 @@ func call(fn *ir.Function, args ...ir.Expr) (ir.Expr, error) {
 	return apply(fn, fn.Signatures(), args...)
 }
 
-// apply calls fn in the first of the ways that needs the least coercion.
-func apply(fn *ir.Function, ways []ir.Signature, args ...ir.Expr) (ir.Expr, error) {
+// apply calls fn in the first of the overloads that needs the least coercion.
+func apply(fn *ir.Function, overloads []ir.Signature, args ...ir.Expr) (ir.Expr, error) {
 	best, least := ir.Signature{}, math.MaxInt
-	for _, way := range ways {
-		if cost, ok := signatureCost(way, args); ok && cost < least {
-			best, least = way, cost
+	for _, overload := range overloads {
+		if cost, ok := signatureCost(overload, args); ok && cost < least {
+			best = overload
+			least = cost
 		}
 	}
 	if least == math.MaxInt {
@@ -171,11 +172,11 @@ func apply(fn *ir.Function, ways []ir.Signature, args ...ir.Expr) (ir.Expr, erro
 	return ir.NewCall(fn, best.Type(), converted...), checkPattern(fn, converted)
 }
 
-func signatureCost(way ir.Signature, args []ir.Expr) (total int, ok bool) {
-	if len(way.Args) != len(args) {
+func signatureCost(overload ir.Signature, args []ir.Expr) (total int, ok bool) {
+	if len(overload.Args) != len(args) {
 		return 0, false
 	}
-	for i, kind := range way.Args {
+	for i, kind := range overload.Args {
 		cost, ok := coercionCost(args[i].Type(), kind)
 		if !ok {
 			return 0, false

@@ -13,18 +13,19 @@ import (
 	"github.com/asapd/asapd/ir"
 )
 
-// shelf finds the definitions that cover a subplan, on any grid.
-type shelf struct {
+// definitionIndex finds the definitions that cover a subplan, on any grid.
+type definitionIndex struct {
 	index       *coverage.Index
 	definitions map[*coverage.State]*definition
 }
 
-func (x *exporter) shelve(definitions []*definition) shelf {
-	s := shelf{definitions: map[*coverage.State]*definition{}}
+func (x *exporter) indexDefinitions(definitions []*definition) definitionIndex {
+	s := definitionIndex{definitions: map[*coverage.State]*definition{}}
 	var states []*coverage.State
 	for _, d := range definitions {
 		state := &coverage.State{ID: d.node.ID().String(), Kind: coverage.Steps, Def: d.node, Step: time.Millisecond, Retention: math.MaxInt64}
-		s.definitions[state], states = d, append(states, state)
+		s.definitions[state] = d
+		states = append(states, state)
 	}
 	s.index = coverage.NewIndex(states, x.Upstream.Semantics.Lookback)
 	return s
@@ -43,7 +44,7 @@ var rollUps = map[*ir.AggregateFunction]parser.ItemType{
 }
 
 // find returns the reading of an expression that has the least to do, or nil.
-func (w *rewriting) find(s shelf, e parser.Expr) *reading {
+func (w *rewriting) find(s definitionIndex, e parser.Expr) *reading {
 	n := w.lower(e)
 	if n == nil || w.slow && !hasLongWindow(n) {
 		return nil
@@ -152,5 +153,5 @@ func (w *rewriting) own(e parser.Expr) *reading {
 	if a := coverage.AggregateOf(n); !w.slow && (a == nil || a.Measures[0].Fn != ir.PromQuantile) {
 		return nil
 	}
-	return w.find(w.shelve([]*definition{{text: wide.String(), node: n}}), e)
+	return w.find(w.indexDefinitions([]*definition{{text: wide.String(), node: n}}), e)
 }

@@ -110,13 +110,13 @@ func (w *rewriting) replace(e parser.Expr, nameShows bool) parser.Expr {
 	if _, enclosed := e.(*parser.ParenExpr); enclosed || e.Type() != parser.ValueTypeVector {
 		return mapOperands(e, nameShows, w.replace)
 	}
-	if r := w.find(w.shelf, e); r != nil {
+	if r := w.find(w.recorded, e); r != nil {
 		return w.read(r, e, nameShows)
 	}
 	if a, ok := e.(*parser.AggregateExpr); ok && a.Op == parser.AVG {
 		sum, count := *a, *a
 		sum.Op, count.Op = parser.SUM, parser.COUNT
-		if sums, counts := w.find(w.shelf, &sum), w.find(w.shelf, &count); sums != nil && counts != nil {
+		if sums, counts := w.find(w.recorded, &sum), w.find(w.recorded, &count); sums != nil && counts != nil {
 			w.note(reordered)
 			return divide(w.read(sums, &sum, false), w.read(counts, &count, false))
 		}

@@ -27,14 +27,14 @@ type exporter struct {
 	*planner.Planner
 	book     *book
 	splitter *coverage.Splitter
-	shelf    shelf
+	recorded definitionIndex
 	whyNot   map[string]string // by state
 }
 
 // Export implements [export.Target].
 func Export(ctx context.Context, in export.Input) (export.Output, error) {
 	x := &exporter{Planner: in.Planner, book: newBook(in.Planner.Upstream.Semantics, in.Workload), splitter: coverage.NewSplitter(), whyNot: map[string]string{}}
-	x.shelf = x.shelve(x.definitions(in.Plan.States))
+	x.recorded = x.indexDefinitions(x.definitions(in.Plan.States))
 	queries := map[string]workload.Query{}
 	for _, q := range in.Workload.Queries {
 		queries[q.Name] = q
