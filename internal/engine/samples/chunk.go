@@ -2,7 +2,8 @@ package samples
 
 import "github.com/prometheus/prometheus/tsdb/chunkenc"
 
-// Chunk is a compressed run of samples.
+// Chunk is a compressed run of samples. Any in its data that lie outside its times do not count,
+// so it is cut without being decoded.
 type Chunk struct {
 	MinTime, MaxTime int64
 	packed           string // the encoding's byte and then the data, which makes the header a third smaller
@@ -31,5 +32,5 @@ func (c Chunk) encoding() chunkenc.Encoding { return chunkenc.Encoding(c.packed[
 // Data returns the encoded samples. The compiler spares the copy where they are only read.
 func (c Chunk) Data() []byte { return []byte(c.packed[1:]) }
 
-// Len returns the number of samples in a chunk that [Compress] made.
+// Len returns the number of samples in a chunk's data.
 func (c Chunk) Len() int { return int(c.packed[1])<<8 | int(c.packed[2]) }

@@ -99,9 +99,11 @@ func (d *Decoder) Decode(s *Series, from, to int64) (Points, error) {
 			continue
 		}
 		ordered, last = ordered && c.MinTime > last, c.MaxTime
+		before := len(d.points.T)
 		if err := d.appendChunk(c); err != nil {
 			return Points{}, fmt.Errorf("decoding a chunk of %s: %w", s.Labels, err)
 		}
+		d.clip(before, c)
 	}
 	d.points = d.points.Append(s.Tail.Between(from, to))
 	if !ordered {
@@ -110,6 +112,14 @@ func (d *Decoder) Decode(s *Series, from, to int64) (Points, error) {
 		}
 	}
 	return d.points.Between(from, to), nil
+}
+
+// clip drops the points from a position on that lie outside the times of their chunk.
+func (d *Decoder) clip(position int, c Chunk) {
+	added := d.points.Slice(position, len(d.points.T))
+	if len(added.T) > 0 && (added.T[0] < c.MinTime || added.T[len(added.T)-1] > c.MaxTime) {
+		d.points = d.points.Slice(0, position).Append(added.Between(c.MinTime, c.MaxTime))
+	}
 }
 
 func (d *Decoder) appendChunk(c Chunk) error {

@@ -50,6 +50,7 @@ func (s Status) WithoutMessages() Status {
 		if s.States[i].Fault != "" {
 			s.States[i].Fault = hidden
 		}
+		s.States[i].Asked = ""
 	}
 	return s
 }
@@ -63,6 +64,10 @@ type State struct {
 	Filled   float64       `json:"filled"` // the share of its past that it has
 	Fault    string        `json:"fault,omitempty"`
 	Timeline []Stretch     `json:"timeline"`
+	// Resting says that nobody has asked for it lately, so it is fed seldom.
+	Resting bool `json:"resting,omitempty"`
+	// Asked is the selector of samples that are held because requests asked for them. The plan has no such state.
+	Asked string `json:"asked,omitempty"`
 }
 
 // Stretch is a time over which a state is sealed, provisional or missing.

@@ -42,6 +42,8 @@ type Answer struct {
 	Vector          series.Vector
 	Scalar          bool
 	Warnings, Infos []string
+
+	unplanned time.Duration // how long it took, if no planned state had a part in it
 }
 
 func forward(reason string) Answer { return Answer{Source: planfile.FromUpstream, Reason: reason} }
@@ -67,7 +69,9 @@ func (s *Maintainer) Answer(ctx context.Context, r Request) (a Answer) {
 	}
 	key, seen := v.keyOf(r, now), r
 	seen.JSON = nil
-	if c := v.compile(key); s.Shadow {
+	c := v.compile(key)
+	s.noteUse(v, c.metrics, now)
+	if s.Shadow {
 		if c.Plan == nil {
 			return forward(c.Reason)
 		}
@@ -78,10 +82,10 @@ func (s *Maintainer) Answer(ctx context.Context, r Request) (a Answer) {
 		v = v.withScratch()
 		defer v.scratch.Release()
 	}
-	a, err := s.answer(ctx, v, v.compile(key), r, v.fresh(now))
+	a, err := s.answer(ctx, v, c, r, now)
 	if errors.Is(err, summaries.ErrAssumption) {
 		key.exact = true
-		a, err = s.answer(ctx, v, v.compile(key), r, v.fresh(now))
+		a, err = s.answer(ctx, v, v.compile(key), r, now)
 	}
 	if err != nil {
 		return forward(err.Error())
@@ -90,7 +94,7 @@ func (s *Maintainer) Answer(ctx context.Context, r Request) (a Answer) {
 		return a
 	}
 	s.audits.offer(seen)
-	s.learn(seen, 0)
+	s.learn(seen, a.unplanned)
 	if r.JSON != nil && a.JSON == nil {
 		a.JSON, a.Vector = promjson.Append(r.JSON, promjson.ShapeOf(r.Instant, a.Scalar), a.Vector, a.Warnings, a.Infos), series.Vector{}
 	}
@@ -120,76 +124,6 @@ func (v *view) evaluator(raw samples.Source, request series.Request, upstream as
 }
 
 type askUpstream = func(ctx context.Context, query string, grid series.Grid) (series.Vector, error)
-
-func (s *Maintainer) answer(ctx context.Context, v *view, c *compiled, r Request, fresh bool) (Answer, error) {
-	if c.Plan == nil {
-		return forward(c.Reason), nil
-	}
-	request, least := series.Request{Start: r.Grid.Start, End: r.End}, store.Unguarded
-	// A part that the upstream computes now may only meet cells that it would still agree with.
-	if fresh && c.Source == planfile.FromState {
-		least = store.Provisional
-	}
-	statuses := v.statuses(c.Plan, r.Grid, request, false)
-	if v.profile.Syntax.MetricsQL { // its newest points depend on where the range begins and ends
-		if r.Grid.Len == 1 || statuses[0] == store.Provisional {
-			return forward("the upstream evaluates MetricsQL, which has its own meaning for so short a range"), nil
-		}
-		if statuses[r.Grid.Len-1] == store.Missing {
-			least = store.Unguarded
-		}
-	}
-	i, j := longestRun(statuses, least)
-	if i == j {
-		return forward(v.whyLacking(c, r.Grid, statuses, least, fresh)), nil
-	}
-	a := Answer{Source: c.Source, Reason: c.Reason, Guarantee: c.Guarantee, AsOf: cmp.Or(v.asOf, time.UnixMilli(r.Grid.At(j-1))), Scalar: c.Scalar}
-	if v.profile.WarnsOfSort {
-		if a.Warnings = c.Warnings.Range; r.Grid.Start == r.End {
-			a.Warnings = c.Warnings.Instant
-		}
-	}
-	upstream := s.askFor(v.profile, request, a.Warnings)
-	raw := s.newRaw(v, fresh)
-	evaluator := v.evaluator(raw, request, upstream)
-	if a.Guarantee.Kind != ir.Exact {
-		a.Infos = []string{"asapd: this answer is approximate (" + a.Guarantee.String() + ")"}
-	}
-	if c.rendered != nil && r.JSON != nil && j-i == r.Grid.Len && c.rendered.asked.Swap(true) {
-		sealed := slices.IndexFunc(append(statuses, store.Missing), func(s store.Status) bool { return s != store.Sealed })
-		body, grown, err := c.rendered.appendSeries(promjson.Open(r.JSON, promjson.Matrix), r.Grid, sealed, v.asOf,
-			func(grid series.Grid) (series.Vector, error) { return evaluator.Vector(ctx, c.Plan, grid) })
-		v.routes.grow(grown)
-		if grown > 0 {
-			s.Pool.Grew()
-		}
-		a.JSON = promjson.Close(body, a.Warnings, a.Infos)
-		return a, err
-	}
-	var err error
-	if a.Vector, err = evaluator.Vector(ctx, c.Plan, r.Grid.Slice(i, j)); err != nil {
-		return a, err
-	}
-	if raw.askedUnsealed && raw.gaveUnsealed {
-		return a, errors.New("the heads hold only some of the newest samples that it reads")
-	}
-	if raw.asked {
-		a.Source, a.Reason = planfile.FromBoth, "the edges of its windows were read from the upstream"
-	}
-	if j-i < r.Grid.Len {
-		a.Source, a.Reason = planfile.FromBoth, v.whyLacking(c, r.Grid, statuses, least, fresh)
-		anyServer := v.profile // it gives whole points, which need not be from the states' replica
-		anyServer.Witness = nil
-		a.Vector, err = stitch(ctx, r, a.Vector, i, j, s.askFor(anyServer, request, a.Warnings))
-		if err != nil {
-			return a, err
-		}
-	}
-	if !r.Instant {
-		a.Vector.SortByLabels()
-	}
-	return a, nil
-}
 
 // askFor returns what asks the upstream for a part of a request. An answer with another warning than those expected fails.
 func (s *Maintainer) askFor(profile prom.Profile, request series.Request, expected []string) askUpstream {

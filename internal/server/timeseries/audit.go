@@ -89,11 +89,15 @@ func (s *Maintainer) audit(ctx context.Context) error {
 		r.End = v.guarded
 	}
 	c := v.compile(v.keyOf(r, began))
-	if c.Plan == nil {
-		return nil
-	}
 	request := series.Request{Start: r.Grid.Start, End: r.End}
-	i, j := longestRun(v.statuses(c.Plan, r.Grid, request, false), store.Sealed)
+	var i, j int
+	if c.Plan != nil {
+		i, j = longestRun(v.statuses(c.Plan, r.Grid, request, false), store.Sealed)
+	}
+	if i == j && c.overSamples != nil {
+		c = v.withHeads(c.overSamples)
+		i, j = longestRun(v.statuses(c.Plan, r.Grid, request, false), store.Sealed)
+	}
 	if i == j {
 		return nil
 	}
@@ -120,6 +124,15 @@ func (s *Maintainer) audit(ctx context.Context) error {
 		s.withdraw(r.Query, c.States, difference)
 	}
 	return nil
+}
+
+// withHeads returns a query over samples with the states that it may read now.
+func (v *view) withHeads(c *compiled) *compiled {
+	route := *c.Route
+	for _, metric := range c.metrics {
+		route.States = append(route.States, v.headsOf[metric]...)
+	}
+	return &compiled{Lowered: c.Lowered, Route: &route}
 }
 
 // explainedByHistory reports whether the samples behind a difference have changed, or may have.
@@ -272,8 +285,7 @@ func (s *Maintainer) withdraw(query string, states []*planfile.State, why error)
 	}
 	s.audits.differed[query] = now
 	s.publish(func(v *view) {
-		for i := range v.plan.States {
-			state := &v.plan.States[i]
+		for _, state := range v.states {
 			if !slices.ContainsFunc(metricsOf(state), func(m string) bool { return m == "" || slices.Contains(metrics, m) || slices.Contains(metrics, "") }) {
 				continue
 			}
@@ -281,7 +293,8 @@ func (s *Maintainer) withdraw(query string, states []*planfile.State, why error)
 				v.cells[state.ID], ids = emptyCells(state), append(ids, state.ID)
 			}
 		}
-		if v.routes = (&routes{}); again {
+		v.forgetAnswers()
+		if again {
 			v.distrusted[query] = now.Add(distrustFor)
 		}
 	})

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/asapd/asapd/internal/engine/series"
+	"github.com/asapd/asapd/internal/state/history"
 	"github.com/asapd/asapd/internal/state/store"
 	"github.com/asapd/asapd/ir"
 )
@@ -18,6 +19,7 @@ type availability struct {
 	// anyRaw says that raw samples can be read for any time, as when a state is fed.
 	anyRaw bool
 	known  map[heldKey][]store.Status
+	needs  []need // the raw samples that the plan reads
 }
 
 type heldKey struct {
@@ -26,8 +28,15 @@ type heldKey struct {
 }
 
 func (v *view) statuses(plan ir.Node, grid series.Grid, request series.Request, anyRaw bool) []store.Status {
-	h := availability{v, request, anyRaw, map[heldKey][]store.Status{}}
+	h := availability{view: v, request: request, anyRaw: anyRaw, known: map[heldKey][]store.Status{}}
 	return h.of(plan, grid)
+}
+
+// needs returns the raw samples that a plan reads for a grid.
+func (v *view) needs(plan ir.Node, grid series.Grid, request series.Request) []need {
+	h := availability{view: v, request: request, anyRaw: true, known: map[heldKey][]store.Status{}}
+	h.of(plan, grid)
+	return h.needs
 }
 
 func all(n int, s store.Status) []store.Status { return slices.Repeat([]store.Status{s}, n) }
@@ -81,6 +90,7 @@ func (h *availability) ofSample(n *ir.Sample, grid series.Grid) []store.Status {
 	held, best := h.anyRaw, store.Sealed
 	switch leaf := leaf.(type) {
 	case *ir.Scan:
+		h.needs = append(h.needs, need{leaf, history.Span{From: from, To: to}})
 		held = held || h.head(leaf, from, to, true) != nil
 	case *ir.ReadState:
 		panes, err := h.paneGrid(leaf.State, from, to)

@@ -1,6 +1,7 @@
 package timeseries
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -27,6 +28,7 @@ type retry struct {
 // progress is the state of a backfill.
 type progress struct {
 	began, logged time.Time
+	ended         bool // once since the plan was adopted. Until then no state rests.
 	waited        bool // a cycle has left a state out because its panes were missing
 }
 
@@ -45,7 +47,7 @@ func (s *Maintainer) missing(v *view, state *planfile.State, from, to int64) ser
 	if r := s.retries[state.ID]; s.Now().Before(r.until) {
 		to = min(to, r.before-1)
 	}
-	grid := cells.Grid(max(from, v.oldest(state)), min(to, v.guardedFor(state)))
+	grid := cells.Grid(max(from, v.oldest(state)), min(to, v.fedUpTo(state)))
 	statuses := cells.Statuses(grid)
 	j := len(statuses)
 	for j > 0 && statuses[j-1] == store.Sealed {
@@ -68,8 +70,10 @@ func (s *Maintainer) span(v *view, state *planfile.State) int64 {
 	return perSeries * min(v.profile.ScrapeInterval, state.Spec.Step).Milliseconds()
 }
 
-func metricsOf(s *planfile.State) (names []string) {
-	ir.Walk(s.Spec.Def, func(n ir.Node) {
+func metricsOf(s *planfile.State) []string { return metricsIn(s.Spec.Def) }
+
+func metricsIn(plan ir.Node) (names []string) {
+	ir.Walk(plan, func(n ir.Node) {
 		if scan, ok := n.(*ir.Scan); ok {
 			names = append(names, scan.Table.Name)
 		}
@@ -117,17 +121,31 @@ func (s *Maintainer) backfill(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, feedTimeout)
 	defer cancel()
 	began, forwarded := s.Now(), s.forwarded.Load()
-	pieces := s.nextPieces(s.view.Load())
-	if len(pieces) == 0 {
+	head, gap := s.nextGap(s.view.Load()) // heads go first, since cells can be computed from them
+	var pieces []piece
+	if head == nil {
+		pieces = s.nextPieces(s.view.Load())
+	}
+	if head == nil && len(pieces) == 0 {
 		if s.progress.waited && !s.progress.began.IsZero() {
 			s.progress.waited, s.next.cycle = false, time.Time{}
 		}
 		s.logProgress(s.view.Load(), true)
+		s.progress.ended = true
 		s.next.backfill = s.next.cycle.Add(time.Nanosecond)
 		return nil
 	}
-	if err := s.fillPast(ctx, pieces); err != nil {
+	var err error
+	if head != nil {
+		err = s.fillGap(ctx, head, gap)
+	} else {
+		err = s.fillPast(ctx, pieces)
+	}
+	if err != nil {
 		return err
+	}
+	if !s.progress.ended {
+		s.use.renew(s.Now())
 	}
 	s.logProgress(s.view.Load(), false)
 	// Resting leaves the upstream room for its users, and more of it while they are asking.
@@ -177,7 +195,7 @@ func (s *Maintainer) pullPast(ctx context.Context, f *feeding, pieces []piece) e
 	for _, p := range pieces {
 		f.eachRead(p.state, p.grid, func(n *ir.Sample, scan *ir.Scan, from, to int64) {
 			if n.Range <= coverage.LongWindow || !n.Fn.Mergeable {
-				f.raw.expect(scan, from, to)
+				f.raw.expect(need{scan, history.Span{From: from, To: to}})
 			}
 		})
 	}
@@ -214,11 +232,16 @@ func (s *Maintainer) putOff(v *view, p piece, err error) {
 
 // filled returns how many of the instants that ought to be sealed are, and how many those are.
 func (v *view) filled(s *planfile.State) (have, want int) {
+	if v.heads[s.ID] != nil {
+		want = int(v.samplesIn(v.wanted(s)))
+		lacking := v.gaps(s)
+		return want - int(v.samplesIn(lacking)) - len(lacking), want
+	}
 	cells := v.cells[s.ID]
 	if cells == nil || v.asOf.IsZero() {
 		return 0, 0
 	}
-	statuses := cells.Statuses(cells.Grid(v.oldest(s), v.sealedFor(s)))
+	statuses := cells.Statuses(cells.Grid(v.oldest(s), cmp.Or(v.resting[s.ID], v.sealedFor(s))))
 	for _, status := range statuses {
 		if status != store.Missing {
 			have++
@@ -230,6 +253,15 @@ func (v *view) filled(s *planfile.State) (have, want int) {
 func (s *Maintainer) logProgress(v *view, done bool) {
 	const every = 2 * time.Second
 	p, now := &s.progress, s.Now()
+	if p.ended { // gaps come and go with use
+		if done && !p.began.IsZero() {
+			p.began = time.Time{}
+			s.next.save = time.Time{}
+		} else if !done {
+			p.began = now
+		}
+		return
+	}
 	if !done && p.began.IsZero() {
 		p.began = now
 	}

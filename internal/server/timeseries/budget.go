@@ -2,11 +2,13 @@ package timeseries
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/memory"
 	"github.com/asapd/asapd/internal/planner/planfile"
+	"github.com/asapd/asapd/internal/state/history"
 )
 
 func (v *view) bytesOf(id string) int64 {
@@ -27,7 +29,11 @@ func (s *Maintainer) enforceBudget(v *view) {
 		if !evict {
 			return
 		}
-		s.evict(v, v.plan.Router().State(id), "the states outgrew the memory budget")
+		if head, wished := strings.CutSuffix(id, wishedSuffix); wished {
+			s.refuse(v, v.state(head))
+		} else {
+			s.evict(v, v.state(id), "the states outgrew the memory budget")
+		}
 	}
 }
 
@@ -43,12 +49,34 @@ func (v *view) keptStates() (all []memory.State) {
 			saves[id] += saves[state.ID]
 		}
 	}
-	for _, state := range v.plan.States {
-		if bytes := v.bytesOf(state.ID); bytes > 0 {
+	for _, state := range v.states {
+		bytes := v.bytesOf(state.ID)
+		if wished := v.wishedBytes(state); wished > 0 {
+			const savedByByte = 40e-9 // of the upstream's time, about once while a wish lasts
+			all = append(all, memory.State{ID: state.ID + wishedSuffix, Bytes: wished, Saves: float64(wished) * savedByByte / wishLasts.Seconds()})
+			bytes -= wished
+		}
+		if bytes > 0 {
 			all = append(all, memory.State{ID: state.ID, Bytes: bytes, Saves: saves[state.ID]})
 		}
 	}
 	return all
+}
+
+// wishedSuffix marks, for the pool, the part of a head that was not planned.
+const wishedSuffix = "+"
+
+// wishedBytes returns about how much of a head is held only for wishes.
+func (v *view) wishedBytes(state *planfile.State) int64 {
+	h := v.heads[state.ID]
+	if h == nil || len(v.wishes[state.ID]) == 0 {
+		return 0
+	}
+	if slices.Contains(v.added, state) {
+		return h.Bytes
+	}
+	held := h.Held().Within(history.Span{From: h.From, To: h.Sealed})
+	return int64(float64(h.Bytes) * float64(held.Without(v.headSpan(state)).Width()) / float64(held.Width()+1))
 }
 
 // evict drops a state, those that cannot be fed without it, and the heads that only they read.
@@ -70,6 +98,7 @@ func (s *Maintainer) evict(v *view, state *planfile.State, why string) {
 	v.routes = &routes{}
 	delete(v.cells, state.ID)
 	delete(v.heads, state.ID)
+	delete(v.wishes, state.ID)
 	for i := range v.plan.States {
 		other := &v.plan.States[i]
 		needs := state.Kind != coverage.Steps && slices.Contains(other.Reads, state.ID)

@@ -155,7 +155,7 @@ func (s *Maintainer) dropAll() {
 		for id := range v.cells {
 			v.cells[id] = emptyCells(v.plan.Router().State(id))
 		}
-		v.routes = &routes{}
+		v.forgetAnswers()
 	})
 	clear(s.retries)
 	s.refill()
@@ -168,6 +168,7 @@ func (v *view) apply(c change) {
 	if v.plan == nil {
 		return
 	}
+	v.reads = &reads{shared: true}
 	touched := false
 	for id, inputs := range v.inputs {
 		for _, in := range inputs {
@@ -193,7 +194,7 @@ func (v *view) dropInstants(id string, span history.Span) {
 		v.cells[id] = cells.Without(span.From, span.To)
 	}
 	if h := v.heads[id]; h != nil && span.Meets(history.Span{From: h.From, To: h.To}) {
-		v.heads[id] = h.Before(span.From)
+		v.heads[id] = h.Without(span)
 	}
 }
 
@@ -231,19 +232,38 @@ func (v *view) isWithheld(id string, from, to int64) bool {
 	return ok && span.Meets(history.Span{From: from, To: to})
 }
 
-// follow makes the ledger watch what a view's plan reads.
+// waitsForDigests reports whether a state that does not rest has instants withheld.
+func (v *view) waitsForDigests() bool {
+	for id := range v.withheld {
+		if v.resting[id] == 0 {
+			return true
+		}
+	}
+	return false
+}
+
+// follow lists a view's states, and makes the ledger watch what they read.
 func (s *Maintainer) follow(v *view) {
 	var all []history.Input
 	v.inputs = map[string][]input{}
+	v.headsOf = map[string][]*planfile.State{}
+	v.states = slices.Clone(v.added)
 	for i := range v.plan.States {
-		state := &v.plan.States[i]
-		if state.Kind == coverage.Table {
-			continue
+		if v.plan.States[i].Kind != coverage.Table {
+			v.states = append(v.states, &v.plan.States[i])
 		}
+	}
+	var metrics []string
+	for _, state := range v.states {
+		if scan, ok := state.Spec.Def.(*ir.Scan); ok && state.Kind == coverage.Head {
+			v.headsOf[scan.Table.Name] = append(v.headsOf[scan.Table.Name], state)
+		}
+		metrics = append(metrics, metricsOf(state)...)
 		v.inputs[state.ID] = v.inputsOf(state)
 		for _, in := range v.inputs[state.ID] {
 			all = append(all, history.Input{Scan: in.scan, Samples: state.RawSeries * history.BlockWidth / max(v.profile.ScrapeInterval.Milliseconds(), 1)})
 		}
 	}
 	s.ledger.Follow(all)
+	s.use.follow(metrics, s.Now())
 }

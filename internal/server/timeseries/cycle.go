@@ -3,16 +3,14 @@ package timeseries
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/asapd/asapd/coverage"
-	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/state/history"
-	"github.com/asapd/asapd/internal/state/store"
-	"github.com/asapd/asapd/ir"
 )
 
 // newest returns the instants that a cycle gives a state: those that were not guarded in the last.
@@ -32,15 +30,24 @@ func (v *view) newest(s *planfile.State, guardedBefore int64) series.Grid {
 	return v.cells[s.ID].Grid(from-v.lookahead(s).Milliseconds()+1, to)
 }
 
+// isFed reports whether the present cycle feeds a state.
+func (v *view) isFed(s *planfile.State) bool {
+	return !v.evicted[s.ID] && v.resting[s.ID] == 0
+}
+
 // prepare does what has to come before a cycle reads: it makes sure of the server, and takes the
 // digests of what is to be sealed. It returns the heads for which that has failed.
 func (s *Maintainer) prepare(ctx context.Context, asOf time.Time) (unguarded map[string]error, _ error) {
 	if err := s.followStores(ctx); err != nil {
 		return nil, err
 	}
+	if err := s.grantWishes(ctx); err != nil {
+		return nil, err
+	}
 	if err := s.measureLateness(ctx); err != nil {
 		return nil, err
 	}
+	s.rest(s.chooseResting(s.view.Load(), asOf))
 	v := s.view.Load().clone()
 	v.asOf = asOf
 	if err := s.renewWitness(ctx, v.sealedUpTo()); prom.IsOutage(err) {
@@ -51,10 +58,9 @@ func (s *Maintainer) prepare(ctx context.Context, asOf time.Time) (unguarded map
 	}
 	v.guarded = s.ledger.UpTo()
 	unguarded = map[string]error{}
-	for i := range v.plan.States {
-		state := &v.plan.States[i]
-		for took := state.Kind == coverage.Head && !v.evicted[state.ID]; took && unguarded[state.ID] == nil; {
-			took, unguarded[state.ID] = s.guard(ctx, state, v.headSpan(state))
+	for _, state := range v.states {
+		for took := state.Kind == coverage.Head && v.isFed(state); took && unguarded[state.ID] == nil; {
+			took, unguarded[state.ID] = s.guard(ctx, state, v.cycleSpan(state))
 		}
 		if prom.IsOutage(unguarded[state.ID]) {
 			return nil, unguarded[state.ID]
@@ -68,6 +74,7 @@ func (s *Maintainer) cycle(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, feedTimeout)
 	defer cancel()
 	asOf := s.Now()
+	s.called.Store(false)
 	unguarded, err := s.prepare(ctx, asOf)
 	if err != nil {
 		return err
@@ -77,11 +84,10 @@ func (s *Maintainer) cycle(ctx context.Context) error {
 	f.asOf = asOf
 	f.guarded = s.ledger.UpTo()
 	pushed := s.pushNewest(ctx, f.view, guardedBefore)
-	for i := range f.plan.States {
-		state := &f.plan.States[i]
+	for _, state := range f.states {
 		var err error
 		switch {
-		case f.evicted[state.ID]:
+		case !f.isFed(state):
 			continue
 		case state.Kind == coverage.Head:
 			err = f.advance(ctx, state, unguarded[state.ID])
@@ -92,7 +98,7 @@ func (s *Maintainer) cycle(ctx context.Context) error {
 				continue
 			}
 			if state.Feed == coverage.PushDown {
-				err = f.keep(state, pushed[i])
+				err = f.keep(state, *pushed[state.ID])
 			} else {
 				err = f.fill(ctx, state, grid)
 			}
@@ -101,7 +107,9 @@ func (s *Maintainer) cycle(ctx context.Context) error {
 		if prom.IsOutage(s.Upstream.Isolate(ctx, err)) {
 			return err
 		}
-		if errors.Is(err, series.ErrTooLarge) || errors.Is(err, prom.ErrTooLarge) {
+		if err != nil && slices.Contains(f.added, state) {
+			s.refuse(f.view, state)
+		} else if errors.Is(err, series.ErrTooLarge) || errors.Is(err, prom.ErrTooLarge) {
 			s.evict(f.view, state, "keeping it current takes more memory than the budget allows")
 		} else {
 			s.note(f.view, state, err)
@@ -114,65 +122,12 @@ func (s *Maintainer) cycle(ctx context.Context) error {
 		s.Log.Info("the upstream answers again")
 	}
 	f.trouble = ""
+	f.view.reads.dropExpired(s.Now(), f.timing)
 	s.commit(f.view)
 	s.failures = 0
 	s.next.cycle = later(f.asOf.Add(f.timing.Cycle()), s.Now().Add(s.Now().Sub(f.asOf)))
+	s.soonestCycle = s.Now().Add(s.Now().Sub(f.asOf))
 	s.next.backfill = later(s.rested, f.asOf)
 	s.next.check = earlier(s.next.check, later(s.ledger.Due(), f.asOf))
 	return nil
-}
-
-// headSpan returns the times that a cycle reads into a head. One that trails the present reads
-// ahead, to read less often. One that does not reads what little lies in the future, for negative offsets.
-func (v *view) headSpan(s *planfile.State) history.Span {
-	const readAhead, future = 5 * time.Minute, time.Hour
-	delay := s.Spec.Delay.Milliseconds()
-	unsealed := max(v.timing.Unsealed().Milliseconds(), v.timing.Cycle().Milliseconds()+history.SliceWidth)
-	span := history.Span{From: v.guarded - delay - s.Spec.Retention.Milliseconds() - unsealed, To: v.horizon() - delay}
-	if delay > 0 {
-		span.To += readAhead.Milliseconds()
-	} else {
-		span.To += future.Milliseconds()
-	}
-	return span
-}
-
-// advance brings a head up to date, unless taking its digests has failed.
-func (f *feeding) advance(ctx context.Context, s *planfile.State, unguarded error) error {
-	scan, _ := s.Spec.Def.(*ir.Scan)
-	span := f.headSpan(s)
-	h := f.heads[s.ID]
-	if h == nil || h.Sealed < span.From || h.From > span.From+f.timing.Unsealed().Milliseconds() {
-		h = store.NewHead(span.From)
-	}
-	if h.Sealed >= f.horizon()-s.Spec.Delay.Milliseconds() {
-		return nil
-	}
-	delete(f.heads, s.ID) // if this fails, its unsealed samples must not pass for this cycle's
-	var fresh []samples.Series
-	err := unguarded
-	if err == nil {
-		h, fresh, err = f.readAfter(ctx, scan, h, span)
-	}
-	if err == nil {
-		h, err = h.Advance(fresh, span.From, min(f.guarded, span.To), span.To)
-	}
-	if err != nil {
-		f.raw.reads = append(f.raw.reads, &read{scan: scan, from: span.From, to: span.To, done: true, err: err})
-		return err
-	}
-	f.heads[s.ID] = h
-	return nil
-}
-
-// readAfter reads what follows a head's sealed samples, and the last of those again. If they differ,
-// it is not the same series, whatever the witness says, and it returns an empty head with all of the span.
-func (f *feeding) readAfter(ctx context.Context, scan *ir.Scan, h *store.Head, span history.Span) (*store.Head, []samples.Series, error) {
-	overlap := max(h.From, h.Sealed-2*f.profile.ScrapeInterval.Milliseconds())
-	fresh, err := f.raw.reader.Select(ctx, scan, overlap, span.To)
-	if err != nil || h.Agrees(fresh, overlap) {
-		return h, fresh, err
-	}
-	fresh, err = f.raw.reader.Select(ctx, scan, span.From, span.To)
-	return store.NewHead(span.From), fresh, err
 }

@@ -54,8 +54,14 @@ func (s *Maintainer) guardNewest(ctx context.Context, sealed int64) error {
 		})
 	}
 	before := s.ledger.UpTo()
-	changes, err := s.ledger.Advance(ctx, s.digestSource(), sealed)
+	changes, err := s.ledger.CatchUp(ctx, s.digestSource())
 	s.drop(changes)
+	if err != nil {
+		return err
+	}
+	changes, err = s.ledger.Advance(ctx, s.digestSource(), sealed)
+	s.drop(changes)
+	s.publish(func(*view) {}) // with what is withheld now
 	if s.ledger.UpTo() != before {
 		s.trimLedger()
 	}
@@ -70,10 +76,10 @@ func (s *Maintainer) trimLedger() {
 	}
 	oldest := map[ir.ID]int64{}
 	for id, inputs := range v.inputs {
-		state := v.plan.Router().State(id)
+		state := v.state(id)
 		first := v.oldest(state) - state.Spec.Delay.Milliseconds()
 		if h := v.heads[id]; h != nil {
-			first = min(first, h.From)
+			first = min(first, h.From, v.wanted(state)[0].From)
 		}
 		if cells := v.cells[id]; cells != nil {
 			first = min(first, cells.First())
@@ -95,7 +101,7 @@ func (s *Maintainer) check(ctx context.Context) error {
 	changes, err := s.ledger.Check(ctx, s.digestSource(), s.Now)
 	s.drop(changes)
 	rest := s.Now().Sub(began)
-	if len(s.view.Load().withheld) > 0 { // requests are being forwarded for it
+	if s.view.Load().waitsForDigests() { // requests are being forwarded for it
 		rest /= 8
 	}
 	s.publish(func(*view) {})

@@ -59,10 +59,17 @@ type Maintainer struct {
 	audits    audits
 	counters  counters
 	reported  reported
+	use       use
+	inbox     inbox
+	called    atomic.Bool // a request wants the next cycle soon
 
 	// Only Step touches the rest.
 	next   struct{ probe, cycle, signs, check, backfill, audit, save, witness time.Time }
 	rested time.Time // when the backfill may go on at the earliest
+	// soonestCycle is the earliest that a request may call the next cycle for.
+	soonestCycle time.Time
+	lastTurn     time.Time            // when all metrics were last fed
+	refused      map[string]time.Time // by metric: until when its wishes are turned down
 	// failures counts the attempts to reach the upstream since the last that worked.
 	failures   int
 	retries    map[string]retry
@@ -90,7 +97,9 @@ func New(c Config) *Maintainer {
 		s.crowded.Store(true)
 		s.nudge()
 	})
+	c.Pool.AddSpare(sharedReads{s})
 	c.Pool.AddSpare(renderedAnswers{s})
+	s.refused = map[string]time.Time{}
 	s.ledger = &history.Ledger{}
 	s.ruleLateness = map[string]measured{}
 	s.view.Store(newView(0, prom.Profile{}))
@@ -182,6 +191,10 @@ func (s *Maintainer) Step(ctx context.Context) (idle time.Duration) {
 		s.publish(func(*view) {})
 	}
 	now := s.Now()
+	if s.called.Load() && s.failures == 0 {
+		const restOfDashboard = 300 * time.Millisecond
+		s.next.cycle = earlier(s.next.cycle, later(s.soonestCycle, now.Add(restOfDashboard)))
+	}
 	idle = time.Hour
 	for _, c := range s.chores() {
 		if !now.Before(*c.due) {

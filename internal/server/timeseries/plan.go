@@ -2,6 +2,7 @@ package timeseries
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/asapd/asapd/coverage"
@@ -60,12 +61,16 @@ func (s *Maintainer) adopt(a Assignment) {
 		return
 	}
 	s.Workload = a.Workload
+	before := s.view.Load()
+	grew := before.plan == nil || slices.ContainsFunc(a.Plan.States, func(state planfile.State) bool { return before.state(state.ID) == nil })
 	s.publish(func(v *view) {
 		v.plan = a.Plan
 		v.routes = &routes{}
 		v.timing = s.timingOf(v)
+		v.added = slices.DeleteFunc(slices.Clone(v.added), func(state *planfile.State) bool { return a.Plan.Router().State(state.ID) != nil })
 		s.follow(v)
-		gone := func(id string) bool { return a.Plan.Router().State(id) == nil }
+		gone := func(id string) bool { return v.state(id) == nil }
+		maps.DeleteFunc(v.wishes, func(id string, _ []wish) bool { return gone(id) })
 		maps.DeleteFunc(v.cells, func(id string, _ *store.Cells) bool { return gone(id) })
 		maps.DeleteFunc(v.heads, func(id string, _ *store.Head) bool { return gone(id) })
 		maps.DeleteFunc(v.faults, func(id, _ string) bool { return gone(id) })
@@ -84,6 +89,7 @@ func (s *Maintainer) adopt(a Assignment) {
 		}
 	})
 	s.Inputs = a.Inputs
+	s.progress.ended = s.progress.ended && !grew
 	s.disk.planSaved = false
 	s.disk.guarded = nil // what is on disk from now on may be older than the ledger
 	s.next.cycle = time.Time{}

@@ -87,25 +87,25 @@ func (f *feeding) keep(state *planfile.State, p pushed) error {
 	return p.err
 }
 
-// pushNewest asks for a cycle's instants of each push-down state, and returns the answers by
-// position in the plan.
-func (s *Maintainer) pushNewest(ctx context.Context, v *view, guardedBefore int64) []pushed {
-	all := make([]pushed, len(v.plan.States))
+// pushNewest asks for a cycle's instants of each push-down state, and returns the answers by state.
+func (s *Maintainer) pushNewest(ctx context.Context, v *view, guardedBefore int64) map[string]*pushed {
+	all := map[string]*pushed{}
 	var group errgroup.Group
 	group.SetLimit(pushesAtOnce)
-	for i := range v.plan.States {
-		state := &v.plan.States[i]
-		if state.Feed != coverage.PushDown || v.cells[state.ID] == nil {
+	for _, state := range v.states {
+		if state.Feed != coverage.PushDown || v.cells[state.ID] == nil || !v.isFed(state) {
 			continue
 		}
+		answer := &pushed{}
+		all[state.ID] = answer
 		p, grid := s.pieceSizeOf(v, state), v.newest(state, guardedBefore)
 		if s.Now().Before(p.paused) {
-			all[i].err = p.why
+			answer.err = p.why
 			continue
 		}
 		group.Go(func() error {
-			all[i].err = recovering(func() (err error) {
-				all[i].vectors, err = s.pushInPieces(ctx, v, state, p, grid)
+			answer.err = recovering(func() (err error) {
+				answer.vectors, err = s.pushInPieces(ctx, v, state, p, grid)
 				return err
 			})
 			return nil

@@ -3,74 +3,107 @@ package timeseries
 import (
 	"context"
 	"slices"
+	"time"
 
-	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/engine/samples"
+	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/source/prom"
+	"github.com/asapd/asapd/internal/state/history"
+	"github.com/asapd/asapd/internal/state/store"
 	"github.com/asapd/asapd/ir"
 )
 
+// need is the samples of a scan over some times.
+type need struct {
+	scan *ir.Scan
+	history.Span
+}
+
 // raw gives raw samples for one piece of work: from the heads where they have them, and otherwise
-// from the upstream, each read once. It is for one goroutine.
+// from the upstream. It is for one goroutine.
 type raw struct {
 	view        *view
 	reader      prom.Reader
 	provisional bool // the heads' unsealed samples will do
-	reads       []*read
-	// What was read from the upstream, and whether unsealed samples came from there or from a head.
-	asked, askedUnsealed, gaveUnsealed bool
+	reads       *reads
+	began       time.Time
+
+	asked bool // it has waited for the upstream
+	// Whether unsealed samples came from a read, or from a head.
+	askedUnsealed, gaveUnsealed bool
+	oldestRead                  time.Time
 }
 
-// read is a remote read that was made, or is expected.
-type read struct {
-	scan     *ir.Scan
-	from, to int64
-	done     bool
-	series   []samples.Series
-	err      error
-}
-
-func (r *read) has(scan *ir.Scan, from, to int64) bool {
-	return r.from <= from && to <= r.to && coverage.ScanContains(r.scan, scan)
-}
-
+// newRaw returns a source whose reads are its own, and are all made after this call.
 func (s *Maintainer) newRaw(v *view, provisional bool) *raw {
 	const leastRead = 48 << 20
 	reader := prom.Reader{Client: s.Upstream, External: v.profile.External, Witness: v.profile.Witness, MaxBytes: max(v.plan.Budget/8, leastRead)}
-	return &raw{view: v, reader: reader, provisional: provisional}
+	return &raw{view: v, reader: reader, provisional: provisional, reads: &reads{}, began: s.Now()}
 }
 
-// expect announces a read, so that those of one scan that overlap become one.
-func (r *raw) expect(scan *ir.Scan, from, to int64) {
-	for _, known := range r.reads {
-		if known.scan.ID() == scan.ID() && !known.done && from <= known.to && known.from <= to {
-			known.from, known.to = min(known.from, from), max(known.to, to)
-			return
+// lacking returns the head that has most of a need, or nil, and the one span that has all the rest.
+func (r *raw) lacking(n need) (best *store.Head, rest history.Span) {
+	rest = n.Span
+	r.view.eachHead(n.scan, func(id string, h *store.Head) {
+		missing := history.Spans{n.Span}.Without(r.view.servable(id, r.provisional)...).Hull()
+		if missing.To-missing.From < rest.To-rest.From {
+			best = h
+			rest = missing
 		}
-	}
-	r.reads = append(r.reads, &read{scan: scan, from: from, to: to})
+	})
+	return best, rest
 }
 
 // Select implements [samples.Source].
 func (r *raw) Select(ctx context.Context, scan *ir.Scan, from, to int64) ([]samples.Series, error) {
-	unsealed := to > r.view.sealedUpTo()
-	if h := r.view.head(scan, from, to, r.provisional); h != nil {
-		r.gaveUnsealed = r.gaveUnsealed || unsealed
-		return h.Series, nil
+	sealed := r.view.sealedUpTo()
+	head, rest := r.lacking(need{scan, history.Span{From: from, To: to}})
+	r.gaveUnsealed = r.gaveUnsealed || to > sealed && (rest.Empty() || rest.To < to)
+	if head != nil && rest.Empty() {
+		return head.Select(scan)
 	}
-	i := slices.IndexFunc(r.reads, func(known *read) bool {
-		return known.has(scan, from, to) && (known.err == nil || known.scan.ID() == scan.ID())
-	})
-	if i < 0 {
-		i, r.reads = len(r.reads), append(r.reads, &read{scan: scan, from: from, to: to})
+	r.askedUnsealed = r.askedUnsealed || rest.To > sealed
+	read, err := r.read(ctx, need{scan, rest})
+	if err != nil || head == nil {
+		return read, err
 	}
-	found := r.reads[i]
-	r.askedUnsealed = r.askedUnsealed || unsealed
-	if !found.done {
-		found.series, found.err = r.reader.Select(ctx, found.scan, found.from, found.to)
-		if found.done, r.asked = true, true; found.err != nil && found.scan.ID() != scan.ID() && !prom.IsOutage(found.err) {
-			return r.Select(ctx, scan, from, to) // what spoiled the wider read may lie outside this one
-		}
+	held, err := head.Select(scan)
+	if err != nil {
+		return nil, err
+	}
+	keep, err := series.Keeper(scan.Where)
+	if err != nil {
+		return nil, err
+	}
+	read = slices.DeleteFunc(slices.Clone(read), func(s samples.Series) bool { return !keep(s.Labels) })
+	return store.Splice([]store.Part{
+		{Span: history.Span{From: from, To: rest.From - 1}, Series: held},
+		{Span: rest, Series: read},
+		{Span: history.Span{From: rest.To + 1, To: to}, Series: held},
+	}), nil
+}
+
+func (r *raw) read(ctx context.Context, n need) ([]samples.Series, error) {
+	found := r.reads.join(n, r.began, r.view.timing)
+	found.start(ctx, r.reader)
+	r.asked = r.asked || !found.isDone()
+	select {
+	case <-found.done:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if found.err != nil && found.scan.ID() != n.scan.ID() && !prom.IsOutage(found.err) {
+		return r.read(ctx, n) // what spoiled the wider read may lie outside this one
+	}
+	if r.oldestRead.IsZero() || found.began.Before(r.oldestRead) {
+		r.oldestRead = found.began
 	}
 	return found.series, found.err
+}
+
+// expect announces a read, so that those of one scan that overlap become one.
+func (r *raw) expect(n need) {
+	if _, rest := r.lacking(n); !rest.Empty() {
+		r.reads.expect(need{n.scan, rest}, r.began)
+	}
 }

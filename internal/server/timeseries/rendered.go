@@ -14,14 +14,31 @@ import (
 // rendered is the JSON of a query's points at consecutive instants. Formatting floats is most of
 // the work of an answer, and a dashboard asks for nearly the same ones each time.
 type rendered struct {
-	asked atomic.Bool // a query that is asked only once is not worth keeping
+	usedAt atomic.Int64
 
-	mu     sync.Mutex
-	grid   series.Grid
-	sealed int       // the instants before this position are final
-	asOf   time.Time // the cycle that the others are from
-	lines  []line    // in the order of their labels
-	bytes  int64
+	mu      sync.Mutex
+	grid    series.Grid
+	sealed  int    // the instants before this position are final
+	edition        // that the others are from
+	lines   []line // in the order of their labels
+	bytes   int64
+}
+
+// edition tells apart the views that a rendering may be made from.
+type edition struct {
+	asOf    time.Time // with each cycle, the unsealed instants change
+	refills int64     // and with each of these, any may
+}
+
+// tryEmpty empties the rendering unless it is in use, and returns the bytes that it had.
+func (r *rendered) tryEmpty() (freed int64, ok bool) {
+	if !r.mu.TryLock() {
+		return 0, false
+	}
+	defer r.mu.Unlock()
+	freed = r.bytes
+	r.grid.Len, r.sealed, r.lines, r.bytes = 0, 0, nil, 0
+	return freed, true
 }
 
 // line is one series' points, each with its comma.
@@ -90,18 +107,22 @@ func (r *rendered) extend(v series.Vector) {
 // appendSeries appends the series of a grid as a JSON list, computing only the instants that the
 // rendering lacks. Of the grid's instants, the first sealed are final. It returns by how many
 // bytes the rendering grew.
-func (r *rendered) appendSeries(out []byte, grid series.Grid, sealed int, asOf time.Time, compute func(series.Grid) (series.Vector, error)) (_ []byte, grown int64, err error) {
+func (r *rendered) appendSeries(out []byte, grid series.Grid, sealed int, from edition, compute func(series.Grid) (series.Vector, error)) (_ []byte, grown int64, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if asOf.Before(r.asOf) { // a later cycle may have sealed samples that had not arrived by asOf
-		out, _, err = new(rendered).appendSeries(out, grid, sealed, asOf, compute)
+	if from.asOf.Before(r.asOf) || from.refills < r.refills { // a later cycle may have sealed samples that had not arrived by asOf
+		out, _, err = new(rendered).appendSeries(out, grid, sealed, from, compute)
 		return out, 0, err
 	}
-	if !asOf.Equal(r.asOf) && r.sealed < r.grid.Len {
+	if from.refills != r.refills {
+		r.keep(0, 0)
+	}
+	if !from.asOf.Equal(r.asOf) && r.sealed < r.grid.Len {
 		r.keep(0, r.sealed)
 	}
 	first := int((grid.Start - r.grid.Start) / grid.Step)
-	if r.asOf = asOf; r.grid.Len == 0 || grid.Start < r.grid.Start || first > r.grid.Len {
+	r.edition = from
+	if r.grid.Len == 0 || grid.Start < r.grid.Start || first > r.grid.Len {
 		r.grid, r.sealed, r.lines, first = grid.Slice(0, 0), 0, nil, 0
 	} else if first > grid.Len/4+8 { // the window has slid on
 		r.keep(first, r.grid.Len)

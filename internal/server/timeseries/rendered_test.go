@@ -45,7 +45,7 @@ func TestRenderedAnswersEqualThoseFormattedAnew(t *testing.T) {
 				length, end = 1+r.IntN(80), cycle-r.IntN(50)
 			}
 			grid, sealed := series.Grid{Start: int64(end-length+1) * step, Step: step, Len: length}, int64(cycle-unsealed)*step
-			got, _, err := kept.appendSeries(promjson.Open(nil, promjson.Matrix), grid, max(0, min(length, length+cycle-unsealed-end)), time.Unix(int64(cycle), 0),
+			got, _, err := kept.appendSeries(promjson.Open(nil, promjson.Matrix), grid, max(0, min(length, length+cycle-unsealed-end)), edition{asOf: time.Unix(int64(cycle), 0)},
 				func(part series.Grid) (series.Vector, error) {
 					computed += part.Len
 					return comingAndGoing(part, sealed, cycle), nil

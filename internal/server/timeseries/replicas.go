@@ -17,7 +17,10 @@ import (
 const witnessEvery = 30 * time.Minute
 
 func (s *Maintainer) setWitness(w prom.Witness) {
-	s.publish(func(v *view) { v.profile.Witness = w })
+	s.publish(func(v *view) {
+		v.profile.Witness = w
+		v.reads = &reads{shared: true}
+	})
 	s.disk.planSaved = false
 }
 

@@ -1,6 +1,10 @@
 package timeseries
 
 import (
+	"cmp"
+	"maps"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -18,6 +22,9 @@ type compiled struct {
 	*routing.Route
 	// rendered is nil if the plan's value at a sealed instant may depend on the request.
 	rendered *rendered
+	metrics  []string // that it reads
+	// overSamples is the same query computed from raw samples alone, or nil if it cannot be.
+	overSamples *compiled
 }
 
 type routeKey struct {
@@ -30,26 +37,51 @@ type routeKey struct {
 // be routed otherwise or a sealed cell is dropped early, so nothing in it outlives its cells.
 type routes struct {
 	known         routing.Cache[routeKey, *compiled]
+	contained     routing.Cache[[2]ir.ID, bool] // whether the first scan has the series of the second
 	renderedBytes atomic.Int64
+
+	mu         sync.Mutex
+	renderings map[*rendered]bool // those that have any bytes
 }
 
-func (r *routes) clear() {
-	r.known.Clear()
-	r.renderedBytes.Store(0)
+// grow records that a rendering has grown.
+func (r *routes) grow(one *rendered, bytes int64) {
+	const most = 96 << 20 // however large the budget
+	r.mu.Lock()
+	if r.renderings == nil {
+		r.renderings = map[*rendered]bool{}
+	}
+	r.renderings[one] = true
+	r.mu.Unlock()
+	if r.renderedBytes.Add(bytes) > most {
+		r.shrink(most * 3 / 4)
+	}
 }
 
-func (r *routes) grow(renderedBytes int64) {
-	const most = 128 << 20 // however large the budget
-	if r.renderedBytes.Add(renderedBytes) > most {
-		r.clear()
+// shrink empties the renderings that were used longest ago, until some bytes are left.
+func (r *routes) shrink(bytes int64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	usedAt := map[*rendered]int64{}
+	for one := range r.renderings {
+		usedAt[one] = one.usedAt.Load()
+	}
+	for _, one := range slices.SortedFunc(maps.Keys(usedAt), func(a, b *rendered) int { return cmp.Compare(usedAt[a], usedAt[b]) }) {
+		if r.renderedBytes.Load() <= bytes {
+			return
+		}
+		if freed, ok := one.tryEmpty(); ok {
+			r.renderedBytes.Add(-freed)
+			delete(r.renderings, one)
+		}
 	}
 }
 
 // renderedAnswers implements [memory.Spare].
 type renderedAnswers struct{ of *Maintainer }
 
-func (r renderedAnswers) Bytes() int64 { return r.of.view.Load().routes.renderedBytes.Load() }
-func (r renderedAnswers) Shrink(int64) { r.of.view.Load().routes.clear() }
+func (r renderedAnswers) Bytes() int64       { return r.of.view.Load().routes.renderedBytes.Load() }
+func (r renderedAnswers) Shrink(bytes int64) { r.of.view.Load().routes.shrink(bytes) }
 
 func (v *view) keyOf(r Request, now time.Time) routeKey {
 	start, step := time.UnixMilli(r.Grid.Start), time.Duration(r.Grid.Step)*time.Millisecond
@@ -77,10 +109,35 @@ func (v *view) route(key routeKey) *compiled {
 			}
 		}
 	}
-	if c.Source == planfile.FromState && !key.grid.Instant && !isPinned(c.Plan) {
-		c.rendered = &rendered{}
+	if err != nil || coverage.IsTooLarge(lowered.Root) {
+		return c
+	}
+	c.metrics = metricsIn(lowered.Root)
+	if v.plan.Planner().Pulls() && len(c.metrics) > 0 && !hasOpaque(lowered.Root) {
+		c.overSamples = &compiled{Lowered: lowered, Route: &routing.Route{Source: planfile.FromState, Plan: lowered.Root}, metrics: c.metrics}
+	}
+	for _, way := range []*compiled{c, c.overSamples} {
+		if way != nil && way.Source == planfile.FromState && !key.grid.Instant && !isPinned(way.Plan) {
+			way.rendered = &rendered{}
+		}
 	}
 	return c
+}
+
+func hasOpaque(plan ir.Node) (found bool) {
+	ir.Walk(plan, func(n ir.Node) {
+		_, opaque := n.(*ir.Opaque)
+		found = found || opaque
+	})
+	return found
+}
+
+// refills returns a number that changes when sealed samples of a query's metrics have been read anew.
+func (v *view) refills(c *compiled) (sum int64) {
+	for _, metric := range c.metrics {
+		sum += v.refilled[metric]
+	}
+	return sum
 }
 
 func isPinned(plan ir.Node) (pinned bool) {

@@ -1,11 +1,11 @@
 package timeseries
 
 import (
+	"slices"
 	"time"
 
 	"github.com/prometheus/common/model"
 
-	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/server/status"
 	"github.com/asapd/asapd/internal/state/store"
 )
@@ -30,25 +30,35 @@ func (s *Maintainer) Describe(all *status.Status) {
 	all.AsOf = v.asOf.UTC()
 	all.Lateness = model.Duration(v.timing.Lateness)
 	all.AddTrouble(v.trouble)
-	all.Backfilled = all.Backfilled && !v.asOf.IsZero() && len(v.withheld) == 0 && s.assigned.Load() == nil
+	all.Backfilled = all.Backfilled && !v.asOf.IsZero() && !v.waitsForDigests() && s.assigned.Load() == nil
 	if v.plan == nil {
 		return
 	}
-	for i := range v.plan.States {
-		state := &v.plan.States[i]
-		if state.Kind == coverage.Table {
-			continue
-		}
+	for _, state := range slices.Concat(v.states[len(v.added):], v.added) {
 		one := status.State{ID: state.ID, Feed: state.Feed, Fault: v.faults[state.ID], Timeline: []status.Stretch{}}
+		one.Resting = v.resting[state.ID] != 0
+		if slices.Contains(v.added, state) {
+			one.Asked = state.Definition
+		}
+		have, want := v.filled(state)
 		if h := v.heads[state.ID]; h != nil {
-			one.Bytes, one.Series, one.Filled = h.Bytes, len(h.Series), 1
+			one.Bytes = h.Bytes
+			one.Series = len(h.Series)
+			one.Filled = float64(max(have, 0)+1) / float64(want+1)
 			sealed := min(h.To, v.sealedUpTo())
-			one.Timeline = append(one.Timeline, stretchOf(store.Span{From: h.From, To: sealed, Status: store.Sealed}))
+			from := h.From
+			for _, gap := range h.Gaps {
+				if from < gap.From {
+					one.Timeline = append(one.Timeline, stretchOf(store.Span{From: from, To: gap.From - 1, Status: store.Sealed}))
+				}
+				one.Timeline = append(one.Timeline, stretchOf(store.Span{From: gap.From, To: gap.To, Status: store.Missing}))
+				from = gap.To + 1
+			}
+			one.Timeline = append(one.Timeline, stretchOf(store.Span{From: from, To: sealed, Status: store.Sealed}))
 			if h.To > sealed {
 				one.Timeline = append(one.Timeline, stretchOf(store.Span{From: sealed, To: min(h.To, v.horizon()), Status: store.Provisional}))
 			}
 		} else if c := v.cells[state.ID]; c != nil {
-			have, want := v.filled(state)
 			one.Bytes, one.Series = c.Bytes(), c.Series()
 			shown := c.Extent() // until the first cycle, it has what was restored, and answers from that
 			if !v.asOf.IsZero() {

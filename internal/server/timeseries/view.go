@@ -2,6 +2,7 @@ package timeseries
 
 import (
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/asapd/asapd/coverage"
@@ -26,7 +27,19 @@ type view struct {
 
 	settledAt, replanAt time.Time // as in [Standing]
 
-	inputs map[string][]input // by state; it changes only with the plan
+	// added are the heads that requests have left, and states are those and the plan's, heads first.
+	// They are replaced together with the next two, and never changed.
+	added, states []*planfile.State
+	inputs        map[string][]input           // by state
+	headsOf       map[string][]*planfile.State // by metric
+
+	wishes map[string][]wish // by head
+	// refilled counts, by metric, how often sealed samples were read into a head.
+	refilled map[string]int64
+	reads    *reads // that requests share
+
+	restingMetrics map[string]bool
+	resting        map[string]int64 // by state: the newest instant that was guarded when it began to rest
 
 	asOf       time.Time               // when the last feed cycle began
 	guarded    int64                   // the newest time that had a digest then
@@ -45,6 +58,7 @@ func newView(dialect int, profile prom.Profile) *view {
 	return &view{
 		dialect: dialect, profile: profile, routes: &routes{}, withheld: map[string]history.Span{},
 		cells: map[string]*store.Cells{}, heads: map[string]*store.Head{}, faults: map[string]string{},
+		wishes: map[string][]wish{}, refilled: map[string]int64{}, reads: &reads{shared: true},
 		evicted: map[string]bool{}, distrusted: map[string]time.Time{},
 	}
 }
@@ -52,12 +66,28 @@ func newView(dialect int, profile prom.Profile) *view {
 func (v *view) clone() *view {
 	c := *v
 	c.withheld = maps.Clone(v.withheld)
+	c.wishes = maps.Clone(v.wishes)
+	c.refilled = maps.Clone(v.refilled)
 	c.cells = maps.Clone(v.cells)
 	c.heads = maps.Clone(v.heads)
 	c.faults = maps.Clone(v.faults)
 	c.evicted = maps.Clone(v.evicted)
 	c.distrusted = maps.Clone(v.distrusted)
 	return &c
+}
+
+// state returns the planned or added state with an id, or nil.
+func (v *view) state(id string) *planfile.State {
+	if i := slices.IndexFunc(v.added, func(s *planfile.State) bool { return s.ID == id }); i >= 0 {
+		return v.added[i]
+	}
+	return v.plan.Router().State(id)
+}
+
+// forgetAnswers drops all that was made from samples or cells that may have changed.
+func (v *view) forgetAnswers() {
+	v.routes = &routes{}
+	v.reads = &reads{shared: true}
 }
 
 func (v *view) withScratch() *view {
@@ -103,20 +133,6 @@ func (v *view) Panes(state string, from, to int64, keep series.Keep) (series.Pan
 		return series.Panes{}, store.ErrGap
 	}
 	return series.Panes{Table: scan.Table, Grid: grid, Series: v.cells[state].ReadPanes(grid, keep)}, nil
-}
-
-// head returns the smallest head that has a scan's samples over some times, or nil.
-func (v *view) head(scan *ir.Scan, from, to int64, provisional bool) (best *store.Head) {
-	for _, s := range v.plan.Router().Heads(scan.Table.Name) {
-		h := v.heads[s.ID]
-		if h == nil || from < h.From || to > h.To || to > v.sealedUpTo() && !provisional || v.isWithheld(s.ID, from, to) {
-			continue
-		}
-		if (best == nil || len(h.Series) < len(best.Series)) && coverage.ScanContains(s.Spec.Def, scan) {
-			best = h
-		}
-	}
-	return best
 }
 
 // usable implements [routing.Usable].

@@ -215,9 +215,7 @@ func (r Reader) decode(stream io.Reader) (all []samples.Series, err error) {
 	if !ended {
 		return nil, errCutShort
 	}
-	if len(r.External) > 0 {
-		slices.SortFunc(all, func(a, b samples.Series) int { return labelset.Compare(a.Labels, b.Labels) })
-	}
+	slices.SortFunc(all, func(a, b samples.Series) int { return labelset.Compare(a.Labels, b.Labels) })
 	return all, nil
 }
 

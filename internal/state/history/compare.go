@@ -178,6 +178,10 @@ func (l *Ledger) Advance(ctx context.Context, upstream Upstream, sealed int64) (
 	group.SetLimit(atOnce)
 	for i, w := range l.Selectors {
 		comparisons[i] = w.compareWith(upstream)
+		if w.resting {
+			w.behind = true
+			continue
+		}
 		group.Go(func() error {
 			failures[i] = comparisons[i].newest(ctx, upTo, !l.givesSigns(upstream))
 			return nil

@@ -87,6 +87,9 @@ type watch struct {
 	withholdAt              time.Time // from then on, what is in doubt is not served; zero for never
 	retryAt                 time.Time // after a comparison has failed
 
+	// resting says that nothing is asked for it each round, and behind that it has missed a round.
+	resting, behind bool
+
 	gains   int // in how many rounds in a row sealed times gained samples
 	gainsAt time.Time
 }

@@ -43,10 +43,52 @@ func (l *Ledger) Withhold(span Span, now time.Time) {
 // Withheld returns the times of a scan that may not be served until they have been compared.
 func (l *Ledger) Withheld(scan *ir.Scan, now time.Time) Span {
 	w := l.watchOf[scan.ID()]
+	span := w.doubt
 	if w.withholdAt.IsZero() || now.Before(w.withholdAt) {
+		span = Never
+	}
+	if w.behind {
+		span = span.Hull(w.recent).Hull(Span{l.recentSpan().From, Always.To})
+	}
+	return span
+}
+
+// Rest stops the rounds for some selectors, and resumes them for the others. The recent times of
+// one that misses a round are withheld until it has caught up.
+func (l *Ledger) Rest(which func(*ir.Scan) bool) {
+	for _, w := range l.Selectors {
+		w.resting = which(w.scan)
+	}
+}
+
+// CatchUp makes the comparisons that the selectors have missed which no longer rest. It fails only in an outage.
+func (l *Ledger) CatchUp(ctx context.Context, upstream Upstream) (changes []Change, _ error) {
+	for _, w := range l.Selectors {
+		if w.resting || !w.behind {
+			continue
+		}
+		w.recent = w.recent.Hull(Span{l.recentSpan().From, l.stored.UpTo})
+		for !w.recent.Empty() {
+			found, err := l.step(ctx, upstream, w, &w.recent, false)
+			changes = append(changes, found...)
+			if prom.IsOutage(err) {
+				return changes, err
+			}
+			if err != nil {
+				w.withholdAt = upstream.Now
+			}
+		}
+		w.behind = false
+	}
+	return changes, nil
+}
+
+// dueRecently returns what is left of a watch's recent sweep, unless it rests.
+func (w *watch) dueRecently() Span {
+	if w.resting {
 		return Never
 	}
-	return w.doubt
+	return w.recent
 }
 
 // recentSpan returns the times that may have changed without a sign since the last recent sweep.
@@ -66,7 +108,7 @@ func (l *Ledger) Due() time.Time {
 		if !w.doubt.Empty() {
 			sooner(w.retryAt)
 		}
-		if !w.recent.Empty() {
+		if !w.dueRecently().Empty() {
 			sooner(time.Time{})
 		}
 		rotating = rotating || !w.rotation.Empty()
@@ -83,6 +125,7 @@ func (l *Ledger) beginRound(upstream Upstream) {
 	rotating := false
 	for _, w := range l.Selectors {
 		w.recent = w.recent.Hull(l.recentSpan())
+		w.behind = w.behind || w.resting
 		rotating = rotating || !w.rotation.Empty()
 	}
 	l.RecentUpTo = l.stored.UpTo
@@ -121,7 +164,7 @@ func (l *Ledger) Check(ctx context.Context, upstream Upstream, clock func() time
 	if w := l.newestOf(inDoubt); w != nil {
 		return l.step(ctx, upstream, w, &w.doubt, true)
 	}
-	if w := l.newestOf(func(w *watch) Span { return w.recent }); w != nil {
+	if w := l.newestOf((*watch).dueRecently); w != nil {
 		return l.step(ctx, upstream, w, &w.recent, false)
 	}
 	w := l.newestOf(func(w *watch) Span { return w.rotation })

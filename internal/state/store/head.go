@@ -6,13 +6,18 @@ import (
 
 	"github.com/asapd/asapd/internal/engine/labelset"
 	"github.com/asapd/asapd/internal/engine/samples"
+	"github.com/asapd/asapd/internal/state/history"
 )
 
-// Head is the raw samples of a scan over the times [From, To]. Those up to Sealed will not change.
+// Head is the raw samples of a scan over the times [From, To], but for its gaps. Those up to Sealed
+// will not change.
 type Head struct {
 	From, Sealed, To int64
+	Gaps             history.Spans
 	Series           []samples.Series // in the order of their labels
 	Bytes            int64
+
+	chosen *choices // shared by the heads that have the same series
 }
 
 // NewHead returns a head that has no samples yet, and will start at a time.
@@ -23,6 +28,7 @@ func (h *Head) Before(t int64) *Head {
 	out := *h
 	out.Sealed = min(h.Sealed, t-1)
 	out.To = min(h.To, t-1)
+	out.Gaps = h.Gaps.Without(history.Span{From: t, To: history.Always.To})
 	return &out
 }
 
@@ -31,7 +37,7 @@ func (h *Head) Before(t int64) *Head {
 func (h *Head) Agrees(fresh []samples.Series, from int64) bool {
 	const enough = 32
 	var ours, theirs samples.Decoder
-	from = max(from, h.From)
+	from = max(from, h.From, h.Gaps.Hull().To+1)
 	for i := 0; i < len(h.Series); i += 1 + len(h.Series)/enough {
 		again := &samples.Series{}
 		j, found := slices.BinarySearchFunc(fresh, h.Series[i].Labels, func(s samples.Series, set labelset.Set) int { return labelset.Compare(s.Labels, set) })
@@ -56,6 +62,7 @@ func (h *Head) Advance(fresh []samples.Series, from, sealed, to int64) (*Head, e
 	for i := range fresh {
 		unplaced[fresh[i].Labels] = &fresh[i]
 	}
+	out.Gaps = h.Gaps.Without(history.Span{From: history.Always.From, To: out.From - 1})
 	packer := packer{from: out.From, wasSealed: h.Sealed, sealed: out.Sealed, to: to}
 	add := func(s samples.Series) (err error) {
 		s.Chunks, err = packer.advance(s, unplaced[s.Labels])
@@ -80,5 +87,6 @@ func (h *Head) Advance(fresh []samples.Series, from, sealed, to int64) (*Head, e
 	if len(out.Series) > known {
 		slices.SortFunc(out.Series, func(a, b samples.Series) int { return labelset.Compare(a.Labels, b.Labels) })
 	}
+	out.keepChoices(h)
 	return out, nil
 }

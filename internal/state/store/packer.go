@@ -12,6 +12,8 @@ const (
 	// openLen is how many sealed samples gather beside the unsealed ones, which each cycle compresses
 	// again, before they join the closed chunks. A head for a window of five minutes never closes one.
 	openLen = 32
+	// fewChunks is how many a series may have for the old part of the first to be worth cutting off.
+	fewChunks = 4
 )
 
 // packer advances a head's series, one after another. A series has closed chunks, which are sealed
@@ -28,6 +30,9 @@ type packer struct {
 func (p *packer) advance(s samples.Series, fresh *samples.Series) ([]samples.Chunk, error) {
 	for len(s.Chunks) > 0 && s.Chunks[0].MaxTime < p.from {
 		s.Chunks = s.Chunks[1:]
+	}
+	if fresh == nil && (len(s.Chunks) == 0 || s.Chunks[len(s.Chunks)-1].MaxTime <= p.wasSealed) { // it has ended
+		return s.Chunks, nil
 	}
 	closed := len(s.Chunks)
 	for closed > 0 && (s.Chunks[closed-1].MaxTime > p.wasSealed || s.Chunks[closed-1].Len() < openLen) {
@@ -65,14 +70,15 @@ func (p *packer) close(ripe samples.Points) error {
 		}
 		p.chunks, ripe = p.chunks[:last], older.Append(ripe)
 	}
-	if p.compress(ripe); p.chunks[0].MinTime < p.from {
-		first, err := p.decode(0)
-		if err != nil {
-			return err
-		}
+	p.compress(ripe)
+	if p.chunks[0].MinTime >= p.from || len(p.chunks) > fewChunks {
+		return nil
+	}
+	first, err := p.decode(0)
+	if len(first.T) > 0 {
 		p.chunks[0] = samples.Compress(first)
 	}
-	return nil
+	return err
 }
 
 func (p *packer) decode(chunk int) (samples.Points, error) {
