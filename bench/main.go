@@ -66,6 +66,7 @@ func run() error {
 	rig := &sidecar.Rig{}
 	defer rig.Close()
 	all := []benchmark{
+		{"dashboards", sidecar.Dashboards}, {"idle", sidecar.Idle}, {"week", sidecar.Week},
 		{"panels", rig.Panels}, {"engine", rig.Engine}, {"upkeep", rig.Upkeep}, {"load", rig.Load}, {"learning", rig.Learning},
 		{"explosion", rig.Explosion}, {"window", sidecar.LongWindow}, {"pushdown", sidecar.PushDown},
 		{"groupby", groupby.Run}, {"tpch", runTPCH}, {"batch", batch.Run}, {"planning", planning.Run}, {"sketches", sketches.Run},

@@ -71,8 +71,12 @@ func (c *client) fromStates(ctx context.Context, address string) (time.Duration,
 }
 
 func (c *client) vector(grid series.Grid) (series.Vector, error) {
+	return parseAnswer(c.body.Bytes(), grid)
+}
+
+func parseAnswer(body []byte, grid series.Grid) (series.Vector, error) {
 	var answer struct{ Data json.RawMessage }
-	if err := json.Unmarshal(c.body.Bytes(), &answer); err != nil {
+	if err := json.Unmarshal(body, &answer); err != nil {
 		return series.Vector{}, err
 	}
 	return prom.ParseData(answer.Data, grid)

@@ -88,7 +88,7 @@ func PushDown(ctx context.Context, _ string, out io.Writer) error {
 		}
 		fmt.Fprintf(w, "%s\t%.6g\t%.6g\t%.2f\t%s\n", name, math.Round(small*1000)/1000, math.Round(large*1000)/1000, large/small, verdict)
 	}
-	row("raw series", false, func(s *pushedSide) float64 { return float64(len(s.loader.Fleet.Series)) })
+	row("raw series", false, func(s *pushedSide) float64 { return float64(len(s.loader.Fleet.Labels())) })
 	row("Prometheus's latency, ms", false, func(s *pushedSide) float64 { return 1000 * geometricMean(s.upstream).Seconds() })
 	row("backfill, s", false, func(s *pushedSide) float64 { return s.backfill.Seconds() })
 	row("asapd's states, kB", true, func(s *pushedSide) float64 { return float64(statusOf(ctx, s.asapd).Bytes) / 1000 })

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/asapd/asapd/internal/server/timeseries"
 	"github.com/asapd/asapd/internal/testkit/synth"
 )
 
@@ -60,20 +61,31 @@ func checkTogether(t *testing.T, u *upstream, queries []string) {
 	w.Queries = append(w.Queries, asked(0, queries...).Queries...)
 	r := serving(t, u, w)
 	end := u.now().Truncate(step)
+	var ranges, forwarded int
+	unplanned := func(q timeseries.Request) {
+		t.Helper()
+		ranges++
+		if r.expect(anywhere, q).source() == "upstream" {
+			forwarded++ // the cost model forwards a query over several selectors with few series
+		}
+	}
 	for _, q := range queries {
-		onGrid, before := "state", "mixed"
+		onGrid := "state"
 		if strings.Contains(q, "@") { // its values depend on the request, so no state holds them
-			onGrid, before = "upstream", "upstream"
+			onGrid = missed
 		}
 		r.expect(onGrid, u.last(q, time.Hour))
 		r.expect(onGrid, between(q, end.Add(-50*time.Minute), end.Add(-7*time.Second), 2*time.Minute))
-		r.expect(before, u.last(q, 100*time.Minute))
-		r.expect("upstream", between(q, end.Add(-3*time.Hour), end.Add(-150*time.Minute), step))
+		unplanned(u.last(q, 100*time.Minute))
+		unplanned(between(q, end.Add(-3*time.Hour), end.Add(-150*time.Minute), step))
 		if !strings.Contains(q, ":1m]") { // a subquery has its own grid, whatever the request's
-			r.expect("upstream", between(q, end.Add(-time.Hour+time.Second), end, step))
-			r.expect("upstream", at(q, end.Add(-100*time.Minute+time.Millisecond)))
+			unplanned(between(q, end.Add(-time.Hour+time.Second), end, step))
+			r.expect(missed, at(q, end.Add(-100*time.Minute+time.Millisecond)))
 		}
 		r.expect("state", at(q, u.now().Add(-1234*time.Millisecond)))
+	}
+	if len(queries) > 1 && forwarded > ranges/10 {
+		t.Errorf("%d of %d unplanned ranges were forwarded", forwarded, ranges)
 	}
 }
 

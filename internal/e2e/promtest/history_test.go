@@ -2,6 +2,7 @@ package promtest
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -223,7 +224,7 @@ func (r *rig) call(method, target string, body []byte) int {
 // expectRight is expect for an answer that may come from anywhere.
 func (r *rig) expectRight(q timeseries.Request) {
 	r.t.Helper()
-	r.expect(r.ask(q).source(), q)
+	r.expect(anywhere, q)
 }
 
 func TestAWriteTakesEffectBeforeItReturns(t *testing.T) {
@@ -236,11 +237,11 @@ func TestAWriteTakesEffectBeforeItReturns(t *testing.T) {
 	for route, c := range map[string]struct {
 		query  string
 		body   []byte
-		others string // where the other metric's panel then comes from
+		others string // where the other metric's panel then comes from, if its state is kept
 	}{
 		"/api/v1/admin/tsdb/delete_series": {query: extent, others: "state"},
 		"/api/v1/write":                    {body: snappy.Encode(nil, written), others: "state"},
-		"/api/v1/import":                   {others: "upstream"},
+		"/api/v1/import":                   {},
 		"/asap/api/invalidate":             {query: extent, others: "state"},
 	} {
 		t.Run(route, func(t *testing.T) {
@@ -257,7 +258,7 @@ func TestAWriteTakesEffectBeforeItReturns(t *testing.T) {
 					t.Fatalf("status %d", status)
 				}
 				r.expectRight(u.last(requestRate, time.Hour))
-				r.expect(c.others, u.last(memoryUsed, time.Hour))
+				r.expect(cmp.Or(c.others, u.unplanned()), u.last(memoryUsed, time.Hour))
 				r.run(4 * time.Second)
 				r.settle()
 				r.expect("state", u.last(requestRate, time.Hour))

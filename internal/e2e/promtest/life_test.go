@@ -107,7 +107,7 @@ func TestSpellingsReachTheSameState(t *testing.T) {
 		`sum by (route) (rate(http_requests_total{status="200"}[61s]))`,
 		`max by (route) (rate(http_requests_total{status="200"}[1m]))`,
 	} {
-		r.expect("upstream", u.last(q, time.Hour))
+		r.expect(bySamples, u.last(q, time.Hour))
 	}
 }
 
@@ -128,11 +128,11 @@ func TestAllGetsItsOwnStateWhileItIsAll(t *testing.T) {
 		return u.last(`sum(container_memory_bytes{pod=~"(`+strings.Join(pods, "|")+`)"})`, time.Hour)
 	}
 	r.expect("state", some(pods))
-	r.expect("upstream", some(pods[1:]))
+	r.expect(bySamples, some(pods[1:]))
 	u.storage.Append(u.addSeries("container_memory_bytes", "pod", "new"), u.now().UnixMilli(), 5)
 	r.run(30 * time.Second)
 	r.settle()
-	r.expect("upstream", some(pods))
+	r.expect(bySamples, some(pods))
 	r.expect("state", some(append(pods, "new")))
 }
 
@@ -185,7 +185,7 @@ func checkLearningFromTraffic(t *testing.T, feed coverage.Feed) {
 	for _, q := range []string{requestRate, synth.Panels[3].Query, of("svc-0"), of("svc-7")} {
 		r.expect("state", u.last(q, time.Hour))
 	}
-	r.expect("upstream", u.last(`count(service_info)`, time.Hour)) // asked once
+	r.expect(u.unplanned(), u.last(`count(service_info)`, time.Hour)) // asked once
 
 	before := r.stateIDs()
 	r.run(10 * time.Minute)
@@ -206,7 +206,7 @@ func TestReloadKeepsUnchangedStates(t *testing.T) {
 		t.Fatal(err)
 	}
 	r.expect("state", u.last(requestRate, time.Hour))
-	r.expect("upstream", u.last(synth.Panels[3].Query, time.Hour))
+	r.expect(bySamples, u.last(synth.Panels[3].Query, time.Hour))
 	r.backfill()
 	r.expect("state", u.last(synth.Panels[3].Query, time.Hour))
 }

@@ -302,10 +302,47 @@ func difference(q timeseries.Request, got, want reply, rule func(*equal.Rule)) e
 	return err
 }
 
+// Besides the values of X-Asap-Source, these say how a request is answered that the planned states cannot answer.
+const (
+	// bySamples is computed here, from samples that are held or read.
+	bySamples = "samples"
+	// missed is that, or forwarded if the cost model finds that quicker.
+	missed = "samples or upstream"
+	// anywhere has only to be right.
+	anywhere = "anywhere"
+)
+
+// unplanned returns where the answer to a range comes from if no state covers it.
+func (u *upstream) unplanned() string {
+	if u.feed == coverage.PushDown {
+		return "upstream"
+	}
+	return bySamples
+}
+
+// askFrom asks, and returns the X-Asap-Source that the answer must have to be from a source.
+func (r *rig) askFrom(source string, q timeseries.Request) (_ reply, header string) {
+	r.t.Helper()
+	if source != bySamples && source != missed {
+		got := r.ask(q)
+		if source == anywhere {
+			return got, got.source()
+		}
+		return got, source
+	}
+	const counter = "asapd_answers_from_samples_total"
+	before := r.metric(counter)
+	got := r.ask(q)
+	if r.metric(counter) > before || source == missed && got.source() == "upstream" {
+		return got, got.source()
+	}
+	return got, source
+}
+
 // expect asks both the sidecar and the upstream, and fails unless they agree and the source is the one named.
 func (r *rig) expect(source string, q timeseries.Request) reply {
 	r.t.Helper()
-	got := r.ask(q)
+	got, source := r.askFrom(source, q)
 	if err := difference(q, got, send(r.t, r.transport, post(r.t, r.url, q)), nil); err != nil {
 		r.t.Errorf("%s, from %s: %v", q.Query, got.source(), err)
 	}

@@ -36,7 +36,7 @@ func TestOneQuerysFailureCostsOnlyThatQuery(t *testing.T) {
 			r := serving(t, u, w)
 			r.runAndSettle(2 * time.Minute)
 			r.expect("state", u.last(requestRate, time.Hour))
-			r.expect("upstream", u.last(memoryUsed, time.Hour))
+			r.expect(missed, u.last(memoryUsed, time.Hour))
 			r.expectRight(u.last(`count({service="svc-0"})`, time.Hour))
 		})
 	}

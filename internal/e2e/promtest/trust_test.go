@@ -133,7 +133,7 @@ func TestAnExplosionEvictsWhatExploded(t *testing.T) {
 		}
 	}
 	r.settle()
-	r.expect("upstream", u.last(w.Queries[0].Text, time.Hour))
+	r.expect(missed, u.last(w.Queries[0].Text, time.Hour))
 	r.expect("state", u.last(memory, time.Hour))
 	if r.metric("asapd_state_evictions_total") == 0 {
 		t.Error("no eviction was counted")
@@ -141,7 +141,7 @@ func TestAnExplosionEvictsWhatExploded(t *testing.T) {
 }
 
 func TestAPanicForwards(t *testing.T) {
-	u := simulated(steadyFleet, history)
+	u := simulated(steadyFleet, history).fedBy(coverage.PushDown)
 	r := serving(t, u, asked(time.Hour, requestRate))
 	honest, once := u.transport, true
 	u.transport = roundTripper(func(r *http.Request) (*http.Response, error) {

@@ -43,7 +43,7 @@ type Answer struct {
 	Scalar          bool
 	Warnings, Infos []string
 
-	unplanned time.Duration // how long it took, if no planned state had a part in it
+	fromSamples bool // wholly or in part
 }
 
 func forward(reason string) Answer { return Answer{Source: planfile.FromUpstream, Reason: reason} }
@@ -94,7 +94,12 @@ func (s *Maintainer) Answer(ctx context.Context, r Request) (a Answer) {
 		return a
 	}
 	s.audits.offer(seen)
-	s.learn(seen, a.unplanned)
+	var unplanned time.Duration
+	if a.fromSamples {
+		s.counters.fromSamples.Inc()
+		unplanned = s.Now().Sub(now)
+	}
+	s.learn(seen, unplanned)
 	if r.JSON != nil && a.JSON == nil {
 		a.JSON, a.Vector = promjson.Append(r.JSON, promjson.ShapeOf(r.Instant, a.Scalar), a.Vector, a.Warnings, a.Infos), series.Vector{}
 	}

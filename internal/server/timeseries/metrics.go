@@ -6,6 +6,7 @@ type counters struct {
 	audits                               *prometheus.CounterVec
 	withdrawals, evictions, saveFailures prometheus.Counter
 	changes, serverChanges               prometheus.Counter
+	fromSamples                          prometheus.Counter
 }
 
 func newCounters() counters {
@@ -19,6 +20,7 @@ func newCounters() counters {
 		withdrawals:   counter("asapd_state_withdrawals_total", "States that were emptied because an audit found a difference."),
 		changes:       counter("asapd_history_changes_total", "Blocks of time whose samples changed after they were sealed, and were read again."),
 		serverChanges: counter("asapd_server_changes_total", "Times that all states were rebuilt because another replica took over."),
+		fromSamples:   counter("asapd_answers_from_samples_total", "Answers that were computed wholly or in part from raw samples, rather than from cells."),
 		evictions:     counter("asapd_state_evictions_total", "States that were dropped to stay within the memory budget."),
 		saveFailures:  counter("asapd_save_failures_total", "Failed attempts to write the data directory."),
 	}
@@ -39,6 +41,8 @@ func (s *Maintainer) Register(r prometheus.Registerer) {
 		}))
 	}
 	r.MustRegister(s.counters.audits, s.counters.withdrawals, s.counters.evictions, s.counters.saveFailures, s.counters.changes, s.counters.serverChanges)
+	r.MustRegister(s.counters.fromSamples)
+	gauge("asapd_resting_states", "States that are fed seldom, since nobody asks for them.", func(v *view) float64 { return float64(len(v.resting)) })
 	gauge("asapd_state_bytes", "Memory that the states and heads hold.", func(v *view) float64 { return float64(v.used) })
 	gauge("asapd_rendered_bytes", "Memory that rendered answers hold.", func(v *view) float64 { return float64(v.routes.renderedBytes.Load()) })
 	gauge("asapd_budget_bytes", "The memory budget.", func(v *view) float64 { return float64(v.plan.Budget) })

@@ -1,6 +1,7 @@
 package timeseries
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -31,7 +32,7 @@ type raw struct {
 	asked bool // it has waited for the upstream
 	// Whether unsealed samples came from a read, or from a head.
 	askedUnsealed, gaveUnsealed bool
-	oldestRead                  time.Time
+	unsealedAt                  time.Time // when the first such read began
 }
 
 // newRaw returns a source whose reads are its own, and are all made after this call.
@@ -85,8 +86,8 @@ func (r *raw) Select(ctx context.Context, scan *ir.Scan, from, to int64) ([]samp
 
 func (r *raw) read(ctx context.Context, n need) ([]samples.Series, error) {
 	found := r.reads.join(n, r.began, r.view.timing)
-	found.start(ctx, r.reader)
 	r.asked = r.asked || !found.isDone()
+	found.start(ctx, r.reader)
 	select {
 	case <-found.done:
 	case <-ctx.Done():
@@ -95,8 +96,8 @@ func (r *raw) read(ctx context.Context, n need) ([]samples.Series, error) {
 	if found.err != nil && found.scan.ID() != n.scan.ID() && !prom.IsOutage(found.err) {
 		return r.read(ctx, n) // what spoiled the wider read may lie outside this one
 	}
-	if r.oldestRead.IsZero() || found.began.Before(r.oldestRead) {
-		r.oldestRead = found.began
+	if n.To > r.view.sealedUpTo() {
+		r.unsealedAt = earlier(cmp.Or(r.unsealedAt, found.began), found.began)
 	}
 	return found.series, found.err
 }

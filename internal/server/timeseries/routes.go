@@ -27,6 +27,10 @@ type compiled struct {
 	overSamples *compiled
 }
 
+func (c *compiled) readsSamples() bool {
+	return len(c.States) == 0 || slices.ContainsFunc(c.States, func(s *planfile.State) bool { return s.Kind == coverage.Head })
+}
+
 type routeKey struct {
 	text  string
 	grid  coverage.Grid

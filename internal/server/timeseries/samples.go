@@ -1,6 +1,7 @@
 package timeseries
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -39,7 +40,7 @@ type fromSamples struct {
 	fresh   bool
 
 	asked bool      // it has waited for the upstream
-	asOf  time.Time // of the oldest read that it has used
+	asOf  time.Time // when its unsealed samples were read, unless they are the heads'
 }
 
 func (f *fromSamples) vector(ctx context.Context, grid series.Grid) (series.Vector, error) {
@@ -73,9 +74,7 @@ func (f *fromSamples) vector(ctx context.Context, grid series.Grid) (series.Vect
 	if err == nil && raw.askedUnsealed && raw.gaveUnsealed {
 		err = errPartlyUnsealed
 	}
-	if !raw.oldestRead.IsZero() && (f.asOf.IsZero() || raw.oldestRead.Before(f.asOf)) {
-		f.asOf = raw.oldestRead
-	}
+	f.asOf = cmp.Or(raw.unsealedAt, f.asOf)
 	return vector, err
 }
 

@@ -79,6 +79,23 @@ func (u *use) isWatched(metric string, now time.Time) bool {
 	return now.Before(u.byMetric[metric].until)
 }
 
+// declaredMetrics returns those that the workload says are asked for regularly, whoever looks.
+func (s *Maintainer) declaredMetrics(v *view) map[string]bool {
+	declared := map[string]bool{}
+	for _, q := range s.Workload.Queries {
+		declared[q.Name] = !q.IsPanel()
+	}
+	metrics := map[string]bool{}
+	for _, state := range v.states {
+		if slices.ContainsFunc(state.Consumers, func(name string) bool { return declared[name] }) {
+			for _, in := range v.inputs[state.ID] {
+				metrics[in.scan.Table.Name] = true
+			}
+		}
+	}
+	return metrics
+}
+
 // noteUse records a request for some metrics, and wakes those that rest.
 func (s *Maintainer) noteUse(v *view, metrics []string, now time.Time) {
 	s.use.note(metrics, now)
@@ -126,9 +143,10 @@ func (s *Maintainer) chooseResting(v *view, now time.Time) map[string]bool {
 	}
 	cheapestFirst := slices.SortedFunc(maps.Keys(digests), func(a, b string) int { return cmp.Or(cmp.Compare(share(a), share(b)), cmp.Compare(a, b)) })
 	resting := map[string]bool{}
+	declared := s.declaredMetrics(v)
 	var spent, turn float64
 	for _, metric := range cheapestFirst {
-		if s.use.isWatched(metric, now) {
+		if s.use.isWatched(metric, now) || declared[metric] && s.use.isWatched(metric, now.Add(-longestWatch)) {
 			continue
 		}
 		spent += share(metric)

@@ -39,9 +39,7 @@ func (s *Maintainer) answer(ctx context.Context, v *view, c *compiled, r Request
 		return a.fromStates(ctx, c, planned)
 	}
 	if held := a.stretchOf(c.overSamples); held.isWhole() {
-		answer, err := a.fromStates(ctx, c.overSamples, held)
-		answer.unplanned = s.Now().Sub(now)
-		return answer, err
+		return a.fromStates(ctx, c.overSamples, held)
 	}
 	if planned.i < planned.j && c.Source == planfile.FromState {
 		return a.fromStates(ctx, c, planned)
@@ -62,7 +60,7 @@ func (a *answering) leaveWishes(c *compiled) {
 	beginsLater := func(s *planfile.State) bool { return s.Kind == coverage.Steps && a.Grid.Start < a.view.oldest(s) }
 	if c.Source != planfile.FromState || slices.ContainsFunc(c.States, beginsLater) {
 		plan = c.Root
-	} else if !slices.ContainsFunc(c.States, func(s *planfile.State) bool { return s.Kind == coverage.Head }) {
+	} else if !c.readsSamples() {
 		return
 	}
 	a.wishFor(a.view, a.view.needs(plan, a.Grid, a.request), a.now)
@@ -96,6 +94,7 @@ func (a *answering) stretchOf(c *compiled) (s stretch) {
 // begin returns an answer that lacks only its series.
 func (a *answering) begin(c *compiled) Answer {
 	answer := Answer{Source: c.Source, Reason: c.Reason, Guarantee: c.Guarantee, AsOf: a.view.asOf, Scalar: c.Scalar}
+	answer.fromSamples = c.readsSamples()
 	if a.view.profile.WarnsOfSort {
 		answer.Warnings = c.Warnings.Range
 		if a.Grid.Start == a.End {
@@ -121,8 +120,7 @@ func (a *answering) byReading(ctx context.Context, c *compiled) (answer Answer, 
 		answer.Source = planfile.FromBoth
 		answer.Reason = whyRead
 	}
-	answer.AsOf = cmp.Or(samples.asOf, answer.AsOf)
-	answer.unplanned = a.Now().Sub(a.now)
+	answer.AsOf = cmp.Or(samples.asOf, answer.AsOf, a.now)
 	if !a.Instant {
 		answer.Vector.SortByLabels()
 	}
@@ -200,6 +198,7 @@ func (a *answering) complete(ctx context.Context, c *compiled, s stretch, answer
 	rest := func(ctx context.Context, query string, grid series.Grid) (series.Vector, error) {
 		if c.overSamples != nil {
 			if vector, err := samples.vector(ctx, grid); err == nil {
+				answer.fromSamples = true
 				return vector, nil
 			}
 		}
@@ -207,12 +206,9 @@ func (a *answering) complete(ctx context.Context, c *compiled, s stretch, answer
 		return upstream(ctx, query, grid)
 	}
 	answer.Vector, err = stitch(ctx, a.Request, answer.Vector, s.i, s.j, rest)
-	if asked || samples.asked {
+	if asked || samples.asked || !samples.asOf.IsZero() { // then its newest points are from a later moment than the rest
 		answer.Source = planfile.FromBoth
 		answer.Reason = a.view.whyLacking(c, a.Grid, s.statuses, s.least, a.fresh)
-	}
-	if !samples.asOf.IsZero() {
-		answer.AsOf = earlier(answer.AsOf, samples.asOf)
 	}
 	return err
 }

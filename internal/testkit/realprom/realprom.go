@@ -196,7 +196,7 @@ func Write(ctx context.Context, url string, series []prompb.TimeSeries) error {
 
 // Loader writes a fleet's scrapes to some servers.
 type Loader struct {
-	Fleet *synth.Fleet
+	Fleet synth.Exporter
 	URLs  []string  // for remote write
 	Next  time.Time // the end of the next scrape's interval
 	// Relabel, if set, changes each series' labels. A series that is left without any is not written.
@@ -207,9 +207,9 @@ type Loader struct {
 
 // Until writes every scrape up to a time.
 func (l *Loader) Until(ctx context.Context, end time.Time) error {
-	const scrapesAtOnce, seriesAtOnce = 120, 2000 // half an hour: a head takes no samples much older than its newest
-	for i := len(l.series); i < len(l.Fleet.Series); i++ {
-		set := l.Fleet.Series[i]
+	const seriesAtOnce = 2000
+	scrapesAtOnce := int(30 * time.Minute / l.Fleet.Interval()) // a head takes no samples much older than its newest
+	for _, set := range l.Fleet.Labels()[len(l.series):] {
 		if l.Relabel != nil {
 			set = l.Relabel(set)
 		}
@@ -219,12 +219,12 @@ func (l *Loader) Until(ctx context.Context, end time.Time) error {
 		for i := range l.series {
 			l.series[i].Samples = l.series[i].Samples[:0]
 		}
-		for n := 0; n < scrapesAtOnce && !l.Next.After(end); n, l.Next = n+1, l.Next.Add(synth.Interval) {
+		for n := 0; n < scrapesAtOnce && !l.Next.After(end); n, l.Next = n+1, l.Next.Add(l.Fleet.Interval()) {
 			l.Fleet.Scrape(l.Next.UnixMilli(), func(s int, t int64, v float64) {
 				l.series[s].Samples = append(l.series[s].Samples, prompb.Sample{Timestamp: t, Value: v})
 			})
 		}
-		wanted := slices.DeleteFunc(slices.Clone(l.series), func(s prompb.TimeSeries) bool { return len(s.Labels) == 0 })
+		wanted := slices.DeleteFunc(slices.Clone(l.series), func(s prompb.TimeSeries) bool { return len(s.Labels) == 0 || len(s.Samples) == 0 })
 		for some := range slices.Chunk(wanted, seriesAtOnce) {
 			for _, url := range l.URLs {
 				if err := Write(ctx, url, some); err != nil {

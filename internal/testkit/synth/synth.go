@@ -36,7 +36,16 @@ var (
 	teams    = []string{"core", "growth", "data"}
 )
 
-// Fleet gives one scrape after another.
+// Exporter gives one scrape after another.
+type Exporter interface {
+	// Labels returns each series that it has had so far, by its number.
+	Labels() []labels.Labels
+	Interval() time.Duration
+	// Scrape gives each series' sample for the interval that ends at a time, in milliseconds.
+	Scrape(end int64, emit func(series int, t int64, v float64))
+}
+
+// Fleet is some services with their pods.
 type Fleet struct {
 	Series []labels.Labels
 	shape  Shape
@@ -86,7 +95,13 @@ func NewFleet(shape Shape) *Fleet {
 	return f
 }
 
-// Scrape gives each series' sample for the interval that ends at a time, in milliseconds.
+// Labels implements [Exporter].
+func (f *Fleet) Labels() []labels.Labels { return f.Series }
+
+// Interval implements [Exporter].
+func (f *Fleet) Interval() time.Duration { return Interval }
+
+// Scrape implements [Exporter].
 func (f *Fleet) Scrape(end int64, emit func(series int, t int64, v float64)) {
 	for s := range f.shape.Services {
 		emit(s, end, 1)

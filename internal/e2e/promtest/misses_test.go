@@ -1,0 +1,169 @@
+package promtest
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/fstest"
+	"time"
+
+	"github.com/asapd/asapd/internal/server/status"
+	"github.com/asapd/asapd/internal/server/timeseries"
+	"github.com/asapd/asapd/internal/testkit/synth"
+	"github.com/asapd/asapd/workload"
+)
+
+// countRequests counts what is sent to the upstream's routes that end in a text.
+func countRequests(u *upstream, suffix string) *atomic.Int64 {
+	count, honest := &atomic.Int64{}, u.transport
+	u.transport = roundTripper(func(r *http.Request) (*http.Response, error) {
+		if r.UserAgent() == "asapd" && strings.HasSuffix(r.URL.Path, suffix) {
+			count.Add(1)
+		}
+		return honest.RoundTrip(r)
+	})
+	return count
+}
+
+// expectHeld fails unless a request is answered with the upstream out of reach.
+func (r *rig) expectHeld(q timeseries.Request) {
+	r.t.Helper()
+	r.down.Store(true)
+	defer r.down.Store(false)
+	r.expect("state", q)
+}
+
+func (r *rig) askedStates() []status.State {
+	return slices.DeleteFunc(r.sidecar.Status().States, func(s status.State) bool { return s.Asked == "" })
+}
+
+func TestAMissLeavesSamplesForAnyQuery(t *testing.T) {
+	u := simulated(roughFleet, 6*time.Hour)
+	r := serving(t, u, asked(time.Hour, memoryUsed))
+	from, to := noon.Add(-5*time.Hour), noon.Add(-4*time.Hour)
+	reasonHas(t, r.expect("mixed", between(`rate(http_requests_total{service="svc-1"}[5m])`, from, to, 7*time.Second)), "read")
+	r.runAndSettle(time.Minute)
+	r.expectHeld(between(`max by (pod) (irate(http_requests_total{service="svc-2"}[3m]))`, from, to, 11*time.Second))
+	r.expectHeld(at(`http_requests_total`, to))
+	r.expect("mixed", between(requestRate, noon.Add(-3*time.Hour), noon.Add(-2*time.Hour), step)) // a gap is no "no data"
+
+	r.expect("upstream", at(`service_info`, noon.Add(-5*time.Hour))) // which is quicker than reading, and is filled behind
+	r.runAndSettle(time.Minute)
+	r.expectHeld(at(`count(service_info)`, noon.Add(-5*time.Hour)))
+
+	r.run(2*time.Hour + time.Minute)
+	if left := r.askedStates(); len(left) > 0 {
+		t.Errorf("%+v are held two hours after their last use", left)
+	}
+}
+
+func TestWhatAMissLeftFollowsThePresent(t *testing.T) {
+	u := simulated(roughFleet, history)
+	r := serving(t, u, asked(time.Hour, memoryUsed))
+	r.expect("mixed", u.last(requestRate, time.Hour))
+	for range 20 {
+		r.runAndSettle(70 * time.Second)
+		r.expectHeld(u.last(requestRate, time.Hour))
+		r.expectHeld(at(requestRate, u.now()))
+	}
+}
+
+func TestWhatAMissLeftFollowsChangedHistory(t *testing.T) {
+	for _, announced := range []bool{true, false} {
+		u := simulated(smallFleet, history)
+		r := serving(t, u, asked(time.Hour, memoryUsed))
+		q := between(requestRate, noon.Add(-2*time.Hour), noon.Add(-10*time.Minute), step)
+		r.expect("mixed", q)
+		u.rewrite(50*time.Minute, 45*time.Minute, deleted)
+		r.call(http.MethodPost, "/asap/api/invalidate?match[]="+requests, nil)
+		r.expect("mixed", q) // and not from the read that it has just made
+		r.runAndSettle(time.Minute)
+		r.expectHeld(q)
+		u.rewrite(40*time.Minute, 30*time.Minute, deleted)
+		if announced {
+			r.call(http.MethodPost, "/asap/api/invalidate?match[]="+requests, nil)
+			r.expectRight(q)
+		}
+		r.runAndSettle(withinLimit)
+		r.expectHeld(q)
+	}
+}
+
+func TestPanelsThatArriveTogetherShareOneRead(t *testing.T) {
+	u := simulated(roughFleet, history)
+	reads := countRequests(u, "/read")
+	r := serving(t, u, asked(time.Hour, memoryUsed))
+	reads.Store(0)
+	var panels sync.WaitGroup
+	for _, window := range []string{"1m", "2m", "3m", "4m", "5m"} {
+		panels.Go(func() {
+			r.expectRight(between(`sum(rate(http_requests_total[`+window+`]))`, noon.Add(-110*time.Minute), noon.Add(-time.Hour), step))
+		})
+	}
+	panels.Wait()
+	if reads.Load() != 1 || r.metric("asapd_answers_from_samples_total") != 5 {
+		t.Errorf("%d reads gave %v answers", reads.Load(), r.metric("asapd_answers_from_samples_total"))
+	}
+}
+
+func TestWishesStayWithinTheBudget(t *testing.T) {
+	u, w := simulated(roughFleet, 12*time.Hour), asked(time.Hour, memoryUsed)
+	w.Memory = new(int64(400 << 10))
+	r := serving(t, u, w)
+	for hours := range 11 {
+		r.expectRight(u.last(requestRate, time.Duration(hours+1)*time.Hour))
+		r.runAndSettle(20 * time.Second)
+		if used := r.sidecar.Status().Bytes; used > *w.Memory {
+			t.Fatalf("the states take %d bytes", used)
+		}
+	}
+	if len(r.askedStates()) == 0 || r.metric("asapd_state_evictions_total") > 0 {
+		t.Errorf("no wish was granted, or a planned state was evicted for one: %+v", r.sidecar.Status().States)
+	}
+}
+
+const onePanel = `{"title": "d", "time": {"from": "now-1h"}, "templating": {"list": [
+  {"name": "service", "type": "query", "query": "label_values(service_info, service)"}]},
+  "panels": [{"type": "timeseries", "title": "p", "targets": [{"expr": "sum by (pod) (rate(http_requests_total{service=\"$service\"}[$__rate_interval]))"}]}]}`
+
+func dashboardWorkload(t *testing.T, text string) *workload.Workload {
+	t.Helper()
+	w, err := workload.Load(fstest.MapFS{"d.json": {Data: []byte(text)}}, "d.json")
+	if err != nil {
+		t.Fatal(err)
+	}
+	return w
+}
+
+func TestADashboardsSamplesAreHeldAheadOfItsFirstRequest(t *testing.T) {
+	u := simulated(roughFleet, 25*time.Hour)
+	r := serving(t, u, dashboardWorkload(t, onePanel))
+	const unforeseen = `sum by (pod) (rate(http_requests_total{service="svc-3"}[97s]))`
+	r.expectHeld(between(unforeseen, noon.Add(-24*time.Hour), noon, 83*time.Second))
+	r.expectHeld(between(unforeseen, noon.Add(-20*time.Hour), noon.Add(-19*time.Hour), time.Second))
+}
+
+func TestUpkeepFollowsUse(t *testing.T) {
+	u := simulated(synth.Shape{Services: 8, Pods: 24, Routes: 3, Containers: 1, Seed: 3}, 90*time.Minute)
+	all := countRequests(u, "")
+	reads := countRequests(u, "/read")
+	r := serving(t, u, dashboardWorkload(t, onePanel))
+	panel := func() timeseries.Request {
+		return u.last(`sum by (pod) (rate(http_requests_total{service="svc-0"}[1m]))`, time.Hour)
+	}
+	r.run(2 * time.Minute)
+	reads.Store(0)
+	all.Store(0)
+	r.run(4 * time.Minute)
+	if r.metric("asapd_resting_states") == 0 || reads.Load() > 40 {
+		t.Errorf("%v states rest, and four minutes took %d reads and %d requests", r.metric("asapd_resting_states"), reads.Load(), all.Load())
+	}
+	u.addLateSeries(20 * time.Minute) // which no round looks for while it rests
+	r.run(withinLimit)
+	r.expect("mixed", panel())
+	r.runAndSettle(4 * time.Second)
+	r.expectHeld(panel())
+}
