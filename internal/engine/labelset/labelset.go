@@ -79,6 +79,12 @@ func FromMap(m map[string]string) Set {
 // cut reads the string that follows one separator, and returns it and what follows its closing
 // quote. Text that is not a set's ends the iteration rather than failing.
 func cut(s string) (text, rest string) {
+	if len(s) > 2 {
+		end := 2 + strings.IndexByte(s[2:], '"')
+		if end >= 2 && strings.IndexByte(s[2:end], '\\') < 0 {
+			return s[2:end], s[end+1:]
+		}
+	}
 	escaped := false
 	for i := 2; i < len(s); i++ {
 		switch s[i] {
@@ -121,19 +127,75 @@ func (s Set) All() iter.Seq2[string, string] {
 	}
 }
 
-// Get returns a label's value, which is empty if it is missing.
-func (s Set) Get(name string) string {
-	for n, value := range s.All() {
-		if n == name {
-			return value
+// isPlain reports whether a name is written as it is, and cannot be what follows a closing quote.
+func isPlain(name string) bool {
+	for i := range len(name) {
+		if c := name[i]; c == '"' || c == '\\' || c < ' ' {
+			return false
 		}
 	}
-	return ""
+	return name != "" && name[0] != ':' && name[0] != ',' && name[0] != '}'
+}
+
+// find returns the position of the separator before a label, or -1. A plain name is searched for
+// as text, which is several times quicker than reading the labels before it.
+func (s Set) find(name string) int {
+	text := string(s)
+	if !isPlain(name) {
+		for rest := text; len(rest) > len(Empty); {
+			found, _, after := next(rest)
+			if found == name {
+				return len(text) - len(rest)
+			}
+			rest = after
+		}
+		return -1
+	}
+	for from := len(`{"`); from < len(text); {
+		i := strings.Index(text[from:], name)
+		if i < 0 {
+			break
+		}
+		at := from + i
+		if text[at-1] == '"' && (text[at-2] == ',' || at == len(`{"`)) && strings.HasPrefix(text[at+len(name):], `":"`) {
+			return at - len(`,"`)
+		}
+		from = at + 1
+	}
+	return -1
+}
+
+// Get returns a label's value, which is empty if it is missing.
+func (s Set) Get(name string) string {
+	at := s.find(name)
+	if at < 0 {
+		return ""
+	}
+	_, value, _ := next(string(s[at:]))
+	return value
+}
+
+func (s Set) dropOne(name string) Set {
+	at := s.find(name)
+	if at < 0 {
+		return s
+	}
+	_, _, rest := next(string(s[at:]))
+	switch {
+	case at > 0:
+		return s[:at] + Set(rest)
+	case len(rest) > len("}"):
+		return "{" + Set(rest[1:])
+	}
+	return Empty
 }
 
 // Drop returns the set without the named labels.
 func (s Set) Drop(names ...string) Set {
-	b := Builder{text: make([]byte, 0, 256)}
+	if len(names) == 1 {
+		return s.dropOne(names[0])
+	}
+	b := Builder{text: make([]byte, 0, 512)}
 	dropped := false
 	for rest := string(s); len(rest) > len(Empty); {
 		name, _, after := next(rest)
@@ -169,6 +231,9 @@ func (s Set) With(name, value string) Set {
 // Compare orders sets as Prometheus orders a result's series.
 func Compare(a, b Set) int {
 	x, y := string(a), string(b)
+	if x == y {
+		return 0
+	}
 	for len(x) > len(Empty) && len(y) > len(Empty) {
 		var xName, xValue, yName, yValue string
 		xName, xValue, x = next(x)

@@ -28,6 +28,12 @@ type Source interface {
 	Select(ctx context.Context, scan *ir.Scan, from, to int64) ([]Series, error)
 }
 
+// ExactSource is a source that returns no series but those that a scan chooses.
+type ExactSource interface {
+	Source
+	SelectsExactly()
+}
+
 // Points are samples in order of time.
 type Points struct {
 	T []int64
@@ -94,16 +100,17 @@ type Decoder struct {
 func (d *Decoder) Decode(s *Series, from, to int64) (Points, error) {
 	d.points = d.points.Slice(0, 0)
 	ordered, last := true, int64(math.MinInt64)
-	for _, c := range s.Chunks {
+	for i := range s.Chunks {
+		c := &s.Chunks[i]
 		if c.MaxTime < from || c.MinTime > to {
 			continue
 		}
 		ordered, last = ordered && c.MinTime > last, c.MaxTime
 		before := len(d.points.T)
-		if err := d.appendChunk(c); err != nil {
+		if err := d.appendChunk(*c); err != nil {
 			return Points{}, fmt.Errorf("decoding a chunk of %s: %w", s.Labels, err)
 		}
-		d.clip(before, c)
+		d.clip(before, *c)
 	}
 	d.points = d.points.Append(s.Tail.Between(from, to))
 	if !ordered {
@@ -112,6 +119,21 @@ func (d *Decoder) Decode(s *Series, from, to int64) (Points, error) {
 		}
 	}
 	return d.points.Between(from, to), nil
+}
+
+// Newest is [Decoder.Decode] for a caller who wants only the last sample. It may leave out earlier ones.
+func (d *Decoder) Newest(s *Series, from, to int64) (Points, error) {
+	for _, c := range slices.Backward(s.Chunks) {
+		if c.MinTime > to {
+			continue
+		}
+		points, err := d.Decode(s, max(from, c.MinTime), to)
+		if err != nil || len(points.T) > 0 || c.MinTime <= from {
+			return points, err
+		}
+		break
+	}
+	return d.Decode(s, from, to)
 }
 
 // clip drops the points from a position on that lie outside the times of their chunk.

@@ -73,7 +73,8 @@ func (e *Evaluator) selectRaw(ctx context.Context, table *ir.Table, conditions [
 	scan := *ir.ScanAll(table)
 	scan.Where = ir.AllOf(conditions...)
 	raw, err := e.env.Raw.Select(ctx, scan.Build(), from, to)
-	if err != nil || len(conditions) == 0 {
+	_, exact := e.env.Raw.(samples.ExactSource)
+	if err != nil || exact || len(conditions) == 0 {
 		return raw, err
 	}
 	return slices.DeleteFunc(slices.Clone(raw), func(s samples.Series) bool { return !keep(s.Labels) }), nil
@@ -105,9 +106,15 @@ func (s *sampling) overRaw(ctx context.Context, raw []samples.Series, from, to i
 	return s.collect(ctx, len(raw), len(raw)*(perSeries+int((to-from)/typicalInterval)), func(w *worker) func(int) Series {
 		var decoder samples.Decoder
 		slider := s.newSlider(w)
+		newestOnly := s.node.Fn.Instant && s.node.Fn.Modifier == ""
+		decode := decoder.Decode
+		if newestOnly && s.ends.Len == 1 {
+			decode = decoder.Newest
+		}
 		return func(i int) Series {
-			points, err := decoder.Decode(&raw[i], from, to)
-			if w.fail(err); !s.node.Fn.Instant || s.node.Fn.Modifier != "" {
+			points, err := decode(&raw[i], from, to)
+			w.fail(err)
+			if !newestOnly {
 				points.DropStale()
 			}
 			return slider.series(raw[i].Labels, points)

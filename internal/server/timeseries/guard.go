@@ -98,13 +98,16 @@ func (s *Maintainer) check(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, feedTimeout)
 	defer cancel()
 	began := s.Now()
+	doubted := s.ledger.Doubts()
 	changes, err := s.ledger.Check(ctx, s.digestSource(), s.Now)
 	s.drop(changes)
 	rest := s.Now().Sub(began)
 	if s.view.Load().waitsForDigests() { // requests are being forwarded for it
 		rest /= 8
 	}
-	s.publish(func(*view) {})
+	if doubted || s.ledger.Doubts() {
+		s.publish(func(*view) {}) // with what is withheld now
+	}
 	s.next.check = later(s.ledger.Due(), s.Now().Add(min(rest, longestRest)))
 	if err != nil && !prom.IsOutage(err) {
 		s.Log.Warn("cannot compare the upstream's history with what was read of it", "error", err)

@@ -55,6 +55,9 @@ func (r *raw) lacking(n need) (best *store.Head, rest history.Span) {
 	return best, rest
 }
 
+// SelectsExactly implements [samples.ExactSource].
+func (*raw) SelectsExactly() {}
+
 // Select implements [samples.Source].
 func (r *raw) Select(ctx context.Context, scan *ir.Scan, from, to int64) ([]samples.Series, error) {
 	sealed := r.view.sealedUpTo()
@@ -65,10 +68,6 @@ func (r *raw) Select(ctx context.Context, scan *ir.Scan, from, to int64) ([]samp
 	}
 	r.askedUnsealed = r.askedUnsealed || rest.To > sealed
 	read, err := r.read(ctx, need{scan, rest})
-	if err != nil || head == nil {
-		return read, err
-	}
-	held, err := head.Select(scan)
 	if err != nil {
 		return nil, err
 	}
@@ -77,6 +76,13 @@ func (r *raw) Select(ctx context.Context, scan *ir.Scan, from, to int64) ([]samp
 		return nil, err
 	}
 	read = slices.DeleteFunc(slices.Clone(read), func(s samples.Series) bool { return !keep(s.Labels) })
+	if head == nil {
+		return read, nil
+	}
+	held, err := head.Select(scan)
+	if err != nil {
+		return nil, err
+	}
 	return store.Splice([]store.Part{
 		{Span: history.Span{From: from, To: rest.From - 1}, Series: held},
 		{Span: rest, Series: read},

@@ -2,6 +2,7 @@ package history
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/asapd/asapd/internal/source/prom"
@@ -51,6 +52,11 @@ func (l *Ledger) Withheld(scan *ir.Scan, now time.Time) Span {
 		span = span.Hull(w.recent).Hull(Span{l.recentSpan().From, Always.To})
 	}
 	return span
+}
+
+// Doubts reports whether anything is withheld, or may come to be.
+func (l *Ledger) Doubts() bool {
+	return slices.ContainsFunc(l.Selectors, func(w *watch) bool { return w.behind || !w.doubt.Empty() })
 }
 
 // Rest stops the rounds for some selectors, and resumes them for the others. The recent times of
