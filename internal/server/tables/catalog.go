@@ -10,6 +10,7 @@ import (
 	"github.com/asapd/asapd/internal/pg/pgcatalog"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/source/database"
+	"github.com/asapd/asapd/internal/source/growing"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/ir"
 )
@@ -38,8 +39,15 @@ func (s *Service) catalog(ctx context.Context, v versions) *catalog {
 	return c
 }
 
-// Catalog returns the tables as they are now, to plan with.
-func (s *Service) Catalog(ctx context.Context) ir.Catalog { return s.catalog(ctx, s.versions()) }
+// Catalog describes the tables as they are now, to plan with. It has none of their rows, since a plan
+// that kept those would keep all that are appended later too.
+func (s *Service) Catalog(ctx context.Context) ir.Catalog {
+	described := versions{}
+	for name, v := range s.versions() {
+		described[name] = &growing.Version{Table: v.Table, Err: v.Err}
+	}
+	return s.catalog(ctx, described)
+}
 
 func (c *catalog) Names() []string {
 	return append(c.Database.Names(), slices.Sorted(maps.Keys(c.versions))...)

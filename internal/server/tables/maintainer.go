@@ -24,6 +24,7 @@ import (
 // Maintainer keeps a plan's table states current. It is safe for concurrent use.
 type Maintainer struct {
 	*Set
+	pool     *memory.Pool
 	keeper   *memory.Keeper
 	wake     chan struct{}
 	stepping sync.Mutex
@@ -34,7 +35,7 @@ type Maintainer struct {
 }
 
 func newMaintainer(set *Set, pool *memory.Pool) *Maintainer {
-	s := &Maintainer{Set: set, wake: make(chan struct{}, 1), states: map[string]held{}}
+	s := &Maintainer{Set: set, pool: pool, wake: make(chan struct{}, 1), states: map[string]held{}}
 	s.keeper = pool.NewKeeper(s.nudge)
 	return s
 }
@@ -149,7 +150,7 @@ func (s *Maintainer) catchUp(ctx context.Context) snapshot {
 		if !ok {
 			continue
 		}
-		news := tablestate.Build(ctx, &planner.Plan{Plan: planfile.Plan{States: states}}, engine.Env{Tables: map[string]table.Table{name: added}}, func(int) {})
+		news := tablestate.Build(ctx, &planner.Plan{Plan: planfile.Plan{States: states}}, engine.Env{Pool: s.pool, Tables: map[string]table.Table{name: added}}, func(int) {})
 		for _, state := range states {
 			s.states[state.ID] = heldAt(&state, now.versions, tablestate.Merge(ctx, &state, s.states[state.ID].Contents, news[state.ID]))
 		}
@@ -195,7 +196,7 @@ func (s *Maintainer) build(ctx context.Context) {
 		_, current := now.states[state.ID]
 		return current || state.Kind != coverage.Table || !now.fits(state.Spec.Def, false) || s.setup.Load().unfollowed(&state) != "" || s.followsByPanes(&state)
 	})
-	env := engine.Env{Tables: map[string]table.Table{}}
+	env := engine.Env{Pool: s.pool, Tables: map[string]table.Table{}}
 	for name, v := range now.versions {
 		if env.Tables[name] = v.Rows; v.Err == nil && s.setup.Load().remotes[name] != nil {
 			env.Tables[name] = v.Rows.(*clickhouse.Table).Pinned()

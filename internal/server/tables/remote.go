@@ -153,7 +153,7 @@ func (s *Maintainer) follow(ctx context.Context, r *remote, since time.Time) err
 		if _, width := tablestate.PaneKey(&state); width == 0 || next.table.Since(h.seen).All {
 			continue
 		}
-		env := engine.Env{Tables: map[string]table.Table{name: next.table.Pinned()}}
+		env := engine.Env{Pool: s.pool, Tables: map[string]table.Table{name: next.table.Pinned()}}
 		if c := tablestate.Refill(ctx, &state, h.Contents, next.table.Since(h.seen), env); c.Err == nil {
 			refilled[state.ID] = heldAt(&state, versions{name: next.Version}, c)
 		} else if delete(refilled, state.ID); ctx.Err() == nil { // it stays behind, unread, until a later inspection

@@ -2,12 +2,10 @@ package datadir
 
 import (
 	"bufio"
-	"encoding/binary"
 	"errors"
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
 )
 
 // Place returns the path of a file.
@@ -15,9 +13,8 @@ func (d *Dir) Place(name string) string { return d.place(name) }
 
 // WriteDurably is Write for what cannot be rebuilt: it returns once the file would survive a power cut.
 func (d *Dir) WriteDurably(name string, content []byte) error {
-	data := slices.Concat([]byte{Version}, []byte(magic), content)
-	return d.Create(name, func(w io.Writer) error {
-		_, err := w.Write(binary.BigEndian.AppendUint32(data, checksum(name, data)))
+	return d.StreamDurably(name, func(w io.Writer) error {
+		_, err := w.Write(content)
 		return err
 	})
 }
