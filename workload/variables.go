@@ -68,11 +68,16 @@ func (d *dashboard) readVariable(t tree) {
 	d.variables[name] = v
 }
 
-var labelValuesOf = regexp.MustCompile(`^\s*label_values\(\s*([a-zA-Z_:][\w:]*)\s*[{,]`)
+var labelValuesOf = regexp.MustCompile(`^\s*label_values\(\s*([a-zA-Z_:][\w:]*)\s*(?:\{.*\})?\s*,\s*([a-zA-Z_]\w*)\s*\)`)
 
 func (d *dashboard) readVariableQuery(text string) {
-	if m := labelValuesOf.FindStringSubmatch(text); m != nil && !slices.Contains(d.out.VariableMetrics, m[1]) {
-		d.out.VariableMetrics = append(d.out.VariableMetrics, m[1])
+	m := labelValuesOf.FindStringSubmatch(text)
+	if m == nil {
+		return
+	}
+	source := LabelOfMetric{Metric: m[1], Label: m[2]}
+	if !slices.Contains(d.out.Variables, source) {
+		d.out.Variables = append(d.out.Variables, source)
 	}
 }
 

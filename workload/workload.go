@@ -23,8 +23,8 @@ type Workload struct {
 
 	// ScrapeInterval is the setting of Grafana's data source.
 	ScrapeInterval *time.Duration `json:",omitempty"`
-	// VariableMetrics are the metrics whose labels give the dashboards' variables their values.
-	VariableMetrics []string `json:"-"`
+	// Variables are where the dashboards' variables get their values.
+	Variables []LabelOfMetric `json:"-"`
 
 	// Replicas are servers with the upstream's targets, for when it is down.
 	Replicas []string `json:",omitempty"`
@@ -132,3 +132,6 @@ func (e *Error) Error() string {
 func errorAt(file string, line int, format string, args ...any) error {
 	return &Error{File: file, Line: line, Message: fmt.Sprintf(format, args...)}
 }
+
+// LabelOfMetric names a label of a metric's series.
+type LabelOfMetric struct{ Metric, Label string }

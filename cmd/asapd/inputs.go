@@ -29,7 +29,7 @@ type inputs struct {
 	UpstreamConfig string   `placeholder:"FILE" help:"TLS and credentials for the upstream, as Prometheus's http_config."`
 	Tenant         string   `placeholder:"ID" help:"The upstream's tenant (X-Scope-OrgID)."`
 	Table          []string `placeholder:"NAME=PATH" sep:"none" help:"A table for SQL: a file, folder or glob of Parquet, CSV, NDJSON or Arrow, or the DSN of a ClickHouse. Repeatable."`
-	Memory         string   `placeholder:"1GiB" help:"The budget for all states; for query, the limit on what it holds."`
+	Memory         string   `placeholder:"1GiB" help:"The memory for states and queries together. SQL that needs more spills to disk."`
 	Retention      string   `placeholder:"6h" help:"How far back states reach. By default, as far as their queries do."`
 	Accuracy       string   `placeholder:"1%" help:"exact (the default), N%, 'rank N%' or best-effort."`
 	Confidence     string   `placeholder:"0.99" help:"How sure an approximate bound must be."`

@@ -10,7 +10,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -24,6 +23,7 @@ import (
 	"github.com/asapd/asapd/internal/api/promapi"
 	"github.com/asapd/asapd/internal/api/sqlapi"
 	"github.com/asapd/asapd/internal/api/ui"
+	"github.com/asapd/asapd/internal/memory"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/server"
 	"github.com/asapd/asapd/internal/source/prom"
@@ -171,12 +171,13 @@ func (c *serveCommand) listenPostgres(ctx context.Context, s *service) (err erro
 	return nil
 }
 
-// limitMemory makes the collector keep the whole process near the budget, unless GOMEMLIMIT says otherwise.
+// limitMemory lowers the default budget where the machine or the container is small, and makes
+// the collector keep the whole process near the budget.
 func limitMemory(w *workload.Workload) {
-	const base = 64 << 20 // the rest of the stated 150 MB is for the program itself
-	if os.Getenv("GOMEMLIMIT") == "" {
-		debug.SetMemoryLimit(planner.Memory(w)/4*5 + base)
+	if w.Memory == nil && memory.DefaultForServer() < planner.DefaultMemory {
+		w.Memory = new(memory.DefaultForServer())
 	}
+	memory.LimitHeap(planner.Memory(w))
 }
 
 // service is a server behind its APIs.

@@ -80,15 +80,23 @@ func (s *Server) query(w http.ResponseWriter, r *http.Request, instant bool) {
 	s.metrics.answers.WithLabelValues(answer.Source).Observe(time.Since(began).Seconds())
 }
 
-// admit returns the request for the sidecar, or why the upstream has to answer.
-func (s *Server) admit(r *http.Request, form url.Values, instant bool) (timeseries.Request, error) {
+// whyNotFromStates says why a request's caller or headers rule the states out, if so.
+func (s *Server) whyNotFromStates(r *http.Request) error {
 	if why := s.stateRefusal(r); why != "" {
-		return timeseries.Request{}, errors.New(why)
+		return errors.New(why)
 	}
 	for name := range r.Header {
 		if strings.HasPrefix(name, "X-Prometheus-") {
-			return timeseries.Request{}, errors.New("the header " + name + " may change the answer")
+			return errors.New("the header " + name + " may change the answer")
 		}
+	}
+	return nil
+}
+
+// admit returns the request for the maintainer, or why the upstream has to answer.
+func (s *Server) admit(r *http.Request, form url.Values, instant bool) (timeseries.Request, error) {
+	if err := s.whyNotFromStates(r); err != nil {
+		return timeseries.Request{}, err
 	}
 	if _, err := ParseDuration(form.Get("timeout")); err != nil && form.Get("timeout") != "" {
 		return timeseries.Request{}, err

@@ -19,6 +19,7 @@ import (
 	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/server/status"
 	"github.com/asapd/asapd/internal/server/timeseries"
+	"github.com/asapd/asapd/internal/source/prom"
 )
 
 // Config is what the API serves.
@@ -62,6 +63,9 @@ func New(c Config) *Server {
 	s.mux.Handle("/", s.limited(s.pass))
 	s.mux.Handle("/api/v1/query", s.limited(func(w http.ResponseWriter, r *http.Request) { s.query(w, r, true) }))
 	s.mux.Handle("/api/v1/query_range", s.limited(func(w http.ResponseWriter, r *http.Request) { s.query(w, r, false) }))
+	for path, of := range map[string]prom.Listed{"/api/v1/series": prom.ListedSeries, "/api/v1/labels": prom.ListedNames, "/api/v1/label/{name}/values": prom.ListedValues} {
+		s.mux.Handle(path, s.limited(func(w http.ResponseWriter, r *http.Request) { s.list(w, r, of) }))
+	}
 	return s
 }
 

@@ -1,7 +1,12 @@
 package promtest
 
 import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"fmt"
 	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"sync"
@@ -12,6 +17,7 @@ import (
 
 	"github.com/asapd/asapd/internal/server/status"
 	"github.com/asapd/asapd/internal/server/timeseries"
+	"github.com/asapd/asapd/internal/testkit/promsim"
 	"github.com/asapd/asapd/internal/testkit/synth"
 	"github.com/asapd/asapd/workload"
 )
@@ -166,4 +172,55 @@ func TestUpkeepFollowsUse(t *testing.T) {
 	r.expect("mixed", panel())
 	r.runAndSettle(4 * time.Second)
 	r.expectHeld(panel())
+}
+
+// expectListing fails unless a listing is the upstream's, and comes from the source that is named.
+func (r *rig) expectListing(source, path, selector string, from, to time.Time) {
+	r.t.Helper()
+	form := url.Values{"match[]": {selector}, "start": {fmt.Sprint(from.Unix())}, "end": {fmt.Sprint(to.Unix())}}
+	get := func(through http.RoundTripper, base string) (reply, []json.RawMessage) {
+		request, err := http.NewRequestWithContext(r.t.Context(), http.MethodGet, base+"/api/v1/"+path+"?"+form.Encode(), nil)
+		if err != nil {
+			r.t.Fatal(err)
+		}
+		got := send(r.t, through, request)
+		var items []json.RawMessage
+		if err := json.Unmarshal(got.Data, &items); err != nil {
+			r.t.Fatal(err)
+		}
+		if path == "series" { // their order is not defined
+			slices.SortFunc(items, func(a, b json.RawMessage) int { return bytes.Compare(a, b) })
+		}
+		return got, items
+	}
+	got, ours := get(promsim.Transport(r.api), "http://asapd.invalid")
+	_, theirs := get(r.transport, r.url.String())
+	if cmp.Or(got.source(), "upstream") != source || fmt.Sprintf("%s", ours) != fmt.Sprintf("%s", theirs) {
+		r.t.Errorf("%s of %s from %q is %s; want %s from %s", path, selector, got.source(), ours, theirs, source)
+	}
+}
+
+func TestListingsAreAnsweredWhereThatIsProved(t *testing.T) {
+	u := simulated(steadyFleet, history)
+	u.storage.Append(u.addSeries(requests, "service", "svc-0", "pod", "gone"), noon.Add(-150*time.Minute).UnixMilli(), 1)
+	r := serving(t, u, dashboardWorkload(t, onePanel))
+	lastHour := func(source, path, selector string) {
+		t.Helper()
+		r.expectListing(source, path, selector, u.now().Add(-time.Hour), u.now())
+	}
+	lastHour("state", "label/service/values", "service_info") // the dashboard's variable
+	for _, source := range []string{"upstream", "state"} {
+		lastHour(source, "label/service/values", `service_info{team="core"}`)
+		lastHour(source, "label/absent/values", requests)
+		lastHour(source, "labels", requests+`{status="200"}`)
+		lastHour(source, "series", `container_memory_bytes{service="svc-1"}`)
+		lastHour("upstream", "label/pod/values", requests) // whether it lists the pod that has gone depends on its blocks
+		lastHour("upstream", "label/pod/values", `{service="svc-1"}`)
+		r.runAndSettle(10 * time.Second)
+	}
+	r.expectListing("state", "label/pod/values", requests, noon.Add(-history), u.now())
+	u.storage.Append(u.addSeries("service_info", "service", "new"), u.now().UnixMilli(), 1)
+	r.runAndSettle(10 * time.Second)
+	lastHour("state", "label/service/values", "service_info")
+	r.expectListing("upstream", "label/service/values", "service_info", noon.Add(-time.Hour), noon.Add(-time.Minute))
 }

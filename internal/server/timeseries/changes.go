@@ -168,7 +168,7 @@ func (v *view) apply(c change) {
 	if v.plan == nil {
 		return
 	}
-	v.reads = &reads{shared: true}
+	v.forgetUnguarded()
 	touched := false
 	for id, inputs := range v.inputs {
 		for _, in := range inputs {

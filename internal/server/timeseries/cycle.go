@@ -118,11 +118,15 @@ func (s *Maintainer) cycle(ctx context.Context) error {
 			s.enforceBudget(f.view)
 		}
 	}
+	if err := s.renewListings(ctx, f.view); err != nil {
+		return err
+	}
 	if s.failures > 0 {
 		s.Log.Info("the upstream answers again")
 	}
 	f.trouble = ""
 	f.view.reads.dropExpired(s.Now(), f.timing)
+	s.wishForVariables(f.view, asOf)
 	s.commit(f.view)
 	s.failures = 0
 	s.next.cycle = later(f.asOf.Add(f.timing.Cycle()), s.Now().Add(s.Now().Sub(f.asOf)))

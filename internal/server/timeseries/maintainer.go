@@ -61,6 +61,7 @@ type Maintainer struct {
 	reported  reported
 	use       use
 	inbox     inbox
+	listings  wantedListings
 	called    atomic.Bool // a request wants the next cycle soon
 
 	// Only Step touches the rest.
@@ -68,8 +69,7 @@ type Maintainer struct {
 	rested time.Time // when the backfill may go on at the earliest
 	// soonestCycle is the earliest that a request may call the next cycle for.
 	soonestCycle time.Time
-	lastTurn     time.Time            // when all metrics were last fed
-	refused      map[string]time.Time // by metric: until when its wishes are turned down
+	lastTurn     time.Time // when all metrics were last fed
 	// failures counts the attempts to reach the upstream since the last that worked.
 	failures   int
 	retries    map[string]retry
@@ -99,7 +99,6 @@ func New(c Config) *Maintainer {
 	})
 	c.Pool.AddSpare(sharedReads{s})
 	c.Pool.AddSpare(renderedAnswers{s})
-	s.refused = map[string]time.Time{}
 	s.ledger = &history.Ledger{}
 	s.ruleLateness = map[string]measured{}
 	s.view.Store(newView(0, prom.Profile{}))
@@ -150,6 +149,9 @@ func (s *Maintainer) Backfill(ctx context.Context) error {
 		}
 		s.next.backfill = time.Time{}
 		s.rested = time.Time{}
+		if s.called.Load() {
+			s.next.cycle = time.Time{}
+		}
 		s.next.check = earlier(s.next.check, s.ledger.Due())
 		if now.Backfilled || s.view.Load().plan == nil {
 			return s.CatchUp(ctx)

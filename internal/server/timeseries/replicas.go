@@ -19,7 +19,7 @@ const witnessEvery = 30 * time.Minute
 func (s *Maintainer) setWitness(w prom.Witness) {
 	s.publish(func(v *view) {
 		v.profile.Witness = w
-		v.reads = &reads{shared: true}
+		v.forgetUnguarded()
 	})
 	s.disk.planSaved = false
 }

@@ -42,6 +42,7 @@ type routeKey struct {
 type routes struct {
 	known         routing.Cache[routeKey, *compiled]
 	contained     routing.Cache[[2]ir.ID, bool] // whether the first scan has the series of the second
+	selectors     routing.Cache[string, *ir.Scan]
 	renderedBytes atomic.Int64
 
 	mu         sync.Mutex

@@ -30,7 +30,7 @@ func (s *Maintainer) Describe(all *status.Status) {
 	all.AsOf = v.asOf.UTC()
 	all.Lateness = model.Duration(v.timing.Lateness)
 	all.AddTrouble(v.trouble)
-	all.Backfilled = all.Backfilled && !v.asOf.IsZero() && !v.waitsForDigests() && s.assigned.Load() == nil
+	all.Backfilled = all.Backfilled && !v.asOf.IsZero() && !v.waitsForDigests() && s.assigned.Load() == nil && !s.called.Load()
 	if v.plan == nil {
 		return
 	}

@@ -33,10 +33,13 @@ type view struct {
 	inputs        map[string][]input           // by state
 	headsOf       map[string][]*planfile.State // by metric
 
-	wishes map[string][]wish // by head
+	wishes  map[string][]wish    // by head
+	refused map[string]time.Time // by metric: until when its wishes are turned down
 	// refilled counts, by metric, how often sealed samples were read into a head.
 	refilled map[string]int64
 	reads    *reads // that requests share
+
+	listings map[prom.Listing]listed // replaced, and never changed
 
 	restingMetrics map[string]bool
 	resting        map[string]int64 // by state: the newest instant that was guarded when it began to rest
@@ -58,7 +61,7 @@ func newView(dialect int, profile prom.Profile) *view {
 	return &view{
 		dialect: dialect, profile: profile, routes: &routes{}, withheld: map[string]history.Span{},
 		cells: map[string]*store.Cells{}, heads: map[string]*store.Head{}, faults: map[string]string{},
-		wishes: map[string][]wish{}, refilled: map[string]int64{}, reads: &reads{shared: true},
+		wishes: map[string][]wish{}, refused: map[string]time.Time{}, refilled: map[string]int64{}, reads: &reads{shared: true},
 		evicted: map[string]bool{}, distrusted: map[string]time.Time{},
 	}
 }
@@ -67,6 +70,7 @@ func (v *view) clone() *view {
 	c := *v
 	c.withheld = maps.Clone(v.withheld)
 	c.wishes = maps.Clone(v.wishes)
+	c.refused = maps.Clone(v.refused)
 	c.refilled = maps.Clone(v.refilled)
 	c.cells = maps.Clone(v.cells)
 	c.heads = maps.Clone(v.heads)
@@ -87,7 +91,13 @@ func (v *view) state(id string) *planfile.State {
 // forgetAnswers drops all that was made from samples or cells that may have changed.
 func (v *view) forgetAnswers() {
 	v.routes = &routes{}
+	v.forgetUnguarded()
+}
+
+// forgetUnguarded drops what no digest stands for.
+func (v *view) forgetUnguarded() {
 	v.reads = &reads{shared: true}
+	v.listings = nil
 }
 
 func (v *view) withScratch() *view {

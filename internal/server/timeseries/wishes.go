@@ -77,7 +77,7 @@ func (s *Maintainer) wishFor(v *view, needs []need, now time.Time) {
 			n.To = history.Always.To
 		}
 		s.inbox.add(n)
-		if !held && now.Sub(v.asOf) > sameMoment {
+		if !held && !v.isWished(n) && !v.refused[n.scan.Table.Name].After(now) {
 			s.callCycle()
 		}
 	}
@@ -87,6 +87,12 @@ func (s *Maintainer) wishFor(v *view, needs []need, now time.Time) {
 func (v *view) isPlanned(n need) bool {
 	return slices.ContainsFunc(v.headsOf[n.scan.Table.Name], func(state *planfile.State) bool {
 		return state.Retention > 0 && !v.evicted[state.ID] && v.headSpan(state).Has(n.Span) && v.contains(state, n.scan)
+	})
+}
+
+func (v *view) isWished(n need) bool {
+	return slices.ContainsFunc(v.headsOf[n.scan.Table.Name], func(state *planfile.State) bool {
+		return v.contains(state, n.scan) && slices.ContainsFunc(v.wishes[state.ID], func(w wish) bool { return w.Has(n.Span) })
 	})
 }
 
@@ -104,13 +110,13 @@ func (v *view) wanted(state *planfile.State) history.Spans {
 func (s *Maintainer) grantWishes(ctx context.Context) error {
 	now := s.Now()
 	v := s.view.Load().clone()
-	maps.DeleteFunc(s.refused, func(_ string, until time.Time) bool { return !now.Before(until) })
+	maps.DeleteFunc(v.refused, func(_ string, until time.Time) bool { return !now.Before(until) })
 	room := s.Pool.Room() / 2
 	for _, state := range v.states {
 		room -= v.bytesLacking(state, v.wanted(state))
 	}
 	for _, n := range s.inbox.take() {
-		if _, refused := s.refused[n.scan.Table.Name]; refused || v.asOf.IsZero() {
+		if _, refused := v.refused[n.scan.Table.Name]; refused || v.asOf.IsZero() {
 			continue
 		}
 		n.From = min(n.From, v.guarded)
@@ -119,7 +125,7 @@ func (s *Maintainer) grantWishes(ctx context.Context) error {
 			return err
 		}
 		if state == nil {
-			s.refused[n.scan.Table.Name] = now.Add(refusalLasts)
+			v.refused[n.scan.Table.Name] = now.Add(refusalLasts)
 			continue
 		}
 		room -= v.bytesToAdd(state, n.Span)
@@ -218,7 +224,7 @@ func (s *Maintainer) count(ctx context.Context, scan *ir.Scan, at int64) (int64,
 
 // refuse drops what wishes have added to a state, and turns down those for its metric for a while.
 func (s *Maintainer) refuse(v *view, state *planfile.State) {
-	s.refused[metricsOf(state)[0]] = s.Now().Add(refusalLasts)
+	v.refused[metricsOf(state)[0]] = s.Now().Add(refusalLasts)
 	delete(v.wishes, state.ID)
 	if h := v.heads[state.ID]; h != nil {
 		v.heads[state.ID] = h.Without(history.Span{From: history.Always.From, To: v.headSpan(state).From - 1})
