@@ -179,3 +179,15 @@ func (s *Planner) HeadOf(scan *ir.Scan) (*planfile.State, error) {
 	}}}
 	return &states[0], s.bindAll(states, texts{})
 }
+
+// StepsOf returns a push-down state for a whole query that no plan has. Step and phase are in milliseconds.
+func (s *Planner) StepsOf(query string, step, phase int64) (*planfile.State, error) {
+	states := []planfile.State{{Contents: planfile.Contents{
+		Kind: coverage.Steps, Feed: coverage.PushDown, Language: string(workload.PromQL), Definition: query,
+		Step: model.Duration(step) * model.Duration(time.Millisecond), Phase: model.Duration(phase) * model.Duration(time.Millisecond),
+	}}}
+	if err := s.bindAll(states, texts{}); err != nil {
+		return nil, err
+	}
+	return &states[0], nil
+}

@@ -72,3 +72,8 @@ func (s *Planner) fitFeeds(p *Plan) error {
 
 // Pulls reports whether samples may be read from the upstream, and computed on here.
 func (s *Planner) Pulls() bool { return s.only() != coverage.PushDown && s.Upstream.NoPull == "" }
+
+// OnlyPushes reports whether states can be fed, but only by push-down.
+func (s *Planner) OnlyPushes() bool {
+	return s.only() == coverage.PushDown && s.whyNoPromQLStates() == ""
+}

@@ -25,8 +25,8 @@ func (s *Server) timeLimit(parameter string) time.Duration {
 }
 
 // forward proxies a request that reads. It gives up if the answer has not begun by a deadline, or
-// then stops for as long as a query may take.
-func (s *Server) forward(w http.ResponseWriter, r *http.Request, deadline time.Time, patience time.Duration) {
+// then stops for as long as a query may take. The answer is shown to a function before it is passed on.
+func (s *Server) forward(w http.ResponseWriter, r *http.Request, deadline time.Time, patience time.Duration, show func(*http.Response)) {
 	ctx, cancel := context.WithCancelCause(r.Context())
 	defer cancel(nil)
 	timer := time.AfterFunc(time.Until(deadline), func() { cancel(errNoAnswer) })
@@ -37,6 +37,7 @@ func (s *Server) forward(w http.ResponseWriter, r *http.Request, deadline time.T
 		if !strings.HasPrefix(resp.Header.Get("Content-Type"), "text/event-stream") {
 			resp.Body = &impatientBody{resp.Body, timer, patience}
 		}
+		show(resp)
 		return s.proxy.ModifyResponse(resp)
 	}
 	proxy.ServeHTTP(w, r.WithContext(ctx))

@@ -21,7 +21,7 @@ func (s *Server) pass(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		limit := s.timeLimit(r.URL.Query().Get("timeout"))
-		s.forward(w, r, time.Now().Add(limit), limit)
+		s.forward(w, r, time.Now().Add(limit), limit, func(*http.Response) {})
 	case s.AllowWrites:
 		s.write(w, r)
 	default:

@@ -72,10 +72,14 @@ func (s *Server) query(w http.ResponseWriter, r *http.Request, instant bool) {
 		s.allowOrigin(w.Header(), r)
 		writeBody(w, r, answer.JSON)
 	} else {
-		s.forward(w, r, began.Add(limit), limit)
-	}
-	if answer.Source == planfile.FromUpstream && err == nil {
-		s.Series.Forwarded(request, time.Since(began))
+		s.forward(w, r, began.Add(limit), limit, func(resp *http.Response) {
+			if err == nil {
+				watch(resp, answer.Keeps(), func(reply timeseries.Reply) {
+					reply.Took = time.Since(began)
+					s.Series.Forwarded(request, answer, reply)
+				})
+			}
+		})
 	}
 	s.metrics.answers.WithLabelValues(answer.Source).Observe(time.Since(began).Seconds())
 }

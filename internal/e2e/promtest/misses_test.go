@@ -15,6 +15,7 @@ import (
 	"testing/fstest"
 	"time"
 
+	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/server/status"
 	"github.com/asapd/asapd/internal/server/timeseries"
 	"github.com/asapd/asapd/internal/testkit/promsim"
@@ -216,11 +217,59 @@ func TestListingsAreAnsweredWhereThatIsProved(t *testing.T) {
 		lastHour(source, "series", `container_memory_bytes{service="svc-1"}`)
 		lastHour("upstream", "label/pod/values", requests) // whether it lists the pod that has gone depends on its blocks
 		lastHour("upstream", "label/pod/values", `{service="svc-1"}`)
-		r.runAndSettle(10 * time.Second)
+		r.runAndSettle(20 * time.Second)
 	}
 	r.expectListing("state", "label/pod/values", requests, noon.Add(-history), u.now())
 	u.storage.Append(u.addSeries("service_info", "service", "new"), u.now().UnixMilli(), 1)
-	r.runAndSettle(10 * time.Second)
+	r.runAndSettle(20 * time.Second)
 	lastHour("state", "label/service/values", "service_info")
 	r.expectListing("upstream", "label/service/values", "service_info", noon.Add(-time.Hour), noon.Add(-time.Minute))
+}
+
+func TestAForwardedAnswerIsKeptWhereSamplesCannotBeRead(t *testing.T) {
+	u := simulated(roughFleet, history).fedBy(coverage.PushDown)
+	r := serving(t, u, asked(time.Hour, memoryUsed))
+	past := between(`rate(http_requests_total{service="svc-1"}[5m])`, noon.Add(-2*time.Hour), noon.Add(-time.Hour), 7*time.Second)
+	instant := at(requestRate, noon.Add(-90*time.Minute))
+	for _, q := range []timeseries.Request{past, instant} {
+		r.expect("upstream", q)
+		r.expectHeld(q)
+	}
+	r.expect("upstream", u.last(requestRate, time.Hour))
+	r.expect("mixed", u.last(requestRate, time.Hour)) // its newest instants were not final
+	r.runAndSettle(3 * time.Minute)
+	for _, q := range []timeseries.Request{past, instant, u.last(requestRate, time.Hour)} {
+		r.expectHeld(q)
+	}
+	u.rewrite(40*time.Minute, 30*time.Minute, deleted)
+	r.runAndSettle(withinLimit)
+	r.expectHeld(u.last(requestRate, time.Hour))
+
+	r.run(2*time.Hour + time.Minute)
+	if left := r.askedStates(); len(left) > 0 {
+		t.Errorf("%+v are held two hours after their last use", left)
+	}
+}
+
+func TestSomeForwardedAnswersAreNotKept(t *testing.T) {
+	u := simulated(smallFleet, history).fedBy(coverage.PushDown)
+	r := serving(t, u, asked(time.Hour, memoryUsed))
+	yesterday := func(query string) timeseries.Request {
+		return between(query, noon.Add(-2*time.Hour), noon.Add(-time.Hour), step)
+	}
+	for _, q := range []timeseries.Request{
+		yesterday(`quantile(2, container_memory_bytes)`), // it warns
+		yesterday(`container_memory_bytes @ end()`),
+		at(`sort_desc(container_memory_bytes)`, noon.Add(-time.Hour)),
+		at(`container_memory_bytes[5m]`, noon.Add(-time.Hour)),
+	} {
+		for range 2 {
+			r.expect("upstream", q)
+			r.runAndSettle(20 * time.Second)
+		}
+	}
+	r.expect("upstream", yesterday(requestRate))
+	u.rewrite(100*time.Minute, 90*time.Minute, deleted)
+	r.call(http.MethodPost, "/asap/api/invalidate?match[]="+requests, nil)
+	r.expect("upstream", yesterday(requestRate))
 }

@@ -66,7 +66,7 @@ type State struct {
 	Timeline []Stretch     `json:"timeline"`
 	// Resting says that nobody has asked for it lately, so it is fed seldom.
 	Resting bool `json:"resting,omitempty"`
-	// Asked is the selector of samples that are held because requests asked for them. The plan has no such state.
+	// Asked is the selector or query of a state that requests have left. The plan has no such state.
 	Asked string `json:"asked,omitempty"`
 }
 

@@ -43,6 +43,7 @@ type Answer struct {
 	Scalar          bool
 	Warnings, Infos []string
 
+	keeping     *keeping
 	fromSamples bool // wholly or in part
 }
 
@@ -106,10 +107,21 @@ func (s *Maintainer) Answer(ctx context.Context, r Request) (a Answer) {
 	return a
 }
 
-// Forwarded tells the maintainer how long the upstream took to answer a request that was passed on.
-func (s *Maintainer) Forwarded(r Request, took time.Duration) {
+// Reply is what the upstream made of a request that was passed on.
+type Reply struct {
+	Took time.Duration
+	// Body is nil unless the answer keeps it, and it came whole with status 200. Encoding is its Content-Encoding.
+	Body     []byte
+	Encoding string
+}
+
+// Forwarded tells the maintainer of the reply to a request that it had no answer for.
+func (s *Maintainer) Forwarded(r Request, a Answer, reply Reply) {
 	s.forwarded.Add(1)
-	s.learn(r, took)
+	s.learn(r, reply.Took)
+	if a.Keeps() && reply.Body != nil {
+		s.keep(a.keeping, r.Grid, reply.Body, reply.Encoding)
+	}
 }
 
 func (s *Maintainer) learn(r Request, forwarding time.Duration) {

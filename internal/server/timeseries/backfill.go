@@ -47,7 +47,15 @@ func (s *Maintainer) missing(v *view, state *planfile.State, from, to int64) ser
 	if r := s.retries[state.ID]; s.Now().Before(r.until) {
 		to = min(to, r.before-1)
 	}
-	grid := cells.Grid(max(from, v.oldest(state)), min(to, v.fedUpTo(state)))
+	for _, span := range slices.Backward(v.wanted(state).Within(history.Span{From: from, To: min(to, v.fedUpTo(state))})) {
+		if grid := newestUnguarded(cells, cells.Grid(span.From, span.To)); grid.Len > 0 {
+			return grid
+		}
+	}
+	return series.Grid{}
+}
+
+func newestUnguarded(cells *store.Cells, grid series.Grid) series.Grid {
 	statuses := cells.Statuses(grid)
 	j := len(statuses)
 	for j > 0 && statuses[j-1] == store.Sealed {
@@ -85,9 +93,9 @@ func metricsIn(plan ir.Node) (names []string) {
 // the states that can use the same read. Panes go first, as other states wait for them.
 func (s *Maintainer) nextPieces(v *view) (pieces []piece) {
 	var lead piece
-	for i := range v.plan.States {
-		p := piece{state: &v.plan.States[i]}
-		if p.grid = s.missing(v, p.state, 0, v.horizon()); p.grid.Len > 0 &&
+	for _, state := range slices.Concat(v.states[len(v.added):], v.added) {
+		p := piece{state, s.missing(v, state, 0, v.horizon())}
+		if p.grid.Len > 0 &&
 			(lead.state == nil || p.state.Kind == lead.state.Kind && p.grid.End() > lead.grid.End()) {
 			lead = p
 		}
@@ -168,7 +176,7 @@ func (s *Maintainer) fillPast(ctx context.Context, pieces []piece) error {
 		if err != nil {
 			s.publish(func(v *view) {
 				s.putOff(v, p, err)
-				if !errors.Is(err, prom.ErrPartial) { // nothing would notice a change to them
+				if !errors.Is(err, prom.ErrPartial) && v.cells[p.state.ID] != nil { // nothing would notice a change to them
 					v.cells[p.state.ID] = v.cells[p.state.ID].Demote(p.grid.Start, p.grid.End(), store.Unguarded, store.Missing)
 					v.routes = &routes{}
 				}
@@ -219,6 +227,10 @@ func (s *Maintainer) pullPast(ctx context.Context, f *feeding, pieces []piece) e
 // its own error if the query fails there.
 func (s *Maintainer) putOff(v *view, p piece, err error) {
 	const first, longest = 30 * time.Second, 30 * time.Minute
+	if slices.Contains(v.added, p.state) {
+		s.refuse(v, p.state)
+		return
+	}
 	r := s.retries[p.state.ID]
 	if r.before = p.grid.Start; !s.Now().Before(r.until) {
 		r.until, r.rounds, r.skips = s.Now().Add(min(first<<min(r.rounds, 10), longest)), r.rounds+1, 0
@@ -241,13 +253,15 @@ func (v *view) filled(s *planfile.State) (have, want int) {
 	if cells == nil || v.asOf.IsZero() {
 		return 0, 0
 	}
-	statuses := cells.Statuses(cells.Grid(v.oldest(s), cmp.Or(v.resting[s.ID], v.sealedFor(s))))
-	for _, status := range statuses {
-		if status != store.Missing {
-			have++
+	for _, span := range v.wanted(s).Within(history.Span{From: history.Always.From, To: cmp.Or(v.resting[s.ID], v.sealedFor(s))}) {
+		for _, status := range cells.Statuses(cells.Grid(span.From, span.To)) {
+			want++
+			if status != store.Missing {
+				have++
+			}
 		}
 	}
-	return have, len(statuses)
+	return have, want
 }
 
 func (s *Maintainer) logProgress(v *view, done bool) {

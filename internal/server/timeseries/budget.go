@@ -63,17 +63,17 @@ func (v *view) keptStates() (all []memory.State) {
 	return all
 }
 
-// wishedSuffix marks, for the pool, the part of a head that was not planned.
+// wishedSuffix marks, for the pool, the part of a state that was not planned.
 const wishedSuffix = "+"
 
-// wishedBytes returns about how much of a head is held only for wishes.
+// wishedBytes returns about how much of a state is held only for wishes.
 func (v *view) wishedBytes(state *planfile.State) int64 {
+	if len(v.wishes[state.ID]) > 0 && slices.Contains(v.added, state) {
+		return v.bytesOf(state.ID)
+	}
 	h := v.heads[state.ID]
 	if h == nil || len(v.wishes[state.ID]) == 0 {
 		return 0
-	}
-	if slices.Contains(v.added, state) {
-		return h.Bytes
 	}
 	held := h.Held().Within(history.Span{From: h.From, To: h.Sealed})
 	return int64(float64(h.Bytes) * float64(held.Without(v.headSpan(state)).Width()) / float64(held.Width()+1))

@@ -153,7 +153,7 @@ func (s *Maintainer) dropAll() {
 	s.publish(func(v *view) {
 		clear(v.heads)
 		for id := range v.cells {
-			v.cells[id] = emptyCells(v.plan.Router().State(id))
+			v.cells[id] = emptyCells(v.state(id))
 		}
 		v.forgetAnswers()
 	})

@@ -27,7 +27,18 @@ func (v *view) newest(s *planfile.State, guardedBefore int64) series.Grid {
 	case v.timing.Staleness == 0:
 		to = v.sealedFor(s)
 	}
+	to = min(to, v.wanted(s).Hull().To)
 	return v.cells[s.ID].Grid(from-v.lookahead(s).Milliseconds()+1, to)
+}
+
+// dropCold drops the cells between and after the times that an added state is wished for.
+func (v *view) dropCold(s *planfile.State) {
+	if len(v.wishes[s.ID]) == 0 {
+		return
+	}
+	for _, span := range (history.Spans{history.Always}).Without(v.wanted(s)...) {
+		v.cells[s.ID] = v.cells[s.ID].Without(span.From, span.To)
+	}
 }
 
 // isFed reports whether the present cycle feeds a state.
@@ -93,6 +104,7 @@ func (s *Maintainer) cycle(ctx context.Context) error {
 			err = f.advance(ctx, state, unguarded[state.ID])
 		case f.cells[state.ID] != nil:
 			f.cells[state.ID] = f.cells[state.ID].WithoutProvisional().Since(f.oldest(state))
+			f.dropCold(state)
 			grid := f.newest(state, guardedBefore)
 			if grid.Len == 0 {
 				continue

@@ -184,6 +184,10 @@ func (s *Maintainer) save() {
 	if s.Dir == nil || v.plan == nil && !s.disk.distrusted {
 		return
 	}
+	v = v.clone()
+	for _, state := range v.added { // they are not in the plan that a restart takes up
+		delete(v.cells, state.ID)
+	}
 	err := s.prune(v)
 	if err == nil && v.plan != nil {
 		err = s.write(v)

@@ -3,7 +3,6 @@ package timeseries
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/asapd/asapd/coverage"
@@ -180,8 +179,6 @@ func (s *Maintainer) fillGap(ctx context.Context, state *planfile.State, span hi
 		r := s.retries[state.ID]
 		r.shrunk++
 		s.retries[state.ID] = r
-	case err != nil && slices.Contains(v.added, state):
-		s.refuse(v, state)
 	case err != nil:
 		s.putOff(v, piece{state, series.Instant(span.From)}, err)
 	case v.heads[state.ID] != nil:

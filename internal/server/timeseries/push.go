@@ -99,6 +99,9 @@ func (s *Maintainer) pushNewest(ctx context.Context, v *view, guardedBefore int6
 		answer := &pushed{}
 		all[state.ID] = answer
 		p, grid := s.pieceSizeOf(v, state), v.newest(state, guardedBefore)
+		if grid.Len == 0 {
+			continue
+		}
 		if s.Now().Before(p.paused) {
 			answer.err = p.why
 			continue

@@ -3,6 +3,7 @@ package timeseries
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -102,6 +103,8 @@ type reads struct {
 
 	mu  sync.Mutex
 	all []*read
+	// answers are forwarded ones, by the state that they are the cells of.
+	answers map[string]keptAnswer
 }
 
 func (rs *reads) add(n need, began time.Time) *read {
@@ -161,6 +164,7 @@ func (rs *reads) dropExpired(now time.Time, timing planner.Timing) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	rs.dropExpiredLocked(now, timing)
+	maps.DeleteFunc(rs.answers, func(_ string, answer keptAnswer) bool { return now.Sub(answer.at) > keptFor })
 }
 
 func (rs *reads) dropExpiredLocked(now time.Time, timing planner.Timing) {
@@ -180,7 +184,7 @@ func (rs *reads) load() (underWay int, bytes int64) {
 			underWay++
 		}
 	}
-	return underWay, bytes
+	return underWay, bytes + rs.answerBytes()
 }
 
 // sharedReads implements [memory.Spare].
@@ -196,4 +200,5 @@ func (s sharedReads) Shrink(int64) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	rs.all = slices.DeleteFunc(rs.all, func(r *read) bool { return r.isDone() && r.bytes > 0 })
+	rs.answers = nil
 }

@@ -43,6 +43,7 @@ type routes struct {
 	known         routing.Cache[routeKey, *compiled]
 	contained     routing.Cache[[2]ir.ID, bool] // whether the first scan has the series of the second
 	selectors     routing.Cache[string, *ir.Scan]
+	wholeQueries  routing.Cache[string, *planfile.State]
 	renderedBytes atomic.Int64
 
 	mu         sync.Mutex

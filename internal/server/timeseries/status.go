@@ -62,7 +62,7 @@ func (s *Maintainer) Describe(all *status.Status) {
 			one.Bytes, one.Series = c.Bytes(), c.Series()
 			shown := c.Extent() // until the first cycle, it has what was restored, and answers from that
 			if !v.asOf.IsZero() {
-				one.Filled, shown = float64(have+1)/float64(want+1), c.Grid(v.oldest(state), v.horizon())
+				one.Filled, shown = float64(have+1)/float64(want+1), c.Grid(v.oldest(state), v.wanted(state).Hull().To)
 			}
 			for _, span := range c.Timeline(shown) {
 				one.Timeline = extend(one.Timeline, stretchOf(span))

@@ -27,14 +27,14 @@ type view struct {
 
 	settledAt, replanAt time.Time // as in [Standing]
 
-	// added are the heads that requests have left, and states are those and the plan's, heads first.
+	// added are the states that requests have left, and states are those and then the plan's.
 	// They are replaced together with the next two, and never changed.
 	added, states []*planfile.State
 	inputs        map[string][]input           // by state
 	headsOf       map[string][]*planfile.State // by metric
 
-	wishes  map[string][]wish    // by head
-	refused map[string]time.Time // by metric: until when its wishes are turned down
+	wishes  map[string][]wish    // by state
+	refused map[string]time.Time // by metric or state: until when its wishes are turned down
 	// refilled counts, by metric, how often sealed samples were read into a head.
 	refilled map[string]int64
 	reads    *reads // that requests share
@@ -118,7 +118,13 @@ func (v *view) sealedUpTo() int64 { return v.asOf.Add(-v.lag - v.timing.Lateness
 func (v *view) horizon() int64 { return v.asOf.Add(v.timing.Staleness).UnixMilli() }
 
 // oldest returns the first instant that a state is kept for.
-func (v *view) oldest(s *planfile.State) int64 { return v.asOf.Add(-v.timing.Reach(s)).UnixMilli() }
+func (v *view) oldest(s *planfile.State) int64 {
+	oldest := v.asOf.Add(-v.timing.Reach(s)).UnixMilli()
+	for _, w := range v.wishes[s.ID] {
+		oldest = min(oldest, w.From)
+	}
+	return oldest
+}
 
 // Cells implements [series.States].
 func (v *view) Cells(state string, grid series.Grid, keep series.Keep) (series.Vector, error) {

@@ -35,7 +35,13 @@ func (s *Maintainer) answer(ctx context.Context, v *view, c *compiled, r Request
 	a := &answering{Maintainer: s, Request: r, view: v, request: series.Request{Start: r.Grid.Start, End: r.End}, now: now, fresh: v.fresh(now)}
 	planned := a.stretchOf(c)
 	a.leaveWishes(c)
-	if planned.isWhole() && c.Source == planfile.FromState || c.overSamples == nil {
+	if planned.isWhole() && c.Source == planfile.FromState {
+		return a.fromStates(ctx, c, planned)
+	}
+	if state := a.wholeQuery(c); state != nil {
+		return a.fromKept(ctx, c, planned, state)
+	}
+	if c.overSamples == nil {
 		return a.fromStates(ctx, c, planned)
 	}
 	if held := a.stretchOf(c.overSamples); held.isWhole() {

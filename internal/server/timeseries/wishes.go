@@ -35,29 +35,57 @@ type wish struct {
 	until time.Time
 }
 
+// asking is a wish for a scan's samples or, if it has a state, for that state's cells.
+type asking struct {
+	need
+	state *planfile.State
+}
+
+// subject returns the metric or the state that it is for.
+func (a asking) subject() string {
+	if a.state != nil {
+		return a.state.ID
+	}
+	return a.scan.Table.Name
+}
+
 type wishKey struct {
-	scan ir.ID
-	span history.Span
+	scan    ir.ID
+	subject string
+	span    history.Span
+}
+
+// wishedSpan returns the times to wish for when some are asked for.
+func wishedSpan(asked history.Span, now time.Time) history.Span {
+	span := asked.Blocks()
+	if span.To >= now.UnixMilli()-history.BlockWidth { // it will be asked again with a later end
+		span.To = history.Always.To
+	}
+	return span
 }
 
 // inbox is the wishes that wait for the next cycle. It is safe for concurrent use.
 type inbox struct {
 	mu      sync.Mutex
-	waiting map[wishKey]need
+	waiting map[wishKey]asking
 }
 
-func (b *inbox) add(n need) {
+func (b *inbox) add(n asking) {
+	key := wishKey{subject: n.subject(), span: n.Span}
+	if n.scan != nil {
+		key.scan = n.scan.ID()
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.waiting == nil {
-		b.waiting = map[wishKey]need{}
+		b.waiting = map[wishKey]asking{}
 	}
 	if len(b.waiting) < mostWishes {
-		b.waiting[wishKey{n.scan.ID(), n.Span}] = n
+		b.waiting[key] = n
 	}
 }
 
-func (b *inbox) take() []need {
+func (b *inbox) take() []asking {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	all := slices.Collect(maps.Values(b.waiting))
@@ -72,11 +100,8 @@ func (s *Maintainer) wishFor(v *view, needs []need, now time.Time) {
 			continue
 		}
 		held := v.head(n.scan, n.From, n.To, true) != nil
-		n.Span = n.Blocks()
-		if n.To >= now.UnixMilli()-history.BlockWidth { // it will be asked again with a later end
-			n.To = history.Always.To
-		}
-		s.inbox.add(n)
+		n.Span = wishedSpan(n.Span, now)
+		s.inbox.add(asking{need: n})
 		if !held && !v.isWished(n) && !v.refused[n.scan.Table.Name].After(now) {
 			s.callCycle()
 		}
@@ -96,10 +121,15 @@ func (v *view) isWished(n need) bool {
 	})
 }
 
-// wanted returns the times that a head is to hold.
-func (v *view) wanted(state *planfile.State) history.Spans {
-	planned := v.headSpan(state)
-	all := history.Spans{planned}
+// wanted returns the times that a state is to hold.
+func (v *view) wanted(state *planfile.State) (all history.Spans) {
+	planned := history.Span{From: v.oldest(state), To: v.horizon()}
+	if state.Kind == coverage.Head {
+		planned = v.headSpan(state)
+	}
+	if state.Kind == coverage.Head || len(v.wishes[state.ID]) == 0 {
+		all = history.Spans{planned}
+	}
 	for _, w := range v.wishes[state.ID] {
 		all = all.With(history.Span{From: w.From, To: min(w.To, planned.To)})
 	}
@@ -116,16 +146,16 @@ func (s *Maintainer) grantWishes(ctx context.Context) error {
 		room -= v.bytesLacking(state, v.wanted(state))
 	}
 	for _, n := range s.inbox.take() {
-		if _, refused := v.refused[n.scan.Table.Name]; refused || v.asOf.IsZero() {
+		if _, refused := v.refused[n.subject()]; refused || v.asOf.IsZero() {
 			continue
 		}
 		n.From = min(n.From, v.guarded)
-		state, err := s.headFor(ctx, v, n, room)
+		state, err := s.stateFor(ctx, v, n, room)
 		if prom.IsOutage(err) {
 			return err
 		}
 		if state == nil {
-			v.refused[n.scan.Table.Name] = now.Add(refusalLasts)
+			v.refused[n.subject()] = now.Add(refusalLasts)
 			continue
 		}
 		room -= v.bytesToAdd(state, n.Span)
@@ -140,6 +170,16 @@ func (s *Maintainer) grantWishes(ctx context.Context) error {
 	return nil
 }
 
+func (s *Maintainer) stateFor(ctx context.Context, v *view, a asking, room int64) (*planfile.State, error) {
+	if a.state == nil {
+		return s.headFor(ctx, v, a.need, room)
+	}
+	if v.plan.Router().State(a.state.ID) != nil { // its retention is the plan's to say
+		return nil, nil //nolint:nilnil // a refusal is no failure
+	}
+	return s.addCells(v, a.state, room), nil
+}
+
 // dropUnwished removes the added states that have no wish left.
 func (s *Maintainer) dropUnwished(v *view) {
 	maps.DeleteFunc(v.wishes, func(_ string, wishes []wish) bool { return len(wishes) == 0 })
@@ -150,6 +190,8 @@ func (s *Maintainer) dropUnwished(v *view) {
 			continue
 		}
 		delete(v.heads, state.ID)
+		delete(v.cells, state.ID)
+		delete(s.pieceSizes, state.ID)
 		delete(v.faults, state.ID)
 		delete(s.retries, state.ID)
 	}
@@ -224,7 +266,11 @@ func (s *Maintainer) count(ctx context.Context, scan *ir.Scan, at int64) (int64,
 
 // refuse drops what wishes have added to a state, and turns down those for its metric for a while.
 func (s *Maintainer) refuse(v *view, state *planfile.State) {
-	v.refused[metricsOf(state)[0]] = s.Now().Add(refusalLasts)
+	subject := state.ID
+	if state.Kind == coverage.Head {
+		subject = metricsOf(state)[0]
+	}
+	v.refused[subject] = s.Now().Add(refusalLasts)
 	delete(v.wishes, state.ID)
 	if h := v.heads[state.ID]; h != nil {
 		v.heads[state.ID] = h.Without(history.Span{From: history.Always.From, To: v.headSpan(state).From - 1})

@@ -32,13 +32,13 @@ func (c *Client) Piece(ctx context.Context, profile Profile, p Piece) (Result, e
 		before := min(pad, (asked.Start-p.From)/asked.Step*asked.Step)
 		asked = series.NewGrid(asked.Start-before, max(asked.End(), min(asked.End()+pad, p.To)), asked.Step)
 	}
-	if err := c.checkStores(ctx, profile); err != nil {
+	if err := c.CheckStores(ctx, profile); err != nil {
 		return Result{}, err
 	}
 	p.Grid = asked
 	r, err := c.witnessedQuery(ctx, profile.Witness, p)
 	if err == nil {
-		err = c.checkStores(ctx, profile)
+		err = c.CheckStores(ctx, profile)
 	}
 	if err == nil && asked != wanted {
 		r.Vector = Crop(r.Vector, wanted)

@@ -1,15 +1,18 @@
 package prom
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"math"
 	"net/http"
 	"net/url"
 	"strconv"
 
+	"github.com/klauspost/compress/gzip"
 	"github.com/tidwall/gjson"
 
 	"github.com/asapd/asapd/internal/engine/labelset"
@@ -49,6 +52,29 @@ func (c *Client) query(ctx context.Context, query string, grid series.Grid, para
 	}
 	v, err := ParseData(e.Data, grid)
 	return Result{Vector: v, Warnings: e.Warnings, Infos: e.Infos, Partial: e.IsPartial}, err
+}
+
+// ParseWhole reads the body of a query's answer, with some Content-Encoding. It fails unless that
+// is a success without warnings, and on the grid.
+func ParseWhole(body []byte, encoding string, grid series.Grid) (series.Vector, error) {
+	const mostInflated = 64 << 20
+	var text io.Reader = bytes.NewReader(body)
+	if encoding == "gzip" {
+		inflated, err := gzip.NewReader(text)
+		if err != nil {
+			return series.Vector{}, err
+		}
+		text = io.LimitReader(inflated, mostInflated)
+	}
+	var e envelope
+	if err := json.NewDecoder(text).Decode(&e); err != nil {
+		return series.Vector{}, err
+	}
+	e.separateInfos()
+	if e.Status != "success" || e.IsPartial || len(e.Warnings) > 0 {
+		return series.Vector{}, ErrPartial
+	}
+	return ParseData(e.Data, grid)
 }
 
 // ParseData reads the "data" of a query's answer, whose points must lie on the grid.

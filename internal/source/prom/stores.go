@@ -62,8 +62,8 @@ func (s Stores) Added(earlier []string) string {
 	return ""
 }
 
-// checkStores fails unless the upstream has the stores of a profile, and all are healthy.
-func (c *Client) checkStores(ctx context.Context, profile Profile) error {
+// CheckStores fails unless the upstream has the stores of a profile, and all are healthy.
+func (c *Client) CheckStores(ctx context.Context, profile Profile) error {
 	if !profile.ListsStores {
 		return nil
 	}
