@@ -34,3 +34,9 @@ func (c Chunk) Data() []byte { return []byte(c.packed[1:]) }
 
 // Len returns the number of samples in a chunk's data.
 func (c Chunk) Len() int { return int(c.packed[1])<<8 | int(c.packed[2]) }
+
+// Bytes estimates the memory that the chunk holds.
+func (c Chunk) Bytes() int64 {
+	const header = 32
+	return int64(header + len(c.packed))
+}

@@ -81,12 +81,12 @@ type Series struct {
 
 // Bytes estimates the memory that the series holds.
 func (s *Series) Bytes() int64 {
-	const seriesHeader, chunkHeader, point = 88, 32, 16
-	n := seriesHeader + len(s.Labels) + point*cap(s.Tail.T)
+	const seriesHeader, point = 88, 16
+	n := int64(seriesHeader + len(s.Labels) + point*cap(s.Tail.T))
 	for _, c := range s.Chunks {
-		n += chunkHeader + len(c.packed)
+		n += c.Bytes()
 	}
-	return int64(n)
+	return n
 }
 
 // Decoder decodes series into a buffer that it reuses.

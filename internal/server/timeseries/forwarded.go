@@ -140,19 +140,22 @@ func (s *Maintainer) wishForCells(v *view, state *planfile.State, grid series.Gr
 }
 
 // addCells adds a state for a whole query to a view, unless it has it or has no room. It returns the view's own.
-func (s *Maintainer) addCells(v *view, state *planfile.State, room int64) *planfile.State {
-	if known := v.state(state.ID); known != nil {
-		return known
+func (s *Maintainer) addCells(ctx context.Context, v *view, a asking, room int64) (*planfile.State, error) {
+	if known := v.state(a.state.ID); known != nil || len(v.added) >= mostAdded || room <= 0 {
+		return known, nil
 	}
-	if len(v.added) >= mostAdded || room <= 0 {
-		return nil
+	own := *a.state
+	for _, in := range v.inputsOf(&own) {
+		count, err := s.count(ctx, in.scan, min(a.To, v.sealedUpTo()))
+		if err != nil {
+			return nil, s.Upstream.Isolate(ctx, err)
+		}
+		own.RawSeries += count
 	}
-	own := *state
-	own.RawSeries = wholeMetric // a guess that keeps the first pieces small
 	v.added = append(slices.Clone(v.added), &own)
 	v.cells[own.ID] = emptyCells(&own)
 	s.follow(v)
-	return &own
+	return &own, nil
 }
 
 func (rs *reads) keepAnswer(state string, answer keptAnswer) {

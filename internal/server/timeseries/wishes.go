@@ -177,7 +177,7 @@ func (s *Maintainer) stateFor(ctx context.Context, v *view, a asking, room int64
 	if v.plan.Router().State(a.state.ID) != nil { // its retention is the plan's to say
 		return nil, nil //nolint:nilnil // a refusal is no failure
 	}
-	return s.addCells(v, a.state, room), nil
+	return s.addCells(ctx, v, a, room)
 }
 
 // dropUnwished removes the added states that have no wish left.

@@ -5,6 +5,7 @@ import (
 	"unique"
 
 	"github.com/asapd/asapd/internal/engine/labelset"
+	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/summaries"
 )
@@ -42,9 +43,16 @@ type row struct {
 	values    []float64
 	summaries []summaries.Quantiles
 	runs      []summaries.Run
+	// packed, unless it is nil, has the values in their place.
+	packed *samples.Chunk
 }
 
-func (r *row) end() int { return r.from + len(r.values) }
+func (r *row) end() int {
+	if r.packed != nil {
+		return r.from + r.packed.Len()
+	}
+	return r.from + len(r.values)
+}
 
 // cut returns the cells at positions [from, to), without absent ones at the ends.
 func (r *row) cut(from, to int) row {
@@ -107,10 +115,11 @@ func (b *block) replace(from, to int, fresh []row) *block {
 		unplaced[fresh[i].labels] = &fresh[i]
 	}
 	add := func(r row) {
-		if len(r.values) > 0 {
+		if r.end() > r.from {
 			out.rows = append(out.rows, r)
 		}
 	}
+	var decoder samples.Decoder
 	for _, old := range b.rows {
 		var middle row
 		if r := unplaced[old.labels]; r != nil {
@@ -120,6 +129,7 @@ func (b *block) replace(from, to int, fresh []row) *block {
 		if len(middle.values) == 0 && (old.end() <= from || old.from >= to) {
 			add(old)
 		} else {
+			old = old.unpacked(nil, &decoder)
 			add(concat(old.cut(0, from), middle, old.cut(to, blockLen)))
 		}
 	}
@@ -140,10 +150,13 @@ func (b *block) replace(from, to int, fresh []row) *block {
 }
 
 func (b *block) measure() {
-	const blockHeader, rowHeader, value, summary, run = 192, 88, 8, 16, 88
+	const blockHeader, rowHeader, value, summary, run = 192, 96, 8, 16, 88
 	b.bytes = blockHeader + rowHeader*int64(cap(b.rows))
 	for _, r := range b.rows {
 		b.bytes += int64(value*len(r.values) + summary*len(r.summaries) + run*len(r.runs))
+		if r.packed != nil {
+			b.bytes += r.packed.Bytes()
+		}
 		for _, s := range r.summaries {
 			if s != nil {
 				b.bytes += int64(s.Bytes())

@@ -9,6 +9,7 @@ import (
 	"unique"
 
 	"github.com/asapd/asapd/internal/engine/labelset"
+	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/internal/engine/series"
 )
 
@@ -125,7 +126,9 @@ func (c *Cells) put(g series.Grid, rows []row, status func(t int64) Status) *Cel
 		for i := from; i < to; i++ {
 			b.status[i] = status((origin+int64(i))*c.step + c.phase)
 		}
-		out.blocks[at], n = b, origin+blockLen
+		b.packIfClosed()
+		out.blocks[at] = b
+		n = origin + blockLen
 	}
 	out.blocks = slices.DeleteFunc(out.blocks, func(b *block) bool { return b.status == [blockLen]Status{} })
 	return &out
@@ -187,6 +190,7 @@ func (c *Cells) Since(t int64) *Cells {
 	if old := int(c.number(t) - b.index*blockLen); old >= worthCopying && b.status[old-worthCopying] != Missing {
 		out.blocks[0] = b.replace(0, old, nil)
 		clear(out.blocks[0].status[:old])
+		out.blocks[0].packIfClosed()
 	}
 	return &out
 }
@@ -271,7 +275,8 @@ var ErrGap = errors.New("the state does not hold all of those times")
 
 // gather returns each wanted series' pieces for the instants numbered [first, last], placed by
 // their distance from first, in the order of their labels.
-func (c *Cells) gather(first, last int64, keep series.Keep) [][]row {
+func (c *Cells) gather(scratch *Scratch, first, last int64, keep series.Keep) [][]row {
+	var decoder samples.Decoder
 	var all [][]row
 	index, sorted := map[unique.Handle[labelset.Set]]int{}, true
 	from, _ := c.find(series.FloorDiv(first, blockLen))
@@ -290,7 +295,8 @@ func (c *Cells) gather(first, last int64, keep series.Keep) [][]row {
 			if at < 0 {
 				continue
 			}
-			if piece := r.cut(int(max(first-origin, 0)), int(min(last+1-origin, blockLen))); len(piece.values) > 0 {
+			whole := r.unpacked(scratch, &decoder)
+			if piece := whole.cut(int(max(first-origin, 0)), int(min(last+1-origin, blockLen))); len(piece.values) > 0 {
 				piece.from += int(origin - first)
 				all[at] = append(all[at], piece)
 			}
@@ -313,7 +319,7 @@ func (c *Cells) ReadIn(scratch *Scratch, g series.Grid, keep series.Keep) (serie
 		return series.Vector{}, ErrGap
 	}
 	v, stride := series.Vector{Grid: g}, int(max(1, g.Step/c.step))
-	for _, pieces := range c.gather(c.number(g.Start), c.number(g.End()), keep) {
+	for _, pieces := range c.gather(scratch, c.number(g.Start), c.number(g.End()), keep) {
 		r := pieces[0]
 		if len(pieces) > 1 {
 			r = concatIn(scratch, pieces)
@@ -355,7 +361,7 @@ func (c *Cells) PaneGrid(from, to, maxEdge int64) (series.Grid, error) {
 
 // ReadPanes returns the wanted series' panes on a grid that PaneGrid gave.
 func (c *Cells) ReadPanes(g series.Grid, keep series.Keep) []series.PaneSeries {
-	gathered := c.gather(c.number(g.Start), c.number(g.End()), keep)
+	gathered := c.gather(nil, c.number(g.Start), c.number(g.End()), keep)
 	all := make([]series.PaneSeries, len(gathered))
 	for i, pieces := range gathered {
 		all[i] = series.PaneSeries{Labels: pieces[0].labels.Value(), Stretches: make([]series.Stretch, len(pieces))}

@@ -10,6 +10,7 @@ import (
 	"unique"
 
 	"github.com/asapd/asapd/internal/engine/labelset"
+	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/summaries"
 )
@@ -56,7 +57,9 @@ func (b Block) Encode() (out []byte, err error) {
 		}
 	}
 	out = append(out, sealed[:]...)
+	var decoder samples.Decoder
 	for _, r := range b.block.rows {
+		r = r.unpacked(nil, &decoder)
 		holds := byte(holdsValues)
 		if r.summaries != nil {
 			holds = holdsSummaries
@@ -177,6 +180,7 @@ func (c *Cells) WithBlock(data []byte) (*Cells, error) {
 	}
 	b.rows = slices.Clone(b.rows)
 	b.measure()
+	b.packIfClosed()
 	out := *c
 	out.blocks = slices.Insert(slices.Clone(c.blocks), at, b)
 	return &out, nil
