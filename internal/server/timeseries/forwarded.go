@@ -57,7 +57,8 @@ func (a *answering) wholeQuery(c *compiled) *planfile.State {
 	if a.Instant {
 		step = time.Minute.Milliseconds()
 	}
-	if a.Grid.Len == 1 && v.profile.Syntax.MetricsQL || a.Instant && isOrdered(c.Root) {
+	// VictoriaMetrics has its own meaning for a single instant, and may move a range that is off its step.
+	if v.profile.Syntax.MetricsQL && (a.Grid.Len == 1 || a.Grid.Start%step != 0) || a.Instant && isOrdered(c.Root) {
 		return nil
 	}
 	const entryBytes = 4096
