@@ -185,7 +185,11 @@ func checkLearningFromTraffic(t *testing.T, feed coverage.Feed) {
 	for _, q := range []string{requestRate, synth.Panels[3].Query, of("svc-0"), of("svc-7")} {
 		r.expect("state", u.last(q, time.Hour))
 	}
-	r.expect(u.unplanned(), u.last(`count(service_info)`, time.Hour)) // asked once
+	for _, s := range r.sidecar.Plan().States {
+		if strings.Contains(s.Definition, "service_info") {
+			t.Errorf("%s was planned for a query that was asked once", s.Definition)
+		}
+	}
 
 	before := r.stateIDs()
 	r.run(10 * time.Minute)

@@ -461,7 +461,8 @@ func TestNothingGrowsWithTheRawSeries(t *testing.T) {
 			}
 		}
 	}
-	if raw[1] != 10*raw[0] || held[1] != held[0] || received[1] > received[0]*11/10 {
+	// How far cells and answers compress depends a little on their values.
+	if raw[1] != 10*raw[0] || held[1] > held[0]*21/20 || received[1] > received[0]*11/10 {
 		t.Errorf("raw series %v, bytes held %v, bytes received %v", raw, held, received)
 	}
 }
