@@ -169,11 +169,11 @@ func (c *Cluster) addPod(l life, i, node int) {
 		c.add(l, constant, 0, "kube_pod_status_phase", kubeState, pod, []string{"phase", phase})
 	}
 	c.add(l, constant, 1, "kube_pod_status_phase", kubeState, pod, []string{"phase", "Running"})
-	for _, way := range []string{"receive", "transmit"} {
+	for _, direction := range []string{"receive", "transmit"} {
 		link := slices.Concat(cAdvisor, placed, group, []string{"interface", "eth0"})
-		c.add(l, count, 5e4, "container_network_"+way+"_bytes_total", link)
-		c.add(l, count, 60, "container_network_"+way+"_packets_total", link)
-		c.add(l, rare, 1, "container_network_"+way+"_packets_dropped_total", link)
+		c.add(l, count, 5e4, "container_network_"+direction+"_bytes_total", link)
+		c.add(l, count, 60, "container_network_"+direction+"_packets_total", link)
+		c.add(l, rare, 1, "container_network_"+direction+"_packets_dropped_total", link)
 	}
 	c.addContainer(l, slices.Concat(placed, []string{"container", "app"}), group)
 	if i/replicas%3 == 0 {
@@ -193,10 +193,10 @@ func (c *Cluster) addContainer(l life, container, group []string) {
 		}
 		c.add(l, constant, 0, prefix+"container_memory_swap", measured)
 	}
-	for _, way := range []string{"reads", "writes"} {
+	for _, direction := range []string{"reads", "writes"} {
 		disk := []string{"device", "/dev/nvme0n1"}
-		c.add(l, count, 2, "container_fs_"+way+"_total", measured, disk)
-		c.add(l, count, 2e4, "container_fs_"+way+"_bytes_total", measured, disk)
+		c.add(l, count, 2, "container_fs_"+direction+"_total", measured, disk)
+		c.add(l, count, 2e4, "container_fs_"+direction+"_bytes_total", measured, disk)
 	}
 	for _, bound := range []string{"requests", "limits"} {
 		for _, resource := range []string{"cpu", "memory"} {
