@@ -47,6 +47,7 @@ func (c *exportCommand) Run(p *process) error {
 	if in.Planner, in.Database, err = c.connect(p, w); err != nil {
 		return err
 	}
+	in.Planner.ForExport = true
 	if in.Plan, err = in.Planner.Plan(p.ctx, w); err != nil {
 		return err
 	}

@@ -165,7 +165,7 @@ func (j *job) admit(q workload.Query, lowered map[source]*lowering) error {
 			Plans: plans, Grid: grid, Accuracy: accuracy, Frequency: 1 / every.Seconds(),
 		}})
 	}
-	if q.IsPanel() && q.Language == workload.PromQL && j.only() != coverage.PushDown {
+	if q.IsPanel() && q.Language == workload.PromQL && j.only() != coverage.PushDown && !j.ForExport {
 		j.addUnforeseen(j.forms[first])
 	}
 	return nil

@@ -36,6 +36,8 @@ type Planner struct {
 	Costs stage3.Costs
 	// Batch says that each SQL query is answered once, so that its states must pay for themselves at once.
 	Batch bool
+	// ForExport says that another engine is to run the plan, which holds no samples for what nobody foresaw.
+	ForExport bool
 	// Fixed, unless it is nil, is the PromQL part of the plan. It stays as it is while the upstream
 	// cannot be asked for statistics, and only the states of tables are chosen.
 	Fixed *planfile.Plan

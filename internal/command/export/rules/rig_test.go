@@ -56,7 +56,7 @@ func panels(step time.Duration, queries ...string) *workload.Workload {
 
 func exportOf(t *testing.T, profile prom.Profile, w *workload.Workload) (x exported) {
 	t.Helper()
-	in := export.Input{Workload: w, Planner: &planner.Planner{Upstream: profile.ForPlanner("", "")}}
+	in := export.Input{Workload: w, Planner: &planner.Planner{Upstream: profile.ForPlanner("", ""), ForExport: true}}
 	var err error
 	if in.Plan, err = in.Planner.Plan(t.Context(), w); err != nil {
 		t.Fatal(err)
