@@ -18,6 +18,9 @@ const (
 // Pushable reports whether an answer to a PromQL query has all that a state holds. It has no raw
 // samples, no summaries, and no values of labels that were aggregated away.
 func (s *State) Pushable() bool {
-	return s.Kind == Steps && len(s.Observed) == 0 &&
-		!slices.ContainsFunc(s.Def.Schema(), func(c ir.Column) bool { return c.Type.Kind == ir.Summary })
+	return s.Kind == Steps && len(s.Observed) == 0 && !holdsSummary(s.Def)
+}
+
+func holdsSummary(n ir.Node) bool {
+	return slices.ContainsFunc(n.Schema(), func(c ir.Column) bool { return c.Type.Kind == ir.Summary })
 }

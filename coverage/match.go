@@ -98,6 +98,10 @@ func residue(query, state *Form, stored []ir.Expr) (conditions []ir.Expr, ok boo
 
 // slice answers a subplan that has the state's base, by filtering and projecting.
 func (d *definition) slice(f *Form, read ir.Node) ir.Node {
+	// A stored summary is read through a merge, which is what names its guarantee in a plan.
+	if holdsSummary(read) {
+		return nil
+	}
 	conditions, ok := residue(f, d.form, d.form.Columns)
 	columns := allInTermsOf(f.Columns, d.form.Columns)
 	if !ok || len(columns) != len(f.Columns) {

@@ -37,8 +37,9 @@ type State struct {
 	// ForRanges marks a head that is held to answer ranges from. It is fed only while it is asked, and feeds no state.
 	ForRanges bool
 
-	Feed   Feed   // it is pulled unless this says otherwise
-	Origin string // the rule that proposed it
+	Feed   Feed     // it is pulled unless this says otherwise
+	Origin string   // the rule of Pass 2 that proposed it
+	Rules  []string // the rules of Pass 1 that led to it
 }
 
 // Key identifies a state whatever its retention.

@@ -1,10 +1,16 @@
 package ir
 
+import "strconv"
+
 // Candidate is one plan for a query.
 type Candidate struct {
+	ID    string // c0 for the original, c1 for the next, and so on
 	Plan  Node
 	Rules []string // those that made it from the original, in order; none for the original
 }
+
+// OriginalCandidate is the id of the first candidate.
+const OriginalCandidate = "c0"
 
 // Memo holds a query's plan and its rewrites, each once, sharing the nodes that they have in common.
 type Memo struct {
@@ -32,6 +38,7 @@ func (m *Memo) Add(c Candidate) bool {
 		return false
 	}
 	m.plans[c.Plan.ID()] = true
+	c.ID = "c" + strconv.Itoa(len(m.candidates))
 	c.Plan = m.intern(c.Plan)
 	m.candidates = append(m.candidates, c)
 	return true

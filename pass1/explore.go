@@ -96,8 +96,8 @@ func (o *optimizer) settle(plan ir.Node, applied []string) ir.Node {
 	}
 	opts, declined := o.Options, o.declined
 	defer func() { o.Options, o.declined = opts, declined }()
-	if o.Explain = false; slices.Contains(applied, liftFilterRule) {
-		o.Disabled = append(slices.Clip(o.Disabled), inferPredicatesRule)
+	if o.Explain = false; slices.Contains(applied, LiftFilterAboveAggregate) {
+		o.Disabled = append(slices.Clip(o.Disabled), InferPredicates)
 	}
 	return o.normalize(plan).Plan
 }

@@ -14,6 +14,8 @@ type Options struct {
 	// CheckSketch, if set, says why a summary cannot be built.
 	CheckSketch func(ir.Sketch) error
 	Disabled    []string // names of rules
+	// Spellable leaves out the passes after which a PromQL plan's parts could not be written as PromQL.
+	Spellable bool
 	// Explain records the refusals, whose reasons take time to spell.
 	Explain bool
 	// Observe, if set, sees the plan after each rule that changed it.
@@ -67,7 +69,7 @@ func (o *optimizer) normalize(root ir.Node) Normalized {
 		before := out.Plan.ID()
 		o.declined = nil // only those of the last round are about the final plan
 		for _, p := range passes {
-			if !o.enabled(p.name) {
+			if !o.enabled(p.name) || o.Spellable && !slices.Contains(keepPromQL, p.name) {
 				continue
 			}
 			o.begin(p.name, out.Plan)

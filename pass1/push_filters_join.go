@@ -63,7 +63,7 @@ func (o *optimizer) crossJoin(n *ir.Join, conjuncts []ir.Expr) crossing {
 	if j.On = ir.AllOf(on...); j.Kind != n.Kind || j.On.ID() != ir.AllOf(n.On).ID() {
 		c.node = j.Build()
 	}
-	if o.enabled(inferPredicatesRule) {
+	if o.enabled(InferPredicates) {
 		toLeft, toRight := o.across(&j, right, c.below[right]), o.across(&j, left, c.below[left])
 		c.below = [][]ir.Expr{append(c.below[left], toLeft...), append(c.below[right], toRight...)}
 	}

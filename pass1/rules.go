@@ -23,21 +23,35 @@ type pass struct {
 	summary string
 }
 
+// The rules that later stages name, as the reasons for a state.
 const (
-	inferPredicatesRule = "InferPredicates"
-	liftFilterRule      = "LiftFilterAboveAggregate"
-	shareFilteredRule   = "ShareFilteredScan"
+	InferPredicates          = "InferPredicates"
+	PushFilterBelowAggregate = "PushFilterBelowAggregate"
+	LiftFilterAboveAggregate = "LiftFilterAboveAggregate"
+	TurnMeasureFilterIntoKey = "TurnMeasureFilterIntoKey"
+	// SummarizeMeasures is the one rule whose candidates may be estimates.
+	SummarizeMeasures = "SummarizeMeasures"
 )
+
+const (
+	simplifyRule      = "SimplifyExpressions"
+	pushFiltersRule   = "PushFilters"
+	pruneEmptyRule    = "PruneEmpty"
+	shareFilteredRule = "ShareFilteredScan"
+)
+
+// keepPromQL are the passes that leave a vector in the shape that lowering gives it, apart from its filters.
+var keepPromQL = []string{simplifyRule, InferPredicates, pushFiltersRule, pruneEmptyRule}
 
 // passes run in this order, again and again until none changes the plan.
 var passes = []pass{
-	{"SimplifyExpressions", eachNode(simplifyExpressions), "Folds constants, puts comparisons in one form, flattens AND and OR, and drops conjuncts that others imply."},
+	{simplifyRule, eachNode(simplifyExpressions), "Folds constants, puts comparisons in one form, flattens AND and OR, and drops conjuncts that others imply."},
 	{"UnwrapCasts", eachNode(unwrapCasts), "Lowering spells each coercion as a cast. This moves one from a column to the constant that it is compared with, where no value is lost."},
 	{"FactorDisjunctions", eachNode(factorDisjunctions), "Takes the conjuncts common to all arms out of an OR."},
 	{"ShareCommonSubplans", shareCommonSubplans, "Makes one node of subplans that differ only in the order of conjuncts or of a comparison's sides."},
-	{inferPredicatesRule, inferPredicates, "Gives one side of an equality join or a vector match what is known of the keys on the other."},
-	{"PushFilters", pushFilters, "Moves predicates through everything but an aggregate, into scans and matchers. An outer join whose padded rows they reject becomes an inner join."},
-	{"PruneEmpty", eachNode(pruneEmpty), "Removes true filters, and what can have no rows."},
+	{InferPredicates, inferPredicates, "Gives one side of an equality join or a vector match what is known of the keys on the other."},
+	{pushFiltersRule, pushFilters, "Moves predicates through everything but an aggregate, into scans and matchers. An outer join whose padded rows they reject becomes an inner join."},
+	{pruneEmptyRule, eachNode(pruneEmpty), "Removes true filters, and what can have no rows."},
 	{"PushLimits", eachNode(pushLimits), "Moves a limit below projections, merges it with another, and copies it into the branches of a union and the left side of a left join."},
 	{"FuseTopN", eachNode(fuseTopN), "Turns a limit over a sort into a top-n."},
 	{"JoinLargeInLists", eachNode(joinLargeInLists), "Turns a long list of constants after IN into a semi join."},
@@ -59,17 +73,14 @@ type offer struct {
 }
 
 var offers = []offer{
-	{"PushFilterBelowAggregate", pushFilterBelowAggregate, false, "Drops a group's rows instead of the finished group, where a predicate reads only keys. Each level of a nest is a candidate."},
+	{PushFilterBelowAggregate, pushFilterBelowAggregate, false, "Drops a group's rows instead of the finished group, where a predicate reads only keys. Each level of a nest is a candidate."},
 	{"HoldFilterInMeasure", holdFilterInMeasure, false, "Spells count(y) over a nullable y, and a measure of a CASE without ELSE, with the measure's own filter."},
 	{"ShareReducedScan", shareReducedScan, false, "Reads a table once where a join reads it twice on one key, and a filtered table leaves few values of that key."},
 	{shareFilteredRule, shareFilteredScan, false, "Reads a table once where both sides of a join filter it, and one keeps all that the other does."},
 	{"ReuseAggregate", reuseAggregate, false, "Joins a table's groups instead of its rows, where the query computes those groups anyway."},
-	{"TurnMeasureFilterIntoKey", turnMeasureFilterIntoKey, true, "Groups by what a measure's filter reads, and applies the filter while rolling up."},
-	{liftFilterRule, liftFilterAboveAggregate, true, "Moves a predicate from a scan, through joins too, to above the aggregate, which makes its column a key."},
+	{TurnMeasureFilterIntoKey, turnMeasureFilterIntoKey, true, "Groups by what a measure's filter reads, and applies the filter while rolling up."},
+	{LiftFilterAboveAggregate, liftFilterAboveAggregate, true, "Moves a predicate from a scan, through joins too, to above the aggregate, which makes its column a key."},
 }
-
-// SummarizeMeasures is the name of the one rule whose candidates may be estimates.
-const SummarizeMeasures = "SummarizeMeasures"
 
 // summarize runs last, over every exact candidate.
 var summarize = offer{SummarizeMeasures, summarizeMeasures, false, "Computes quantiles and distinct counts from a summary, once for each family that might meet the accuracy."}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/pass1"
 )
 
 // family is the PromQL aggregates of one measure over one input on one grid. Its members differ
@@ -15,7 +16,7 @@ import (
 type family struct {
 	measure ir.Measure
 	grid    coverage.Grid
-	members []member
+	members []*member
 }
 
 type familyKey struct {
@@ -25,6 +26,7 @@ type familyKey struct {
 }
 
 type member struct {
+	source
 	input    ir.Node
 	matchers []matcher // those that can be applied to the input's series instead
 	names    []string  // of its by or without
@@ -35,13 +37,19 @@ type member struct {
 
 // enlist adds an aggregate to the family of each measure that it can be rolled up from.
 func (p *proposer) enlist(a *ir.Aggregate, g coverage.Grid, accuracy ir.Guarantee) {
-	if len(a.Measures) != 1 || len(a.Input.Schema()) != len(ir.VectorSchema) {
+	if len(a.Measures) != 1 || !ir.SameTypes(a.Input.Schema(), ir.VectorSchema) || !p.isSpelled(a.Input) {
 		return
 	}
-	m := member{input: a.Input, matchers: p.lifted(a.Input), reach: g.Range}
-	for _, k := range a.Keys[:len(a.Keys)-1] {
-		if c, ok := k.(*ir.Call); ok {
-			m.names, m.without = append(m.names, ir.LabelNames(c)...), c.Fn == ir.LabelsDrop
+	m := member{source: p.from, input: a.Input, matchers: p.lifted(a.Input), reach: g.Range}
+	for _, k := range a.Keys {
+		c, ok := k.(*ir.Call)
+		switch {
+		case !ok: // the instant
+		case m.without: // a label that was lifted is no longer dropped
+			m.names = slices.DeleteFunc(m.names, func(name string) bool { return name != ir.MetricName && slices.Contains(ir.LabelNames(c), name) })
+		default:
+			m.names = append(m.names, ir.LabelNames(c)...)
+			m.without = c.Fn == ir.LabelsDrop
 		}
 	}
 	own := a.Measures[0]
@@ -67,63 +75,51 @@ func (p *proposer) join(measure ir.Measure, m member, g coverage.Grid) {
 		f = &family{measure: measure, grid: g}
 		p.byFamily[key], p.families = f, append(p.families, f)
 	}
-	f.members = append(f.members, m)
+	f.members = append(f.members, &m)
 }
 
-// shareFamily proposes a state for each member alone, for the members that are alike in each of
-// several ways, and for all of them.
+// shareFamily proposes states for each set of a family's members that the search finds.
 func (p *proposer) shareFamily(f *family) {
-	for _, m := range f.members {
-		p.share(f, []member{m})
-		for _, label := range labelsOf(choose(m.matchers, matcher.isAll)) {
-			p.shareObserving(f, []member{m}, []string{label})
+	searchSets(f.members, alikeMembers, func(members []*member) {
+		p.proposeShared(f, members, nil)
+		if len(members) > 1 || members[0].widened {
+			return
 		}
-		p.shareObserving(f, []member{m}, labelsOf(choose(m.matchers, matcher.isAll)))
-	}
-	for _, likeness := range []func(member) string{
-		func(m member) string { return m.input.ID().String() },
-		func(m member) string { return fmt.Sprint(m.names, labelsOf(m.matchers)) },
-		func(m member) string {
+		all := labelsOf(choose(members[0].matchers, matcher.isAll))
+		for _, label := range all {
+			p.proposeShared(f, members, []string{label})
+		}
+		if len(all) > 1 {
+			p.proposeShared(f, members, all)
+		}
+	})
+}
+
+// alikeMembers offers the members that are alike in each of several ways, all of them, and the pairs of a few.
+func alikeMembers(members []*member, offer func([]*member)) {
+	for _, likeness := range []func(*member) string{
+		func(m *member) string { return m.input.ID().String() },
+		func(m *member) string { return fmt.Sprint(m.names, labelsOf(m.matchers)) },
+		func(m *member) string {
 			return fmt.Sprint(slices.Compact(slices.Sorted(slices.Values(slices.Concat(m.names, labelsOf(m.matchers))))))
 		},
-		func(m member) string { return fmt.Sprint(labelsOf(m.matchers)) },
-		func(m member) string { return fmt.Sprint(m.names) },
-		func(member) string { return "" },
+		func(m *member) string { return fmt.Sprint(labelsOf(m.matchers)) },
+		func(m *member) string { return fmt.Sprint(m.names) },
+		func(*member) string { return "" },
 	} {
-		var order []string
-		alike := map[string][]member{}
-		for _, m := range f.members {
-			key := likeness(m)
-			if alike[key] == nil {
-				order = append(order, key)
-			}
-			alike[key] = append(alike[key], m)
-		}
-		for _, key := range order {
-			if len(alike[key]) > 1 {
-				p.share(f, alike[key])
-			}
+		for _, alike := range groupsBy(members, likeness) {
+			offer(alike)
 		}
 	}
 	const fewEnoughForPairs = 6
-	for i := 0; i < len(f.members) && len(f.members) <= fewEnoughForPairs; i++ {
-		for _, other := range f.members[:i] {
-			p.share(f, []member{other, f.members[i]})
-		}
-	}
-}
-
-func (p *proposer) share(f *family, members []member) { p.proposeShared(f, members, nil) }
-
-func (p *proposer) shareObserving(f *family, members []member, observed []string) {
-	if len(observed) > 0 {
-		p.proposeShared(f, members, observed)
+	for _, pair := range pairsOf(members, fewEnoughForPairs) {
+		offer(pair)
 	}
 }
 
 // proposeShared proposes the coarsest state from which each of the members can be rolled up. The
 // labels on which their matchers differ become keys.
-func (p *proposer) proposeShared(f *family, members []member, observed []string) {
+func (p *proposer) proposeShared(f *family, members []*member, observed []string) {
 	first, measure, grid := members[0], f.measure, f.grid
 	measure.Sketch, grid.Range = first.sketch, 0
 	var differing []string
@@ -157,9 +153,16 @@ func (p *proposer) proposeShared(f *family, members []member, observed []string)
 	case len(sliced) > 0:
 		origin = widenSelection
 	}
-	p.proposeSteps(ir.VectorAggregate(input, keys, measure), grid, observed, origin)
+	rules := rulesOf(members)
+	if len(sliced) > 0 {
+		rules = withRule(rules, pass1.LiftFilterAboveAggregate)
+	}
+	if measure.Fn == ir.Summarize {
+		rules = withRule(rules, pass1.SummarizeMeasures)
+	}
+	p.proposeSteps(ir.VectorAggregate(input, keys, measure), grid, observed, origin, rules)
 	if narrow := narrowed(input, members); narrow != nil && observed == nil {
-		p.proposeSteps(ir.VectorAggregate(narrow, keys, measure), grid, nil, origin)
+		p.proposeSteps(ir.VectorAggregate(narrow, keys, measure), grid, nil, origin, rules)
 	}
 }
 
@@ -182,7 +185,7 @@ func keysOf(names, sliced []string, without bool) (keys []ir.Expr) {
 
 // narrowed returns the input with only the series that some member selects, where one selector
 // can say that, and otherwise nil.
-func narrowed(input ir.Node, members []member) ir.Node {
+func narrowed(input ir.Node, members []*member) ir.Node {
 	const tooManyToList = 64
 	if len(members) > tooManyToList {
 		return nil

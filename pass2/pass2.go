@@ -3,19 +3,20 @@ package pass2
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/pass1"
 )
 
 // Query is one query of the workload.
 type Query struct {
-	// Plans are equal plans for it. A PromQL query's first is the lowered one, whose every vector
-	// has a PromQL spelling, as a step state's definition must.
-	Plans    []ir.Node
-	Grid     coverage.Grid
-	Accuracy ir.Guarantee
+	// Candidates are Pass 1's. A PromQL query's first has a PromQL spelling for each of its vectors.
+	Candidates []ir.Candidate
+	Grid       coverage.Grid
+	Accuracy   ir.Guarantee
 }
 
 // The rules, by which a candidate's Origin names them.
@@ -27,12 +28,20 @@ const (
 	observeAll     = "ObserveAllValues"
 	composePanes   = "ComposeRangeFromPanes"
 	shareSamples   = "ShareSamples"
-	filterAsKey    = "TurnMeasureFilterIntoKey"
 )
 
+// Options are what Pass 2 needs besides the queries.
+type Options struct {
+	Lookback time.Duration
+	// Disabled names rules of Pass 1. No state is proposed that one of them would be behind.
+	Disabled []string
+}
+
 type proposer struct {
+	Options
+	from     source // the candidate that is being visited
+	spelled  map[ir.ID]bool
 	splitter *coverage.Splitter
-	lookback time.Duration
 	states   []*coverage.State
 	byKey    map[string]*coverage.State
 	visited  map[visit]bool
@@ -44,7 +53,7 @@ type proposer struct {
 	byFamily map[familyKey]*family
 
 	metrics    []string
-	rangeReads map[string][]rangeRead // by metric
+	rangeReads map[string][]*rangeRead // by metric
 
 	relations []*relation
 	byBase    map[ir.ID]*relation
@@ -54,33 +63,22 @@ type visit struct {
 	node     ir.ID
 	grid     coverage.Grid
 	accuracy ir.Guarantee
+	roles    roles
 }
 
 // Propose returns the candidate states of a workload, in an order that depends only on the queries.
 // If the context ends, it returns those so far.
-func Propose(ctx context.Context, splitter *coverage.Splitter, queries []Query, lookback time.Duration) []*coverage.State {
+func Propose(ctx context.Context, splitter *coverage.Splitter, queries []Query, opts Options) []*coverage.State {
 	p := &proposer{
-		splitter: splitter, lookback: lookback, byKey: map[string]*coverage.State{},
-		rangeReads: map[string][]rangeRead{}, matchers: map[ir.ID][]matcher{}, widened: map[widening]ir.Node{},
+		Options: opts, splitter: splitter, spelled: map[ir.ID]bool{}, byKey: map[string]*coverage.State{},
+		rangeReads: map[string][]*rangeRead{}, matchers: map[ir.ID][]matcher{}, widened: map[widening]ir.Node{},
 		visited: map[visit]bool{}, liftable: map[ir.ID][]matcher{}, byFamily: map[familyKey]*family{}, byBase: map[ir.ID]*relation{},
 	}
 	for _, q := range queries {
 		if ctx.Err() != nil {
 			return p.states
 		}
-		if root := q.Plans[0]; root.Traits().Has(ir.OnGrid) {
-			p.visitVector(root, q.Grid, shareOfAccuracy(root, q.Accuracy))
-		} else {
-			p.visitTables(root, shareOfAccuracy(root, q.Accuracy))
-			if q.Accuracy.Kind != ir.Exact && !CanEstimate(root, q.Accuracy) { // an estimate might leave it without a guarantee
-				p.visitTables(root, ir.Guarantee{})
-			}
-			if certifies(q.Plans[len(q.Plans)-1]) { // all groups share the chance of a miss, with room left for the values shown
-				share := q.Accuracy
-				share.Delta /= ir.MaxJudged + 10
-				p.visitTables(root, share)
-			}
-		}
+		p.visitQuery(q)
 	}
 	p.shareRelations()
 	p.shareSamples()
@@ -88,6 +86,44 @@ func Propose(ctx context.Context, splitter *coverage.Splitter, queries []Query, 
 		p.shareFamily(f)
 	}
 	return p.states
+}
+
+// visitQuery proposes states for each of a query's candidates, and enlists their aggregates for sharing.
+func (p *proposer) visitQuery(q Query) {
+	first := q.Candidates[0].Plan
+	accuracies := accuraciesOf(q)
+	narrowest := pass1.Narrowest(q.Candidates)
+	for i, c := range q.Candidates {
+		if pass1.Summarizes(c) { // a summary is sized for all of its consumers, from the measure that it stands for
+			continue
+		}
+		p.from = source{rules: c.Rules, widened: pass1.Widens(c), roles: roles{written: i == 0, narrowest: i == narrowest}}
+		for _, accuracy := range accuracies {
+			if first.Traits().Has(ir.OnGrid) {
+				p.visitVector(c.Plan, q.Grid, accuracy)
+			} else if !certifies(c.Plan) {
+				p.visitTables(c.Plan, accuracy)
+			}
+		}
+	}
+}
+
+// accuraciesOf returns the accuracies at which a query's measures are worth holding.
+func accuraciesOf(q Query) []ir.Guarantee {
+	root := q.Candidates[0].Plan
+	accuracies := []ir.Guarantee{shareOfAccuracy(root, q.Accuracy)}
+	if root.Traits().Has(ir.OnGrid) {
+		return accuracies
+	}
+	if q.Accuracy.Kind != ir.Exact && !CanEstimate(root, q.Accuracy) { // an estimate might leave it without a guarantee
+		accuracies = append(accuracies, ir.Guarantee{})
+	}
+	if certifies(q.Candidates[len(q.Candidates)-1].Plan) { // all groups share the chance of a miss, with room left for the values shown
+		share := q.Accuracy
+		share.Delta /= ir.MaxJudged + 10
+		accuracies = append(accuracies, share)
+	}
+	return accuracies
 }
 
 // certifies reports whether a plan lets estimates decide on groups.
@@ -100,20 +136,42 @@ func certifies(plan ir.Node) (found bool) {
 	return found
 }
 
-// propose adds a candidate, or lengthens the retention of the one that is already there.
-func (p *proposer) propose(s *coverage.State) {
+// propose adds a state that some rules of Pass 1 led to. If it is already there, it gets the longer
+// retention and the fewer rules, since it would be there without the others.
+func (p *proposer) propose(s *coverage.State, rules []string) {
 	if s == nil || s.Def.Traits().Has(ir.Parametric) {
 		return
 	}
-	key := s.Key()
-	if s.Kind == coverage.Head { // a longer head costs bytes that a shorter one's users need not pay
-		key += fmt.Sprint(s.Retention, s.ForRanges)
-	}
-	if known := p.byKey[key]; known != nil {
-		known.Retention = max(known.Retention, s.Retention)
+	if slices.ContainsFunc(rules, func(rule string) bool { return slices.Contains(p.Disabled, rule) }) {
 		return
 	}
-	p.byKey[key], p.states = s, append(p.states, s)
+	s.Rules = rules
+	key := keyOf(s)
+	known := p.byKey[key]
+	if known == nil {
+		p.byKey[key] = s
+		p.states = append(p.states, s)
+		return
+	}
+	known.Retention = max(known.Retention, s.Retention)
+	if len(rules) < len(known.Rules) {
+		known.Rules = rules
+		known.Origin = s.Origin
+	}
+}
+
+// keyOf is the same for the states of which one is enough.
+func keyOf(s *coverage.State) string {
+	if s.Kind == coverage.Head { // a longer head costs bytes that a shorter one's users need not pay
+		return fmt.Sprint(s.Key(), s.Retention, s.ForRanges)
+	}
+	if s.Kind != coverage.Table {
+		return s.Key()
+	}
+	sorted := *s.Def.(*ir.Aggregate)
+	sorted.Keys = slices.SortedFunc(slices.Values(sorted.Keys), func(a, b ir.Expr) int { return a.ID().Compare(b.ID()) })
+	sorted.Measures = slices.SortedFunc(slices.Values(sorted.Measures), func(a, b ir.Measure) int { return a.ID().Compare(b.ID()) })
+	return sorted.Build().ID().String()
 }
 
 // shareOfAccuracy returns the accuracy that each estimate in a plan must have for the whole to meet

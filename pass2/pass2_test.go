@@ -29,10 +29,10 @@ func proposedFor(t *testing.T, grid coverage.Grid, texts ...string) []string {
 		if err != nil {
 			t.Fatal(err)
 		}
-		queries = append(queries, Query{Plans: []ir.Node{lowered.Root}, Grid: grid})
+		queries = append(queries, Query{Candidates: []ir.Candidate{{Plan: lowered.Root}}, Grid: grid})
 	}
 	var proposed []string
-	for _, state := range Propose(t.Context(), coverage.NewSplitter(), queries, lookback) {
+	for _, state := range Propose(t.Context(), coverage.NewSplitter(), queries, Options{Lookback: lookback}) {
 		if scan, raw := state.Def.(*ir.Scan); raw {
 			proposed = append(proposed, fmt.Sprintf("%s %s", state.Kind, promql.Selector(scan)))
 			continue
@@ -113,10 +113,10 @@ func TestProposalsForSQL(t *testing.T) {
 				if err != nil {
 					t.Fatal(err)
 				}
-				queries = append(queries, Query{Plans: []ir.Node{lowered.Root}})
+				queries = append(queries, Query{Candidates: []ir.Candidate{{Plan: lowered.Root}}})
 			}
 			var proposed []string
-			for _, state := range Propose(t.Context(), coverage.NewSplitter(), queries, lookback) {
+			for _, state := range Propose(t.Context(), coverage.NewSplitter(), queries, Options{Lookback: lookback}) {
 				definition, err := sql.Spell(state.Def)
 				if err != nil {
 					t.Fatal(err)

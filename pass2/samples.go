@@ -10,6 +10,7 @@ import (
 
 // rangeRead is the raw samples that a range query could be computed from.
 type rangeRead struct {
+	source
 	scan  *ir.Scan // without its variables
 	reach time.Duration
 }
@@ -24,7 +25,7 @@ func (p *proposer) noteRangeRead(n *ir.Sample, g coverage.Grid) {
 	if !ok || scan.Table.Name == "" {
 		return
 	}
-	head := coverage.HeadFor(n, 0, g.Range, p.lookback)
+	head := coverage.HeadFor(n, 0, g.Range, p.Lookback)
 	i, _ := slices.BinarySearch(reaches, head.Delay+head.Retention)
 	if i == len(reaches) {
 		return
@@ -33,19 +34,23 @@ func (p *proposer) noteRangeRead(n *ir.Sample, g coverage.Grid) {
 	if p.rangeReads[metric] == nil {
 		p.metrics = append(p.metrics, metric)
 	}
-	p.rangeReads[metric] = append(p.rangeReads[metric], rangeRead{scan, reaches[i]})
+	p.rangeReads[metric] = append(p.rangeReads[metric], &rangeRead{p.from, scan, reaches[i]})
 }
 
-// shareSamples proposes to hold each metric's samples once, for all the selectors over it.
+// shareSamples proposes to hold each metric's samples once, for all the selectors over it: as they
+// are written, and as far as filters narrow them.
 func (p *proposer) shareSamples() {
 	for _, metric := range p.metrics {
-		var scans []*ir.Scan
-		for _, read := range p.rangeReads[metric] {
-			scans = append(scans, read.scan)
-		}
-		shared := coverage.CommonScan(scans)
-		for _, read := range p.rangeReads[metric] {
-			p.propose(&coverage.State{Kind: coverage.Head, Def: shared, Retention: read.reach, ForRanges: true, Origin: shareSamples})
+		for _, reads := range byRole(p.rangeReads[metric]) {
+			var scans []*ir.Scan
+			for _, read := range reads {
+				scans = append(scans, read.scan)
+			}
+			shared := coverage.CommonScan(scans)
+			rules := rulesOf(reads)
+			for _, read := range reads {
+				p.propose(&coverage.State{Kind: coverage.Head, Def: shared, Retention: read.reach, ForRanges: true, Origin: shareSamples}, rules)
+			}
 		}
 	}
 }

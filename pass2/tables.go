@@ -11,7 +11,7 @@ import (
 // consumer is a SQL aggregate, with its measures taken apart into those that roll up.
 type consumer struct {
 	coverage.Grouping
-	place     int     // among its relation's
+	source
 	summaries []ir.ID // what it summarizes, whatever the bound, sorted
 	raising   []ir.ID // the arguments of its measures that can fail on a value, likewise
 }
@@ -23,8 +23,7 @@ type relation struct {
 	timeline  coverage.Timeline
 	timed     bool
 	consumers []*consumer
-	known     map[ir.ID]bool
-	tried     map[string]bool // the sets of consumers that states were proposed for
+	known     map[ir.ID]*consumer
 	proposed  []*coverage.State
 }
 
@@ -35,11 +34,10 @@ func (p *proposer) visitTables(root ir.Node, accuracy ir.Guarantee) {
 		scan, isScan := n.(*ir.Scan)
 		overFiles[n.ID()] = isScan && !scan.Table.Metric ||
 			len(n.Inputs()) > 0 && !slices.ContainsFunc(n.Inputs(), func(in ir.Node) bool { return !overFiles[in.ID()] })
-		var having []ir.Expr
-		if f, ok := n.(*ir.Filter); ok {
-			n, having = f.Input, ir.Conjuncts(f.Predicate)
-		}
 		a, ok := n.(*ir.Aggregate)
+		if p.from.widened && ok && isMerge(a) {
+			return
+		}
 		if !ok || !overFiles[n.ID()] || slices.ContainsFunc(a.Measures, func(m ir.Measure) bool { return m.Fn.Positional || m.Type.Kind == ir.Summary }) {
 			return
 		}
@@ -47,18 +45,21 @@ func (p *proposer) visitTables(root ir.Node, accuracy ir.Guarantee) {
 		if !ok || len(g.Input.After) > 0 || g.Input.Base.Traits().Has(ir.Parametric) {
 			return
 		}
-		if having != nil { // a consumer's own predicate goes below only in a copy, which is not shared
-			for _, c := range having {
-				if len(c.Columns()) > 0 && c.Columns().Within(0, len(g.Keys)) && !c.Traits().Has(ir.Raises|ir.Parametric) {
-					g.Input.Where = append(slices.Clip(g.Input.Where), ir.Substitute(c, g.Keys))
-				}
-			}
-			p.propose(tableState(&g, shareIdentical))
-			return
+		p.propose(tableState(&g, shareIdentical), p.from.rules)
+		if !p.from.widened {
+			p.relationOf(g.Input.Base).enlist(g, p.from, accuracy)
 		}
-		p.propose(tableState(&g, shareIdentical))
-		p.relationOf(g.Input.Base).enlist(g, accuracy)
 	})
+}
+
+// isMerge reports whether an aggregate reads the groups of another, as one that a wider state is rolled up by does.
+func isMerge(a *ir.Aggregate) bool {
+	input := a.Input
+	if filter, ok := input.(*ir.Filter); ok {
+		input = filter.Input
+	}
+	_, grouped := input.(*ir.Aggregate)
+	return grouped
 }
 
 func tableState(g *coverage.Grouping, origin string) *coverage.State {
@@ -69,7 +70,7 @@ func tableState(g *coverage.Grouping, origin string) *coverage.State {
 func (p *proposer) relationOf(base ir.Node) *relation {
 	r := p.byBase[base.ID()]
 	if r == nil {
-		r = &relation{base: base, stats: ir.NewEstimator().Stats(base), known: map[ir.ID]bool{}}
+		r = &relation{base: base, stats: ir.NewEstimator().Stats(base), known: map[ir.ID]*consumer{}}
 		r.timeline, r.timed = coverage.TimelineOf(base)
 		p.byBase[base.ID()], p.relations = r, append(p.relations, r)
 	}
@@ -77,8 +78,8 @@ func (p *proposer) relationOf(base ir.Node) *relation {
 }
 
 // enlist adds an aggregate as a consumer, unless one of its measures does not roll up.
-func (r *relation) enlist(g coverage.Grouping, accuracy ir.Guarantee) {
-	c := &consumer{Grouping: g, place: len(r.consumers)}
+func (r *relation) enlist(g coverage.Grouping, from source, accuracy ir.Guarantee) {
+	c := &consumer{Grouping: g, source: from}
 	c.Measures = nil
 	for _, m := range g.Measures {
 		parts := partsOf(m, accuracy)
@@ -98,9 +99,13 @@ func (r *relation) enlist(g coverage.Grouping, accuracy ir.Guarantee) {
 	slices.SortFunc(c.summaries, ir.ID.Compare)
 	slices.SortFunc(c.raising, ir.ID.Compare)
 	c.summaries, c.raising = slices.Compact(c.summaries), slices.Compact(c.raising)
-	if id := c.Node().ID(); !r.known[id] {
-		r.known[id], r.consumers = true, append(r.consumers, c)
+	id := c.Node().ID()
+	if known := r.known[id]; known != nil {
+		known.merge(from)
+		return
 	}
+	r.known[id] = c
+	r.consumers = append(r.consumers, c)
 }
 
 // partsOf returns measures that roll up, from which m follows. A summary is the smallest that will do.

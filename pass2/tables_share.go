@@ -1,7 +1,6 @@
 package pass2
 
 import (
-	"encoding/binary"
 	"fmt"
 	"slices"
 	"time"
@@ -9,6 +8,7 @@ import (
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/cores"
 	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/pass1"
 )
 
 // shareRelations proposes the shared states of each relation. Relations have nothing in common, so all
@@ -17,31 +17,20 @@ func (p *proposer) shareRelations() {
 	cores.Each(len(p.relations), func(i int) { p.relations[i].share() })
 	for _, r := range p.relations {
 		for _, s := range r.proposed {
-			p.propose(s)
+			p.propose(s, s.Rules)
 		}
 	}
 }
 
-// groupsBy splits consumers by a likeness, in the order of their first members.
-func groupsBy(consumers []*consumer, likeness func(*consumer) string) (groups [][]*consumer) {
-	places := map[string]int{}
-	for _, c := range consumers {
-		key := likeness(c)
-		if _, ok := places[key]; !ok {
-			places[key], groups = len(groups), append(groups, nil)
-		}
-		groups[places[key]] = append(groups[places[key]], c)
-	}
-	return groups
-}
-
-// share proposes states for each consumer alone, for those that summarize the same at the
-// same bounds, for those that summarize the same, for those with and without distinct counts, and for all.
+// share proposes states for each set of consumers that the search finds.
 func (r *relation) share() {
-	r.tried, r.proposed = map[string]bool{}, nil
-	for _, c := range r.consumers {
-		r.shareTable([]*consumer{c})
-	}
+	r.proposed = nil
+	searchSets(r.consumers, r.alike, r.shareTable)
+}
+
+// alike offers the consumers that summarize the same at the same bounds, those that summarize the
+// same, those with and without distinct counts, and all.
+func (r *relation) alike(consumers []*consumer, offer func([]*consumer)) {
 	type group struct {
 		first *consumer
 		size  int
@@ -64,22 +53,23 @@ func (r *relation) share() {
 		func(*consumer) string { return "" },
 	} {
 		// A measure that fails takes its state with it, so only those who ask for it run that risk.
-		for _, alike := range groupsBy(r.consumers, func(c *consumer) string { return likeness(c) + fmt.Sprint(c.raising) }) {
-			if key := (group{alike[0], len(alike)}); !seen[key] && len(alike) > 1 {
+		for _, alike := range groupsBy(consumers, func(c *consumer) string { return likeness(c) + fmt.Sprint(c.raising) }) {
+			key := group{alike[0], len(alike)}
+			if !seen[key] && len(alike) > 1 {
 				seen[key] = true
-				r.shareByKeys(alike)
+				r.alikeInKeys(alike, offer)
 			}
 		}
 	}
 }
 
-// shareByKeys proposes states for the consumers that select the same, and for those that can be rolled
-// up from each set of keys that one of them needs, or two of them.
-func (r *relation) shareByKeys(consumers []*consumer) {
+// alikeInKeys offers the consumers that select the same, and those that can be rolled up from each
+// set of keys that one of them needs, or two of them.
+func (r *relation) alikeInKeys(consumers []*consumer, offer func([]*consumer)) {
 	const fewEnoughForPairs, mostShapes = 10, 64
-	r.shareTable(consumers)
-	for _, alike := range groupsBy(consumers, func(c *consumer) string { return ir.AllOf(r.untimed(c.Input.Where)...).ID().String() }) {
-		r.shareTable(alike)
+	offer(consumers)
+	for _, alike := range groupsBy(consumers, func(c *consumer) ir.ID { return ir.AllOf(r.untimed(c.Input.Where)...).ID() }) {
+		offer(alike)
 	}
 	needs := map[*consumer][]ir.ID{}
 	for _, c := range consumers {
@@ -87,16 +77,14 @@ func (r *relation) shareByKeys(consumers []*consumer) {
 	}
 	var shapes [][]ir.ID
 	for _, alike := range groupsBy(consumers, func(c *consumer) string { return fmt.Sprint(needs[c]) }) {
-		r.shareTable(alike)
+		offer(alike)
 		shapes = append(shapes, needs[alike[0]])
 	}
-	for i, n := 0, len(shapes); i < n && n <= fewEnoughForPairs; i++ {
-		for _, other := range shapes[:i] {
-			shapes = append(shapes, slices.Concat(shapes[i], other))
-		}
+	for _, pair := range pairsOf(shapes, fewEnoughForPairs) {
+		shapes = append(shapes, slices.Concat(pair[1], pair[0]))
 	}
 	for _, shape := range shapes[:min(len(shapes), mostShapes)] {
-		r.shareTable(slices.DeleteFunc(slices.Clone(consumers), func(c *consumer) bool {
+		offer(slices.DeleteFunc(slices.Clone(consumers), func(c *consumer) bool {
 			return slices.ContainsFunc(needs[c], func(key ir.ID) bool { return !slices.Contains(shape, key) })
 		}))
 	}
@@ -178,14 +166,6 @@ func (r *relation) widths(consumers []*consumer) []time.Duration {
 
 // shareTable proposes the coarsest states from which each of some consumers can be rolled up.
 func (r *relation) shareTable(consumers []*consumer) {
-	var members []byte
-	for _, c := range consumers {
-		members = binary.AppendUvarint(members, uint64(c.place))
-	}
-	if r.tried[string(members)] {
-		return
-	}
-	r.tried[string(members)] = true
 	for _, width := range r.widths(consumers) {
 		selections := make([]coverage.Selection, len(consumers))
 		filtered := false
@@ -206,16 +186,16 @@ func (r *relation) shareTable(consumers []*consumer) {
 		}
 		for _, where := range choices {
 			for _, filtersAsKeys := range slices.Compact([]bool{false, filtered}) {
-				if g, origin := r.shared(consumers, selections, where, width, filtersAsKeys); g != nil {
-					r.proposed = append(r.proposed, tableState(g, origin))
+				if s := r.shared(consumers, selections, where, width, filtersAsKeys); s != nil {
+					r.proposed = append(r.proposed, s)
 				}
 			}
 		}
 	}
 }
 
-// shared returns the aggregate over a selection that serves the consumers, or nil if there is none.
-func (r *relation) shared(consumers []*consumer, selections []coverage.Selection, where coverage.Selection, width time.Duration, filtersAsKeys bool) (*coverage.Grouping, string) {
+// shared returns the state over a selection that serves the consumers, or nil if there is none.
+func (r *relation) shared(consumers []*consumer, selections []coverage.Selection, where coverage.Selection, width time.Duration, filtersAsKeys bool) *coverage.State {
 	const mostKeys, mostMeasures = 8, 64
 	g, origin := &coverage.Grouping{Input: coverage.Form{Base: r.base, Where: where}}, shareRollUp
 	var pane []ir.Expr
@@ -230,13 +210,18 @@ func (r *relation) shared(consumers []*consumer, selections []coverage.Selection
 		return ok
 	}
 	var conditions []ir.Expr
+	rules := rulesOf(consumers)
 	for i, c := range consumers {
 		for _, k := range c.Keys {
 			if !provided(k) {
 				g.Keys = append(g.Keys, k)
 			}
 		}
-		conditions = append(conditions, selections[i].Residue(where)...)
+		residue := selections[i].Residue(where)
+		conditions = append(conditions, residue...)
+		if len(residue) > 0 && c.liftsAny(residue) {
+			rules = withRule(rules, pass1.LiftFilterAboveAggregate)
+		}
 		for _, m := range c.Measures {
 			if filtersAsKeys && m.Filter != nil {
 				conditions, m.Filter = append(conditions, m.Filter), nil
@@ -244,12 +229,12 @@ func (r *relation) shared(consumers []*consumer, selections []coverage.Selection
 			g.Measures = withMeasure(g.Measures, m)
 		}
 		if len(g.Keys) > mostKeys || len(g.Measures) > mostMeasures {
-			return nil, ""
+			return nil
 		}
 	}
 	for _, c := range conditions {
 		if origin = widenSelection; c.Traits().Has(ir.Raises) || len(g.Keys) > mostKeys {
-			return nil, ""
+			return nil
 		}
 		if !provided(c) {
 			g.Keys = append(g.Keys, r.keysFor(c)...)
@@ -258,15 +243,31 @@ func (r *relation) shared(consumers []*consumer, selections []coverage.Selection
 	slices.SortFunc(g.Keys, func(a, b ir.Expr) int { return a.ID().Compare(b.ID()) })
 	g.Keys = append(pane, slices.CompactFunc(g.Keys, func(a, b ir.Expr) bool { return a.ID() == b.ID() })...)
 	slices.SortFunc(g.Measures, func(a, b ir.Measure) int { return a.ID().Compare(b.ID()) })
+	summarizes := slices.ContainsFunc(g.Measures, func(m ir.Measure) bool { return m.Fn == ir.Summarize })
 	switch {
 	case width > 0:
 		origin = composePanes
-	case filtersAsKeys:
-		origin = filterAsKey
-	case slices.ContainsFunc(g.Measures, func(m ir.Measure) bool { return m.Fn == ir.Summarize }):
+	case summarizes:
 		origin = shareSummary
 	}
-	return g, origin
+	if filtersAsKeys {
+		rules = withRule(rules, pass1.TurnMeasureFilterIntoKey)
+	}
+	if summarizes {
+		rules = withRule(rules, pass1.SummarizeMeasures)
+	}
+	s := tableState(g, origin)
+	s.Rules = rules
+	return s
+}
+
+// liftsAny reports whether applying some conditions to a state lifts one above the consumer's
+// aggregate. One that was pushed below it only stays where its query has it.
+func (c *consumer) liftsAny(conditions []ir.Expr) bool {
+	return !slices.Contains(c.rules, pass1.PushFilterBelowAggregate) || slices.ContainsFunc(conditions, func(e ir.Expr) bool {
+		_, onKeys := ir.InTermsOf(e, c.Keys)
+		return !onKeys
+	})
 }
 
 // withMeasure adds a measure. Of two summaries of the same values, one is kept, for the stricter consumer.

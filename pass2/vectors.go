@@ -6,6 +6,7 @@ import (
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/pass1"
 )
 
 // matcher is one condition of one scan.
@@ -114,7 +115,7 @@ func (p *proposer) lifted(n ir.Node) []matcher {
 
 // visitVector proposes states for a PromQL subplan and those below it.
 func (p *proposer) visitVector(n ir.Node, g coverage.Grid, accuracy ir.Guarantee) {
-	here := visit{n.ID(), g, accuracy}
+	here := visit{n.ID(), g, accuracy, p.from.roles}
 	if p.visited[here] {
 		return
 	}
@@ -130,8 +131,11 @@ func (p *proposer) visitVector(n ir.Node, g coverage.Grid, accuracy ir.Guarantee
 		if a, ok := n.(*ir.Aggregate); ok {
 			p.enlist(a, g, accuracy)
 		}
-		if ir.SameTypes(n.Schema(), ir.VectorSchema) {
+		if ir.SameTypes(n.Schema(), ir.VectorSchema) && !p.from.widened && p.isSpelled(n) && coverage.Reduces(n) {
 			p.proposeVector(n, g)
+		}
+		if join, ok := n.(*ir.Join); ok && !p.from.widened {
+			p.proposeOperands(join, g)
 		}
 	}
 	for i, in := range n.Inputs() {
@@ -140,6 +144,43 @@ func (p *proposer) visitVector(n ir.Node, g coverage.Grid, accuracy ir.Guarantee
 		}
 		p.visitVector(in, g.Below(n, i), accuracy)
 	}
+}
+
+// isSpelled reports whether a part of a candidate may have a PromQL spelling. PromQL tests labels
+// only in selectors, so a filter that is on its way up or down has none.
+func (p *proposer) isSpelled(n ir.Node) bool {
+	spelled, known := p.spelled[n.ID()]
+	if known {
+		return spelled
+	}
+	spelled = !slices.ContainsFunc(n.Inputs(), func(in ir.Node) bool { return !p.isSpelled(in) })
+	if filter, ok := n.(*ir.Filter); ok && ir.Contains(filter.Predicate, func(e ir.Expr) bool { return e.Type().Kind == ir.Text }) {
+		spelled = false
+	}
+	p.spelled[n.ID()] = spelled
+	return spelled
+}
+
+// proposeOperands proposes the plain selectors of a join that has variables. Where no state of the
+// whole join serves every value, its sides are held apart, and joined for each request.
+func (p *proposer) proposeOperands(join *ir.Join, g coverage.Grid) {
+	if !join.Traits().Has(ir.Parametric) {
+		return
+	}
+	for _, side := range join.Inputs() {
+		if ir.SameTypes(side.Schema(), ir.VectorSchema) && p.isSpelled(side) && !coverage.Reduces(side) {
+			p.proposeVector(side, g)
+		}
+	}
+}
+
+func aggregates(root ir.Node) (found bool) {
+	ir.Walk(root, func(n ir.Node) {
+		if _, ok := n.(*ir.Aggregate); ok {
+			found = true
+		}
+	})
+	return found
 }
 
 func isProject(n ir.Node) bool {
@@ -151,25 +192,22 @@ func isProject(n ir.Node) bool {
 func (p *proposer) proposeRaw(n *ir.Sample, g coverage.Grid) {
 	wide, ok := p.without(n, choose(p.matchersOf(n), matcher.isVariable)).(*ir.Sample)
 	if ok {
-		p.propose(coverage.HeadFor(wide, 0, g.Range, p.lookback))
-		p.propose(coverage.PanesFor(wide, g.Range))
+		p.propose(coverage.HeadFor(wide, 0, g.Range, p.Lookback), p.from.rules)
+		p.propose(coverage.PanesFor(wide, g.Range), p.from.rules)
 	}
 }
 
-func (p *proposer) proposeSteps(def ir.Node, g coverage.Grid, observed []string, origin string) {
+func (p *proposer) proposeSteps(def ir.Node, g coverage.Grid, observed []string, origin string, rules []string) {
 	long := false // what is computed from panes does not meet its raw series, so cannot observe them
 	coverage.EachSample(def, func(n *ir.Sample, _, _ time.Duration) { long = long || n.Range > coverage.LongWindow })
 	if coverage.Storable(def) && (observed == nil || !long) {
-		p.propose(&coverage.State{Kind: coverage.Steps, Def: def, Step: g.Step, Phase: g.Phase, Retention: g.Range, Observed: observed, Origin: origin})
+		p.propose(&coverage.State{Kind: coverage.Steps, Def: def, Step: g.Step, Phase: g.Phase, Retention: g.Range, Observed: observed, Origin: origin}, rules)
 	}
 }
 
 // proposeVector proposes a finished vector: as it is, and without the matchers that can be
 // applied to it afterwards, so that it is sliced for their other values.
 func (p *proposer) proposeVector(n ir.Node, g coverage.Grid) {
-	if !coverage.Reduces(n) {
-		return
-	}
 	sliced := p.lifted(n)
 	observed := labelsOf(choose(p.matchersOf(n), func(m matcher) bool {
 		return m.isAll() && !slices.ContainsFunc(sliced, func(s matcher) bool { return s.label == m.label })
@@ -179,6 +217,11 @@ func (p *proposer) proposeVector(n ir.Node, g coverage.Grid) {
 	if observed != nil {
 		origins = []string{observeAll, observeAll}
 	}
-	p.proposeSteps(p.without(n, slices.Concat(all, choose(sliced, matcher.isVariable))), g, observed, origins[0])
-	p.proposeSteps(p.without(n, slices.Concat(all, sliced)), g, observed, origins[1])
+	for i, lifted := range [][]matcher{choose(sliced, matcher.isVariable), sliced} {
+		rules := p.from.rules
+		if len(lifted) > 0 && aggregates(n) {
+			rules = withRule(rules, pass1.LiftFilterAboveAggregate)
+		}
+		p.proposeSteps(p.without(n, slices.Concat(all, lifted)), g, observed, origins[i], rules)
+	}
 }

@@ -122,21 +122,18 @@ func (b *builder) open(f facility, needs []int) int {
 
 // demandOf adds a query, and returns its demand. Equal queries are one demand.
 func (b *builder) demandOf(q Query) int {
-	key := goalKey{node: q.Plans[0].ID(), grid: q.Grid, accuracy: q.Accuracy}
+	key := goalKey{node: q.Plan().ID(), grid: q.Grid, accuracy: q.Accuracy}
 	if i, ok := b.asked[key]; ok {
 		b.demands[i].frequency += q.Frequency
 		return i
 	}
-	first := q.Plans[0]
-	root := &goal{alternatives: []alternative{{cost: b.model.answer(first, q.Grid) + b.model.Local(first, q.Grid)}}}
-	if first.Traits().Has(ir.OnGrid) {
-		root.alternatives[0].cost = b.model.Costs.Request + b.model.Upstream(first, q.Grid)
-	}
-	for _, plan := range q.Plans {
-		if !first.Traits().Has(ir.OnGrid) && ir.GuaranteeOf(plan).Meets(q.Accuracy) {
-			root.alternatives[0].cost = min(root.alternatives[0].cost, b.model.answer(first, q.Grid)+b.model.Local(plan, q.Grid))
+	root := &goal{alternatives: []alternative{{cost: never}}}
+	answer := b.model.answer(q.Plan(), q.Grid)
+	for i, c := range searched(q) {
+		if i == 0 || !c.Plan.Traits().Has(ir.OnGrid) && !ir.Estimates(c.Plan) {
+			root.alternatives[0].cost = min(root.alternatives[0].cost, b.model.withoutStates(q, c.Plan))
 		}
-		root.alternatives = append(root.alternatives, alternative{cost: b.model.answer(first, q.Grid), parts: []*goal{b.goalOf(plan, plan, b.contextOf(q, plan))}})
+		root.alternatives = append(root.alternatives, alternative{cost: answer, parts: []*goal{b.goalOf(c.Plan, c.Plan, b.contextOf(q, c.Plan))}})
 	}
 	i := len(b.demands)
 	b.asked[key], b.demands = i, append(b.demands, demand{root, q.Frequency, q.Grid.Instant})

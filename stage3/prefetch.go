@@ -40,8 +40,8 @@ func (b *builder) startPrefetch(queries []Query) {
 					return
 				}
 				for _, q := range queries[to-run : to] {
-					for _, plan := range q.Plans {
-						b.prefetch(splitter, plan, plan, b.contextOf(q, plan))
+					for _, c := range searched(q) {
+						b.prefetch(splitter, c.Plan, c.Plan, b.contextOf(q, c.Plan))
 					}
 				}
 			}

@@ -9,11 +9,14 @@ import (
 
 // Query is one query of the workload, on one grid.
 type Query struct {
-	Plans     []ir.Node // equal plans, of which the cheapest is taken
-	Grid      coverage.Grid
-	Frequency float64 // requests each second
-	Accuracy  ir.Guarantee
+	Candidates []ir.Candidate // Pass 1's, of which the cheapest is taken
+	Grid       coverage.Grid
+	Frequency  float64 // requests each second
+	Accuracy   ir.Guarantee
 }
+
+// Plan returns the query's first candidate.
+func (q Query) Plan() ir.Node { return q.Candidates[0].Plan }
 
 // facility is something that can be opened at a price: a state, or a feed that heads or table states share.
 type facility struct {

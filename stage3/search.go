@@ -32,7 +32,7 @@ func newSolution(p *problem) *solution {
 }
 
 func (s *solution) price(facility int) float64 {
-	if s.open[facility] {
+	if facility < len(s.open) && s.open[facility] { // pricing a candidate may meet a head that the search did not
 		return 0
 	}
 	return never

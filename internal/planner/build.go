@@ -33,12 +33,15 @@ type job struct {
 	plan     *Plan
 	forms    []loweredForm
 	splitter *coverage.Splitter
+	sizes    *sizes
 	model    *stage3.Model
 	records  map[ir.ID]planfile.State // by definition; without its text if it has none
 	texts    texts
+	asked    map[ir.ID]bool // see askedMatches; nil until it is needed
 }
 
-// Plan chooses the states for a workload. A query that is not valid is listed as skipped.
+// Plan chooses the states for a workload. A query that is not valid is listed as skipped. If the
+// context ends once the queries are lowered and counted, it returns the best plan so far with the error.
 func (s *Planner) Plan(ctx context.Context, w *workload.Workload) (*Plan, error) {
 	j, err := s.start(ctx, w)
 	if err != nil {
@@ -46,12 +49,15 @@ func (s *Planner) Plan(ctx context.Context, w *workload.Workload) (*Plan, error)
 	}
 	choice := j.choose(ctx, j.queries())
 	if ctx.Err() != nil {
-		return nil, ctx.Err()
+		j.plan.Notes = append(j.plan.Notes, "Planning was interrupted, and this is the best plan that it had found.")
+		choice.LowerBound = 0 // not all candidates were looked at
 	}
 	if err := j.record(choice); err != nil {
 		return nil, err
 	}
-	j.plan.AtOnePercent = j.atOnePercent(ctx)
+	if gain := j.atOnePercent(ctx); ctx.Err() == nil {
+		j.plan.AtOnePercent = gain
+	}
 	return j.plan, ctx.Err()
 }
 
@@ -107,12 +113,14 @@ func (s *Planner) start(ctx context.Context, w *workload.Workload) (*job, error)
 	// Series that churn make a state over a long range wider, but its sparse blocks hardly larger.
 	past, roots := 5*time.Minute, make([]ir.Node, len(j.forms))
 	for i, a := range j.forms {
-		past, roots[i] = max(past, min(a.Grid.Range, 6*time.Hour)), a.Plans[0]
+		past, roots[i] = max(past, min(a.Grid.Range, 6*time.Hour)), a.Plan()
 	}
 	var err error
-	if j.model, err = s.Model(ctx, roots, past); err != nil {
-		return nil, err
+	j.sizes, err = s.newSizes(ctx, roots, past)
+	if err != nil || ctx.Err() != nil {
+		return nil, cmp.Or(err, ctx.Err())
 	}
+	j.model = s.modelOver(j.sizes)
 	if s.Statistics == nil && slices.ContainsFunc(roots, isPromQL) {
 		j.plan.Notes = append(j.plan.Notes, fmt.Sprintf(
 			"There is no upstream to ask, so each metric is taken to have %d series and each label %d values.", ir.DefaultSeries, ir.DefaultLabelValues))
@@ -129,10 +137,14 @@ func (s *Planner) Model(ctx context.Context, roots []ir.Node, past time.Duration
 	if err != nil {
 		return nil, err
 	}
+	return s.modelOver(sizes), nil
+}
+
+func (s *Planner) modelOver(sizes *sizes) *stage3.Model {
 	return &stage3.Model{
 		Costs: cmp.Or(s.Costs, stage3.DefaultCosts), Rows: sizes.rows, ScrapeInterval: s.Upstream.ScrapeInterval, Lookback: s.Upstream.Semantics.Lookback,
 		Only: s.only(), Verbatim: s.Upstream.Syntax.MetricsQL,
-	}, nil
+	}
 }
 
 func isPromQL(root ir.Node) bool { return root.Traits().Has(ir.OnGrid) }
@@ -142,27 +154,28 @@ func (j *job) admit(q workload.Query, lowered map[source]*lowering) error {
 	accuracy := Accuracy(j.workload.AccuracyOf(q), j.workload.Confidence)
 	first := len(j.forms)
 	for i, form := range formsOf(q) {
-		l := lowered[sourceOf(q, form)]
+		l := lowered[sourceOf(j.workload, q, form)]
 		if l.err != nil && i == 0 {
 			return l.err
 		} else if l.err != nil {
 			continue
 		}
-		plans, grid := withCertified(l.plans, accuracy), gridOf(form)
-		if !isPromQL(plans[0]) {
+		root := l.candidates[0].Plan
+		grid := gridOf(form)
+		if !isPromQL(root) {
 			grid = coverage.Grid{}
 		} else if j.workload.Retention != nil && !grid.Instant {
 			grid.Range = min(grid.Range, *j.workload.Retention)
 		}
 		if i == 0 {
-			j.plan.Queries = append(j.plan.Queries, entry(q, form, grid, accuracy, plans[0]))
+			j.plan.Queries = append(j.plan.Queries, entry(q, form, grid, accuracy, root))
 		}
 		every := cmp.Or(form.Every, workload.DefaultEvery)
-		if j.Batch && !isPromQL(plans[0]) {
+		if j.Batch && !isPromQL(root) {
 			every = stage3.TableHorizon
 		}
 		j.forms = append(j.forms, loweredForm{len(j.plan.Queries) - 1, i == 0, l.root, stage3.Query{
-			Plans: plans, Grid: grid, Accuracy: accuracy, Frequency: 1 / every.Seconds(),
+			Candidates: l.candidates, Grid: grid, Accuracy: accuracy, Frequency: 1 / every.Seconds(),
 		}})
 	}
 	if q.IsPanel() && q.Language == workload.PromQL && j.only() != coverage.PushDown && !j.ForExport {
@@ -218,9 +231,13 @@ func (j *job) queries() []stage3.Query {
 func (j *job) propose(ctx context.Context, queries []stage3.Query) []*coverage.State {
 	shared := make([]pass2.Query, len(queries))
 	for i, q := range queries {
-		shared[i] = pass2.Query{Plans: q.Plans, Grid: q.Grid, Accuracy: q.Accuracy}
+		shared[i] = pass2.Query{Candidates: q.Candidates, Grid: q.Grid, Accuracy: q.Accuracy}
 	}
-	all := slices.DeleteFunc(pass2.Propose(ctx, j.splitter, shared, j.model.Lookback), func(s *coverage.State) bool { return j.pinsTime(s) || !j.canFeed(s) })
+	all := pass2.Propose(ctx, j.splitter, shared, pass2.Options{Lookback: j.model.Lookback, Disabled: j.disabled})
+	all = slices.DeleteFunc(all, func(s *coverage.State) bool { return j.pinsTime(s) || !j.canFeed(s) || j.widenedIntoFailure(s) })
+	for _, s := range all {
+		j.narrow(s)
+	}
 	j.describeAll(ctx, all)
 	if ctx.Err() != nil {
 		return nil
@@ -241,7 +258,7 @@ func (j *job) choose(ctx context.Context, queries []stage3.Query) stage3.Choice 
 	candidates := j.propose(ctx, queries)
 	for {
 		choice := stage3.Choose(ctx, j.splitter, j.model, queries, candidates, j.plan.Budget-j.fixedBytes())
-		if ctx.Err() != nil || !j.withdraw(choice.States) {
+		if !j.withdraw(choice.States) {
 			return choice
 		}
 		j.withdraw(candidates) // others are likely to fail alike
@@ -272,6 +289,7 @@ func (j *job) described(spec *coverage.State) planfile.State {
 		j.records[spec.Def.ID()] = state
 	}
 	state.Kind, state.Family, state.Observed, state.Rule = spec.Kind, familyOf(spec), spec.Observed, spec.Origin
+	state.Rules = rulesBehind(spec)
 	if spec.Kind != coverage.Table {
 		state.Feed = cmp.Or(spec.Feed, coverage.Pull)
 	}
@@ -297,7 +315,7 @@ func (j *job) atOnePercent(ctx context.Context) *planfile.Gain {
 	var exact, approximate []stage3.Query
 	gain := &planfile.Gain{}
 	for _, a := range j.forms {
-		if a.Accuracy.Kind == ir.Exact && pass2.CanEstimate(a.Plans[0], loose) {
+		if a.Accuracy.Kind == ir.Exact && pass2.CanEstimate(a.Plan(), loose) {
 			exact = append(exact, a.Query)
 			a.Accuracy = loose
 			if approximate = append(approximate, a.Query); a.usual {
@@ -305,7 +323,7 @@ func (j *job) atOnePercent(ctx context.Context) *planfile.Gain {
 			}
 		}
 	}
-	if len(exact) == 0 {
+	if len(exact) == 0 || ctx.Err() != nil {
 		return nil
 	}
 	measure := func(queries []stage3.Query) (cost float64, bytes int64) {

@@ -36,7 +36,7 @@ func (s *Planner) connect(plan *Plan) {
 	plan.planner = s
 	plan.router = routing.New(p, routing.Options{
 		Syntax: s.Upstream.Syntax, Lookback: s.Upstream.Semantics.Lookback, NoStates: s.whyNoPromQLStates(),
-		Rewrites: func(root ir.Node, accuracy ir.Guarantee) []ir.Node { return withCertified(s.plansFor(root), accuracy) },
+		Rewrites: s.rewritesToRoute,
 	})
 	for i := range p.States {
 		state := &p.States[i]
@@ -83,13 +83,26 @@ func (s *Planner) Load(data []byte) (*Plan, error) {
 		for j, id := range q.States {
 			q.States[j] = cmp.Or(renamed[id], id)
 		}
-		if q.Accuracy != p.Accuracy {
-			if l, err := s.Lower(workload.Query{Language: workload.Language(q.Language)}, cmp.Or(q.Asked, q.Text)); err == nil {
-				p.router.Require(l.Root, q.Accuracy.Guarantee())
-			}
-		}
+		s.teachRouter(p, q)
 	}
 	return p, nil
+}
+
+// teachRouter tells a loaded plan's router what it would not assume of a query: its accuracy, and its winner.
+func (s *Planner) teachRouter(p *Plan, q *planfile.Query) {
+	ownAccuracy := q.Accuracy != p.Accuracy
+	ownWinner := q.Candidate != "" && (q.Candidate != ir.OriginalCandidate || q.Source == planfile.FromScan)
+	if !ownAccuracy && !ownWinner {
+		return
+	}
+	lowered, err := s.Lower(workload.Query{Language: workload.Language(q.Language)}, cmp.Or(q.Asked, q.Text))
+	if err != nil {
+		return
+	}
+	if ownAccuracy {
+		p.router.Require(lowered.Root, q.Accuracy.Guarantee())
+	}
+	p.router.Follow(lowered.Root, q)
 }
 
 // dropUnboundTables drops the states whose tables are not there, or have other columns. Tables come

@@ -46,7 +46,7 @@ func (s *Planner) spell(state *coverage.State) (language workload.Language, text
 }
 
 // definition turns a state's lowered text into its definition.
-func definition(state *planfile.State, text *lowering) (ir.Node, error) {
+func (s *Planner) definition(state *planfile.State, text *lowering) (ir.Node, error) {
 	if (state.Kind == coverage.Table) != (state.Language == string(workload.SQL)) {
 		return nil, errors.New("its language does not suit its kind")
 	}
@@ -73,7 +73,7 @@ func definition(state *planfile.State, text *lowering) (ir.Node, error) {
 			}
 		}
 	case coverage.Table:
-		return tableDefinition(def, state.Sketches)
+		return s.tableDefinition(def, state.Sketches)
 	}
 	return nil, errors.New("it does not suit its kind and step")
 }
@@ -103,7 +103,7 @@ func (s *Planner) bindAll(states []planfile.State, known texts) error {
 
 // bind gives a state its id and its definition in the IR, both from its text alone.
 func (s *Planner) bind(state *planfile.State, text *lowering) error {
-	def, err := definition(state, text)
+	def, err := s.definition(state, text)
 	if err != nil {
 		return fmt.Errorf("the state %q: %w", state.Definition, err)
 	}

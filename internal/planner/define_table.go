@@ -8,6 +8,7 @@ import (
 	"github.com/asapd/asapd/frontend/sql"
 	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/pass1"
 	"github.com/asapd/asapd/summaries"
 	"github.com/asapd/asapd/workload"
 )
@@ -53,7 +54,7 @@ func (j *job) withdraw(specs []*coverage.State) (some bool) {
 	}
 	j.lowerTexts(states, j.texts)
 	for i, spec := range specs {
-		if again, err := definition(&states[i], j.texts.of(&states[i])); err != nil || again.ID() != spec.Def.ID() {
+		if again, err := j.definition(&states[i], j.texts.of(&states[i])); err != nil || again.ID() != spec.Def.ID() {
 			j.records[spec.Def.ID()], some = planfile.State{}, true
 		}
 	}
@@ -61,7 +62,7 @@ func (j *job) withdraw(specs []*coverage.State) (some bool) {
 }
 
 // tableDefinition turns a table state's lowered text into its definition.
-func tableDefinition(lowered ir.Node, sketches []planfile.ColumnSketch) (ir.Node, error) {
+func (s *Planner) tableDefinition(lowered ir.Node, sketches []planfile.ColumnSketch) (ir.Node, error) {
 	a, ok := lowered.(*ir.Aggregate)
 	var g coverage.Grouping
 	if ok {
@@ -70,21 +71,37 @@ func tableDefinition(lowered ir.Node, sketches []planfile.ColumnSketch) (ir.Node
 	if !ok || lowered.Traits().Has(ir.Parametric|ir.OnGrid) {
 		return nil, errors.New("it is no aggregate of tables that lists its keys and then its measures")
 	}
-	for _, s := range sketches {
-		i := s.Column - 1 - len(g.Keys)
-		if err := summaries.Check(ir.Sketch(s.Sketch)); err != nil {
+	for _, sketch := range sketches {
+		i := sketch.Column - 1 - len(g.Keys)
+		if err := summaries.Check(ir.Sketch(sketch.Sketch)); err != nil {
 			return nil, err
 		}
 		if i < 0 || i >= len(g.Measures) {
 			return nil, errors.New("a sketch's column is no measure")
 		}
-		parts, ok := g.Measures[i].Summarized(ir.Sketch(s.Sketch))
+		parts, ok := g.Measures[i].Summarized(ir.Sketch(sketch.Sketch))
 		if !ok {
 			return nil, errors.New("a sketch does not suit its column")
 		}
 		g.Measures[i] = parts.Measures[0]
 	}
-	return g.Node(), nil
+	return s.narrowed(g.Node()), nil
+}
+
+// narrowed returns a table state's definition with its selection below the aggregates that it reads,
+// so that each level holds only the rows that it needs.
+func (s *Planner) narrowed(def *ir.Aggregate) ir.Node {
+	if _, selects := def.Input.(*ir.Filter); !selects {
+		return def
+	}
+	return def.WithInputs(pass1.Narrow(def.Input, s.pass1Options(def)))
+}
+
+// narrow gives a proposed table state its narrowed definition.
+func (j *job) narrow(state *coverage.State) {
+	if state.Kind == coverage.Table {
+		state.Def = j.narrowed(state.Def.(*ir.Aggregate))
+	}
 }
 
 // tableFeeds returns the plans that compute a table state. One over joins gains from Pass 1.

@@ -46,7 +46,7 @@ func (s *Planner) fitFeeds(p *Plan) error {
 		case why == "" && s.Feed == coverage.Pull && state.Feed == coverage.PushDown:
 			return errors.New("it has push-down states, and lacks the heads that --feed pull needs for them; plan again with --feed pull")
 		case s.Upstream.Syntax.MetricsQL && pushable:
-			_, err := definition(&state, s.lowerText(textOf(&state)))
+			_, err := s.definition(&state, s.lowerText(textOf(&state)))
 			pushable = err == nil
 		}
 		if why != "" || s.only() == coverage.PushDown && !pushable {

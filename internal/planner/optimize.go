@@ -39,29 +39,14 @@ func rulesWhere(f func(pass1.Rule) bool) (names []string) {
 
 var wideningRules = rulesWhere(func(r pass1.Rule) bool { return r.Widens })
 
-func (s *Planner) pass1Options(alsoOff ...string) pass1.Options {
-	return pass1.Options{Fold: kernel.Evaluate, CheckSketch: summaries.Check, Disabled: slices.Concat(s.disabled, alsoOff)}
-}
-
-// plansFor returns the equal plans among which Stage 3 chooses. For PromQL the lowered one is first,
-// since states are spelled from it, and the normalized one follows only if it selects fewer series.
-// Summaries are left to coverage.
-func (s *Planner) plansFor(lowered ir.Node) (plans []ir.Node) {
-	if !isPromQL(lowered) {
-		return s.explore(lowered, ir.Guarantee{}, pass1.SummarizeMeasures)
+func (s *Planner) pass1Options(lowered ir.Node, alsoOff ...string) pass1.Options {
+	return pass1.Options{
+		Fold: kernel.Evaluate, CheckSketch: summaries.Check, Disabled: slices.Concat(s.disabled, alsoOff), Spellable: isPromQL(lowered),
 	}
-	plans = []ir.Node{lowered}
-	// One selector has no other to take matchers from.
-	if before := selectorsOf(lowered); len(before) > 1 && !s.Upstream.Syntax.MetricsQL {
-		if normalized := pass1.Normalize(lowered, s.pass1Options()).Plan; !slices.Equal(before, selectorsOf(normalized)) {
-			plans = append(plans, normalized)
-		}
-	}
-	return plans
 }
 
 // Explored is Pass 1's candidates for the queries that have been asked.
-type Explored = routing.Cache[exploration, []ir.Node]
+type Explored = routing.Cache[exploration, []ir.Candidate]
 
 type exploration struct {
 	query    ir.ID
@@ -70,18 +55,16 @@ type exploration struct {
 	columns  string // of its tables, which may gain NULLs without the query's id changing
 }
 
-// explore returns the plans of Pass 1's candidates without some rules. They must not be changed.
-func (s *Planner) explore(lowered ir.Node, accuracy ir.Guarantee, without ...string) []ir.Node {
-	run := func() (plans []ir.Node, bytes int64) {
+// explore returns Pass 1's candidates without some rules. They must not be changed.
+func (s *Planner) explore(lowered ir.Node, accuracy ir.Guarantee, without ...string) []ir.Candidate {
+	run := func() ([]ir.Candidate, int64) {
 		const nodeBytes = 1024
-		for _, c := range pass1.Explore(lowered, accuracy, s.pass1Options(without...)).Candidates {
-			plans = append(plans, c.Plan)
-		}
-		return plans, int64(nodeBytes * len(plans) * size(lowered))
+		candidates := pass1.Explore(lowered, accuracy, s.pass1Options(lowered, without...)).Candidates
+		return candidates, int64(nodeBytes * len(candidates) * size(lowered))
 	}
 	if s.Explored == nil || lowered.Traits().Has(ir.Volatile) {
-		plans, _ := run()
-		return plans
+		candidates, _ := run()
+		return candidates
 	}
 	key := exploration{query: lowered.ID(), accuracy: accuracy, without: strings.Join(without, " ")}
 	ir.Walk(lowered, func(n ir.Node) {
@@ -92,49 +75,31 @@ func (s *Planner) explore(lowered ir.Node, accuracy ir.Guarantee, without ...str
 	return s.Explored.Get(key, run)
 }
 
-// withCertified adds, last, the plan in which estimates may decide a HAVING or a top-k.
-func withCertified(plans []ir.Node, accuracy ir.Guarantee) []ir.Node {
-	if plan, ok := pass1.Certified(plans[0], accuracy); ok {
-		return append(slices.Clip(plans), plan)
-	}
-	return plans
-}
-
-func selectorsOf(root ir.Node) (scans []ir.ID) {
-	ir.Walk(root, func(n ir.Node) {
-		if _, ok := n.(*ir.Scan); ok {
-			scans = append(scans, n.ID())
-		}
-	})
-	return scans
-}
-
-func candidateID(i int) string { return fmt.Sprint("c", i) }
-
 // Choose returns the plan to run for a query that is asked once: a candidate by its id, or without one
 // the cheapest that meets the accuracy.
 func (s *Planner) Choose(lowered ir.Node, accuracy ir.Guarantee, id string) (ir.Node, error) {
 	if id != "" {
-		candidates := pass1.Explore(lowered, accuracy, s.pass1Options()).Candidates
-		for i, c := range candidates {
-			if candidateID(i) == id {
+		candidates := s.explore(lowered, accuracy)
+		for _, c := range candidates {
+			if c.ID == id {
 				return c.Plan, nil
 			}
 		}
-		return nil, fmt.Errorf("there is no candidate %q: this query's last is %s, and explain --stage pass1 lists them", id, candidateID(len(candidates)-1))
+		last := candidates[len(candidates)-1]
+		return nil, fmt.Errorf("there is no candidate %q: this query's last is %s, and explain --stage pass1 lists them", id, last.ID)
 	}
 	if coverage.IsTooLarge(lowered) {
 		return lowered, nil
 	}
-	plans := s.explore(lowered, accuracy, wideningRules...)
-	best := plans[0]
+	candidates := s.explore(lowered, accuracy, wideningRules...)
+	best := candidates[0].Plan
 	model := stage3.Model{
 		Costs: cmp.Or(s.Costs, stage3.DefaultCosts), Rows: ir.NewEstimator().Rows,
 		ScrapeInterval: cmp.Or(s.Upstream.ScrapeInterval, time.Minute), Lookback: s.Upstream.Semantics.Lookback,
 	}
-	for _, plan := range plans[1:] {
-		if ir.GuaranteeOf(plan).Meets(accuracy) && model.Local(plan, coverage.Grid{}) < model.Local(best, coverage.Grid{}) {
-			best = plan
+	for _, c := range candidates[1:] {
+		if ir.GuaranteeOf(c.Plan).Meets(accuracy) && model.Local(c.Plan, coverage.Grid{}) < model.Local(best, coverage.Grid{}) {
+			best = c.Plan
 		}
 	}
 	return best, nil
@@ -146,7 +111,7 @@ func (s *Planner) explainPass1(e *Explained, lowered ir.Node, accuracy ir.Guaran
 		e.Cut = coverage.TooLarge
 		return
 	}
-	opts := s.pass1Options()
+	opts := s.pass1Options(lowered)
 	opts.Explain = true
 	x := pass1.Explore(lowered, accuracy, opts)
 	if stage.shows(StageNormalized) {
@@ -156,8 +121,8 @@ func (s *Planner) explainPass1(e *Explained, lowered ir.Node, accuracy ir.Guaran
 		return
 	}
 	e.Declined, e.Cut = []Refusal{}, x.Cut
-	for i, c := range x.Candidates {
-		e.Candidates = append(e.Candidates, Rewrite{candidateID(i), append([]string{}, c.Rules...), ir.GuaranteeOf(c.Plan).String(), Tree{c.Plan}})
+	for _, c := range x.Candidates {
+		e.Candidates = append(e.Candidates, Rewrite{c.ID, append([]string{}, c.Rules...), ir.GuaranteeOf(c.Plan).String(), Tree{c.Plan}})
 	}
 	for _, r := range x.Declined {
 		e.Declined = append(e.Declined, Refusal(r))

@@ -63,7 +63,7 @@ func TestPromQLHasASecondPlanOnlyIfItSelectsLess(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if plans := new(Planner).plansFor(q.Root); len(plans) != want || plans[0] != q.Root {
+		if plans := new(Planner).candidatesOf(q.Root, ir.Guarantee{}); len(plans) != want || plans[0].Plan != q.Root {
 			t.Errorf("%s has %d plans, want %d with the lowered one first", text, len(plans), want)
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/planner/routing"
 	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/stage3"
 	"github.com/asapd/asapd/workload"
 )
 
@@ -19,17 +20,18 @@ type source struct {
 	language   workload.Language
 	variables  bool
 	text, plan string
+	accuracy   ir.Guarantee
 }
 
-func sourceOf(q workload.Query, form workload.Form) source {
-	return source{q.Language, len(q.Forms) > 0, form.Text, string(q.Plan)}
+func sourceOf(w *workload.Workload, q workload.Query, form workload.Form) source {
+	return source{q.Language, len(q.Forms) > 0, form.Text, string(q.Plan), Accuracy(w.AccuracyOf(q), w.Confidence)}
 }
 
 // lowering is a form in the IR, with the plans to choose among.
 type lowering struct {
-	root  ir.Node
-	plans []ir.Node
-	err   error
+	root       ir.Node
+	candidates []ir.Candidate
+	err        error
 }
 
 // lowerAll lowers each different form of a workload's queries.
@@ -38,7 +40,7 @@ func (s *Planner) lowerAll(ctx context.Context, w *workload.Workload) map[source
 	var tasks []func()
 	for _, q := range w.Queries {
 		for _, form := range formsOf(q) {
-			if key := sourceOf(q, form); all[key] == nil {
+			if key := sourceOf(w, q, form); all[key] == nil {
 				l := &lowering{}
 				all[key], tasks = l, append(tasks, func() {
 					defer func() { // one query must not fail the others
@@ -50,7 +52,7 @@ func (s *Planner) lowerAll(ctx context.Context, w *workload.Workload) map[source
 					lowered, l.err = s.Lower(q, form.Text)
 					if l.err == nil {
 						l.root = plannable(lowered.Root, form.Text)
-						l.plans = s.plansFor(l.root)
+						l.candidates = s.candidatesOf(l.root, key.accuracy)
 					}
 				})
 			}
@@ -101,11 +103,13 @@ func (j *job) describeAll(ctx context.Context, specs []*coverage.State) {
 	}
 }
 
-// routeAll routes each ask.
-func (j *job) routeAll() []*routing.Route {
+// routeAll routes each form, by the candidate that Stage 3 chose for it.
+func (j *job) routeAll(outcomes []stage3.Outcome) []*routing.Route {
 	routes := make([]*routing.Route, len(j.forms))
 	coverage.EachWithSplitter(len(routes), func(s *coverage.Splitter, i int) {
-		routes[i] = j.plan.router.RoutePlans(s, j.forms[i].Plans, j.forms[i].Grid, j.forms[i].Accuracy)
+		form := &j.forms[i]
+		winner := form.Candidates[outcomes[i].Winner].ID
+		routes[i] = j.plan.router.RoutePlans(s, winnerFirst(form.Candidates, winner), form.Grid, form.Accuracy)
 	})
 	return routes
 }

@@ -34,7 +34,7 @@ func (j *job) record(choice stage3.Choice) error {
 	for _, a := range j.forms {
 		p.router.Require(a.lowered, a.Accuracy)
 	}
-	for i, route := range j.routeAll() {
+	for i, route := range j.routeAll(choice.Queries) {
 		a := j.forms[i]
 		q, outcome := &p.Queries[a.query], choice.Queries[i]
 		for _, s := range route.States {
@@ -44,6 +44,7 @@ func (j *job) record(choice stage3.Choice) error {
 		}
 		if a.usual {
 			j.recordQuery(q, a, route, outcome)
+			p.router.Follow(a.lowered, q)
 		}
 	}
 	if len(p.States) == 0 && slices.ContainsFunc(choice.Queries, func(o stage3.Outcome) bool {
@@ -60,6 +61,8 @@ func (j *job) recordQuery(q *planfile.Query, a loweredForm, route *routing.Route
 	if route.Source == planfile.FromUpstream { // it is forwarded, even where evaluating it here would be sooner
 		q.Seconds, q.SpeedUp = outcome.Baseline, 1
 	}
+	q.Candidate = route.Candidate
+	q.Rewrites = rewritesOf(a.Candidates, outcome.Rewrites)
 	for _, s := range route.States {
 		q.States = append(q.States, s.ID)
 	}
@@ -72,7 +75,7 @@ func (j *job) recordQuery(q *planfile.Query, a loweredForm, route *routing.Route
 			}
 		}
 		q.Candidates = append(q.Candidates, planfile.Candidate{
-			Definition: record.Definition, Kind: string(record.Kind), Feed: string(record.Feed), Family: record.Family, Rule: record.Rule,
+			Definition: record.Definition, Kind: string(record.Kind), Feed: string(record.Feed), Family: record.Family, Rule: record.Rule, Rules: record.Rules,
 			Guarantee: guarantee.String(), Chosen: v.Chosen, Seconds: v.Cost, Upkeep: v.Upkeep, Bytes: int64(v.Bytes), Reason: v.Reason,
 		})
 	}
@@ -81,10 +84,33 @@ func (j *job) recordQuery(q *planfile.Query, a loweredForm, route *routing.Route
 	}
 }
 
+// rewritesOf lists a query's candidates. One that has several forms costs what its cheapest does.
+func rewritesOf(candidates []ir.Candidate, costs []float64) (all []planfile.Rewrite) {
+	for i, c := range candidates {
+		if c.ID == ir.OriginalCandidate && i > 0 {
+			all[0].Cost = min(all[0].Cost, costs[i])
+			continue
+		}
+		all = append(all, planfile.Rewrite{ID: c.ID, Rules: append([]string{}, c.Rules...), Cost: costs[i]})
+	}
+	return all
+}
+
+// rulesBehind names each rule that led to a state once, Pass 2's last.
+func rulesBehind(state *coverage.State) []string {
+	rules := []string{}
+	for _, rule := range append(slices.Clip(state.Rules), state.Origin) {
+		if rule != "" && !slices.Contains(rules, rule) {
+			rules = append(rules, rule)
+		}
+	}
+	return rules
+}
+
 func (j *job) whyNot(q *planfile.Query, a loweredForm, outcome stage3.Outcome) string {
 	useful := slices.DeleteFunc(slices.Clone(outcome.Candidates), func(v stage3.Verdict) bool { return v.Chosen || v.Cost >= outcome.Cost })
 	switch {
-	case isPromQL(a.Plans[0]) && j.whyNoPromQLStates() != "":
+	case isPromQL(a.Plan()) && j.whyNoPromQLStates() != "":
 		return j.whyNoPromQLStates()
 	case len(q.Opaque) > 0:
 		return q.Opaque[0]
@@ -98,17 +124,17 @@ func (j *job) whyNot(q *planfile.Query, a loweredForm, outcome stage3.Outcome) s
 		return "the best state for it was not built: " + best.Reason
 	case len(outcome.Candidates) > 0:
 		return "no state would answer it sooner"
-	case isPromQL(a.Plans[0]) && a.Grid.Instant && j.only() == coverage.PushDown:
+	case isPromQL(a.Plan()) && a.Grid.Instant && j.only() == coverage.PushDown:
 		return "an instant query needs raw samples, and push-down holds none"
-	case isPromQL(a.Plans[0]) && j.Upstream.Syntax.MetricsQL:
+	case isPromQL(a.Plan()) && j.Upstream.Syntax.MetricsQL:
 		return routing.NotVerbatim
-	case !isPromQL(a.Plans[0]):
+	case !isPromQL(a.Plan()):
 		return "it has no aggregate that a state could hold"
-	case j.model.RawSeries(a.Plans[0]) <= 1:
+	case j.model.RawSeries(a.Plan()) <= 1:
 		return "it reads hardly any series, so a state would save nothing"
-	case slices.ContainsFunc(a.Plans, func(n ir.Node) bool { return !coverage.Storable(withoutVariables(n)) }):
+	case !coverage.Storable(withoutVariables(a.Plan())):
 		return "its values depend on the range that is asked for, or on the order of series"
-	case a.Plans[0].Traits().Has(ir.Parametric) && coverage.Reduces(a.Plans[0]):
+	case a.Plan().Traits().Has(ir.Parametric) && coverage.Reduces(a.Plan()):
 		return "a variable chooses series by a label that it does not group by, and its result cannot be merged from parts"
 	}
 	return "it aggregates nothing, and its samples are not held ahead of the first request"

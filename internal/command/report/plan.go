@@ -2,13 +2,13 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"math"
 	"strconv"
 	"strings"
 	"text/tabwriter"
-	"time"
 	"unicode"
 
 	"github.com/asapd/asapd/internal/planner/planfile"
@@ -31,14 +31,7 @@ func Plain(text string) string {
 func bytes(n int64) string { return stage3.FormatBytes(float64(n)) }
 
 // Duration returns seconds with three digits.
-func Duration(seconds float64) string {
-	unit := time.Duration(1)
-	d := time.Duration(seconds * 1e9)
-	for d/unit >= 1000 {
-		unit *= 10
-	}
-	return d.Round(unit).String()
-}
+func Duration(seconds float64) string { return stage3.FormatSeconds(seconds) }
 
 // Times returns a speed-up.
 func Times(ratio float64) string {
@@ -96,6 +89,9 @@ func Plan(out io.Writer, p *planfile.Plan, candidates bool) error {
 	}
 	States(w, p.States)
 	for _, q := range p.Queries {
+		if candidates && len(q.Rewrites) > 0 {
+			printRewrites(w, q)
+		}
 		if candidates && len(q.Candidates) > 0 {
 			printCandidates(w, q)
 		}
@@ -120,6 +116,17 @@ func States(w io.Writer, states []planfile.State) {
 	}
 }
 
+func printRewrites(w io.Writer, q planfile.Query) {
+	fmt.Fprintf(w, "\nRewrites of %s:\n", Plain(q.Name))
+	for _, r := range q.Rewrites {
+		verdict := "lost"
+		if r.ID == q.Candidate {
+			verdict = "won"
+		}
+		fmt.Fprintf(w, "  %s\t%s\t%s\t%s\n", r.ID, Duration(r.Cost), verdict, cmp.Or(strings.Join(r.Rules, ", "), "as normalized"))
+	}
+}
+
 func printCandidates(w io.Writer, q planfile.Query) {
 	fmt.Fprintf(w, "\nCandidates for %s, which takes %s without states:\n", Plain(q.Name), Duration(q.BaselineSeconds))
 	for _, c := range q.Candidates {
@@ -127,7 +134,7 @@ func printCandidates(w io.Writer, q planfile.Query) {
 		if c.Chosen {
 			verdict = "chosen"
 		}
-		fmt.Fprintf(w, "  %s\n      %s, %s by %s, %s; answer %s, upkeep %s/s, %s\n      %s\n", Plain(c.Definition), strings.TrimSpace(c.Feed+" "+c.Kind), c.Family, c.Rule,
+		fmt.Fprintf(w, "  %s\n      %s, %s by %s, %s; answer %s, upkeep %s/s, %s\n      %s\n", Plain(c.Definition), strings.TrimSpace(c.Feed+" "+c.Kind), c.Family, strings.Join(c.Rules, ", "),
 			c.Guarantee, Duration(c.Seconds), Duration(c.Upkeep), bytes(c.Bytes), verdict)
 	}
 }

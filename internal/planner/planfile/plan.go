@@ -86,21 +86,32 @@ type Query struct {
 	BaselineSeconds float64     `json:"baseline_seconds"` // and without any state
 	SpeedUp         float64     `json:"speed_up"`
 	Candidates      []Candidate `json:"candidates,omitempty"`
+
+	Rewrites  []Rewrite `json:"rewrites,omitempty"`
+	Candidate string    `json:"candidate,omitempty"` // the id of the rewrite that is run
+}
+
+// Rewrite is one of Pass 1's candidates for a query.
+type Rewrite struct {
+	ID    string   `json:"id"`
+	Rules []string `json:"rules"`
+	Cost  float64  `json:"cost"` // the seconds of one answer, with the plan's states
 }
 
 // Candidate is a state that could answer some of a query, and what became of it.
 type Candidate struct {
-	Definition string  `json:"definition"`
-	Kind       string  `json:"kind"`
-	Feed       string  `json:"feed,omitempty"`
-	Family     string  `json:"family"`
-	Rule       string  `json:"rule"`
-	Guarantee  string  `json:"guarantee"`
-	Chosen     bool    `json:"chosen"`
-	Seconds    float64 `json:"seconds"` // of the query's answer with it
-	Upkeep     float64 `json:"upkeep"`  // with the states that it needs
-	Bytes      int64   `json:"bytes"`   // likewise
-	Reason     string  `json:"reason,omitempty"`
+	Definition string   `json:"definition"`
+	Kind       string   `json:"kind"`
+	Feed       string   `json:"feed,omitempty"`
+	Family     string   `json:"family"`
+	Rule       string   `json:"rule"`
+	Rules      []string `json:"rules,omitempty"`
+	Guarantee  string   `json:"guarantee"`
+	Chosen     bool     `json:"chosen"`
+	Seconds    float64  `json:"seconds"` // of the query's answer with it
+	Upkeep     float64  `json:"upkeep"`  // with the states that it needs
+	Bytes      int64    `json:"bytes"`   // likewise
+	Reason     string   `json:"reason,omitempty"`
 }
 
 // Bound is an accuracy.

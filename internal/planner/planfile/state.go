@@ -38,7 +38,8 @@ type Description struct {
 	Family    string   `json:"family"`
 	Keys      []string `json:"keys"`
 	Selection string   `json:"selection"`
-	Rule      string   `json:"rule,omitempty"`
+	Rule      string   `json:"rule,omitempty"`      // of Pass 2
+	Rules     []string `json:"rules"`               // all that are behind it: Pass 1's, then that one
 	Consumers []string `json:"consumers,omitempty"` // the queries that it answers
 }
 

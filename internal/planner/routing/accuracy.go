@@ -13,15 +13,15 @@ var moment = regexp.MustCompile(`'\d{4}-\d\d-\d\d[^']*'|\b1\d{9}(\d{3})?\b`)
 // Timeless returns a text without its timestamps, and its seconds or milliseconds since 1970.
 func Timeless(text string) string { return moment.ReplaceAllString(text, "?") }
 
-// accuracyOf names a query in a way that is the same for all its refreshes.
-type accuracyOf struct {
+// queryKey names a query in a way that is the same for all its refreshes.
+type queryKey struct {
 	promQL ir.ID
 	sql    string
 }
 
-func accuracyKey(root ir.Node) accuracyOf {
+func keyOf(root ir.Node) queryKey {
 	if root.Traits().Has(ir.OnGrid) {
-		return accuracyOf{promQL: root.ID()}
+		return queryKey{promQL: root.ID()}
 	}
-	return accuracyOf{sql: Timeless(ir.Format(root))}
+	return queryKey{sql: Timeless(ir.Format(root))}
 }

@@ -3,6 +3,7 @@ package routing
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 	"time"
 
@@ -10,6 +11,7 @@ import (
 	"github.com/asapd/asapd/frontend/promql"
 	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/pass1"
 	"github.com/asapd/asapd/stage3"
 )
 
@@ -20,7 +22,8 @@ type Router struct {
 	index      *coverage.Index
 	positions  map[string]int
 	heads      map[string][]*planfile.State // by metric
-	accuracies map[accuracyOf]ir.Guarantee
+	accuracies map[queryKey]ir.Guarantee
+	winners    map[queryKey]winner
 	retentions []time.Duration // the step states', sorted
 	grids      []coverage.Grid // the step states' steps and phases
 }
@@ -31,13 +34,13 @@ type Options struct {
 	Lookback time.Duration
 	// NoStates says why no PromQL state can be fed, if so.
 	NoStates string
-	// Rewrites returns the equal plans for a query that may be matched with states.
-	Rewrites func(root ir.Node, accuracy ir.Guarantee) []ir.Node
+	// Rewrites returns the candidates of a query that may be matched with states, first the one with an id, unless that is empty.
+	Rewrites func(root ir.Node, accuracy ir.Guarantee, first string) iter.Seq[ir.Candidate]
 }
 
 // New returns the router of a plan whose states are compiled, and in the order in which they are fed.
 func New(p *planfile.Plan, opts Options) *Router {
-	r := &Router{Options: opts, plan: p, positions: map[string]int{}, heads: map[string][]*planfile.State{}, accuracies: map[accuracyOf]ir.Guarantee{}}
+	r := &Router{Options: opts, plan: p, positions: map[string]int{}, heads: map[string][]*planfile.State{}, accuracies: map[queryKey]ir.Guarantee{}, winners: map[queryKey]winner{}}
 	specs := make([]*coverage.State, len(p.States))
 	for i, state := range p.States {
 		if scan, ok := state.Spec.Def.(*ir.Scan); ok && state.Kind == coverage.Head {
@@ -68,13 +71,24 @@ func (r *Router) Heads(metric string) []*planfile.State { return r.heads[metric]
 
 // Require records a query's accuracy. Of several for the same query, the strictest holds.
 func (r *Router) Require(root ir.Node, accuracy ir.Guarantee) {
-	if known, ok := r.accuracies[accuracyKey(root)]; ok && !accuracy.Meets(known) {
+	if known, ok := r.accuracies[keyOf(root)]; ok && !accuracy.Meets(known) {
 		if !known.Meets(accuracy) { // a bound on rank and one on value: only exact meets both
 			known = ir.Guarantee{}
 		}
 		accuracy = known
 	}
-	r.accuracies[accuracyKey(root)] = accuracy
+	r.accuracies[keyOf(root)] = accuracy
+}
+
+// winner is the candidate that Stage 3 chose for a query.
+type winner struct {
+	candidate string
+	scans     bool // it was chosen to be run over the tables
+}
+
+// Follow has a query routed by the candidate that the plan records for it.
+func (r *Router) Follow(root ir.Node, q *planfile.Query) {
+	r.winners[keyOf(root)] = winner{candidate: q.Candidate, scans: q.Source == planfile.FromScan}
 }
 
 // Grid describes a request's instants so that requests that are routed alike are described alike.
@@ -104,6 +118,9 @@ type Route struct {
 	States    []*planfile.State
 	Guarantee ir.Guarantee
 	Reason    string // why not wholly from states
+	Candidate string // the id of the rewrite that Plan was made from
+	// Planned says of a scan that Plan is the one that Stage 3 chose for it.
+	Planned bool
 }
 
 // Usable tells the router whether a state may answer now, given what a cover assumes of it.
@@ -115,15 +132,19 @@ func (r *Router) Route(root ir.Node, g coverage.Grid, exact bool, usable Usable)
 	if coverage.IsTooLarge(root) {
 		return &Route{Source: planfile.FromUpstream, Reason: coverage.TooLarge}
 	}
-	accuracy, ok := r.accuracies[accuracyKey(root)]
+	key := keyOf(root)
+	accuracy, ok := r.accuracies[key]
 	if !ok {
 		accuracy = r.plan.Accuracy.Guarantee()
 	}
 	if exact {
 		accuracy = ir.Guarantee{}
 	}
-	splitter, plans := coverage.NewSplitter(), r.Rewrites(root, accuracy)
+	splitter := coverage.NewSplitter()
+	won := r.winners[key]
+	plans := r.Rewrites(root, accuracy, won.candidate)
 	route := r.route(splitter, plans, g, accuracy, usable)
+	route.Planned = won.scans && route.Source == planfile.FromScan && route.Candidate == won.candidate
 	if route.Source != planfile.FromState && g.Range > 0 { // a shorter state still answers the newer part
 		g.Range = 0
 		if shorter := r.route(splitter, plans, g, accuracy, usable); len(shorter.States) > len(route.States) || shorter.Source == planfile.FromState {
@@ -134,27 +155,59 @@ func (r *Router) Route(root ir.Node, g coverage.Grid, exact bool, usable Usable)
 }
 
 // RoutePlans is [Router.Route] for a query whose rewrites and accuracy are known, with every state usable.
-func (r *Router) RoutePlans(splitter *coverage.Splitter, plans []ir.Node, g coverage.Grid, accuracy ir.Guarantee) *Route {
+func (r *Router) RoutePlans(splitter *coverage.Splitter, plans iter.Seq[ir.Candidate], g coverage.Grid, accuracy ir.Guarantee) *Route {
 	return r.route(splitter, plans, g, accuracy, nil)
 }
 
-func (r *Router) route(splitter *coverage.Splitter, plans []ir.Node, g coverage.Grid, accuracy ir.Guarantee, usable Usable) (best *Route) {
-	for _, root := range plans {
-		rt := r.newSearch(splitter, root, accuracy, func(n ir.Node, c coverage.Cover) bool {
-			if r.Syntax.MetricsQL && c.State.Kind != coverage.Table && !coverage.Verbatim(root, n, c, g) {
-				return false
-			}
-			return usable == nil || usable(r.State(c.State.ID), c.Assumes)
-		})
-		route := r.finish(root, rt.route(root, g))
+// route takes the first candidate that cells answer, or else the first of those that states do most for.
+func (r *Router) route(splitter *coverage.Splitter, plans iter.Seq[ir.Candidate], g coverage.Grid, accuracy ir.Guarantee, usable Usable) (best *Route) {
+	for c := range plans {
+		route := r.routePlan(splitter, c.Plan, g, accuracy, usable)
 		if !route.Guarantee.Meets(accuracy) { // each estimate would do alone, but not all together
-			route = r.route(splitter, []ir.Node{root}, g, ir.Guarantee{}, usable)
+			route = r.routePlan(splitter, c.Plan, g, ir.Guarantee{}, usable)
 		}
-		if best == nil || route.Source == planfile.FromState && best.Source != planfile.FromState || len(best.States) == 0 && len(route.States) > 0 {
+		if pass1.NeedsStates(c) && (route.Source != planfile.FromState || !route.Guarantee.Meets(accuracy)) {
+			continue
+		}
+		route.Candidate = c.ID
+		if best == nil || route.served() > best.served() {
 			best = route
+		}
+		if best.served() == fromCells {
+			break
 		}
 	}
 	return best
+}
+
+func (r *Router) routePlan(splitter *coverage.Splitter, root ir.Node, g coverage.Grid, accuracy ir.Guarantee, usable Usable) *Route {
+	rt := r.newSearch(splitter, root, accuracy, func(n ir.Node, c coverage.Cover) bool {
+		if r.Syntax.MetricsQL && c.State.Kind != coverage.Table && !coverage.Verbatim(root, n, c, g) {
+			return false
+		}
+		return usable == nil || usable(r.State(c.State.ID), c.Assumes)
+	})
+	return r.finish(root, rt.route(root, g))
+}
+
+// How much states do for a query, the least first.
+const (
+	notAtAll = iota
+	inPart
+	fromSamples
+	fromCells
+)
+
+func (r *Route) served() int {
+	switch {
+	case len(r.States) == 0:
+		return notAtAll
+	case r.Source != planfile.FromState:
+		return inPart
+	case slices.ContainsFunc(r.States, func(s *planfile.State) bool { return s.Kind == coverage.Head }):
+		return fromSamples
+	}
+	return fromCells
 }
 
 func (r *Router) finish(root ir.Node, found routed) *Route {

@@ -54,7 +54,7 @@ func (a *Answerer) Answer(ctx context.Context, lowered ir.Node, yield func(*vect
 			return route, trouble
 		}
 	}
-	exact, err := a.Planner.Choose(lowered, ir.Guarantee{}, "")
+	exact, err := a.overTables(lowered, route)
 	if err != nil {
 		return nil, err
 	}
@@ -64,6 +64,14 @@ func (a *Answerer) Answer(ctx context.Context, lowered ir.Node, yield func(*vect
 	}
 	a.announce(route)
 	return route, a.Database.Run(ctx, exact, yield)
+}
+
+// overTables returns the plan that answers a query without states.
+func (a *Answerer) overTables(lowered ir.Node, route *routing.Route) (ir.Node, error) {
+	if route.Planned {
+		return route.Plan, nil
+	}
+	return a.Planner.Choose(lowered, ir.Guarantee{}, "")
 }
 
 func (a *Answerer) announce(route *routing.Route) {
