@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/asapd/asapd/internal/cores"
+	"github.com/asapd/asapd/internal/logic"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -14,7 +15,7 @@ type Form struct {
 	Columns []ir.Expr // the subplan's, over the base
 	// Where holds the predicates that run before anything that can fail. After holds those that run
 	// later: they must be applied, but the rows that they drop were seen, errors and all.
-	Where, After Selection
+	Where, After logic.Selection
 	equal        [][2]ir.Expr // expressions that an inner join has made equal, as (right, left)
 }
 
@@ -104,7 +105,7 @@ func (s *Splitter) split(n ir.Node) *Form {
 func (f *Form) Node() ir.Node { return ir.Select(f.selected(f.Where, f.After), f.Columns...) }
 
 // selected returns the base's rows that meet the conditions, in a shape that identifies them.
-func (f *Form) selected(where, after Selection) ir.Node {
+func (f *Form) selected(where, after logic.Selection) ir.Node {
 	n := ir.Where(f.Base, canonical(where)...)
 	if len(after) == 0 {
 		return n
@@ -113,7 +114,7 @@ func (f *Form) selected(where, after Selection) ir.Node {
 }
 
 // canonical orders the conditions that cannot raise, whose order does not matter.
-func canonical(conditions Selection) Selection {
+func canonical(conditions logic.Selection) logic.Selection {
 	conditions = slices.Clone(conditions)
 	slices.SortStableFunc(conditions, func(a, b ir.Expr) int {
 		if x, y := a.Traits()&ir.Raises, b.Traits()&ir.Raises; x|y != 0 {
@@ -173,18 +174,13 @@ func (f *Form) overKeys(condition ir.Expr, keys []ir.Expr) (ir.Expr, bool) {
 		})
 		out, ok = ir.InTermsOf(condition, keys)
 	}
-	return out, ok && !slices.ContainsFunc(out.Columns(), func(i int) bool { return tellsEqualsApart(out, i, keys[i].Type()) })
-}
-
-// tellsEqualsApart reports whether e may differ for values of a column that are one key.
-func tellsEqualsApart(e ir.Expr, column int, t ir.Type) bool {
-	return t.Kind.IsFloat() && ir.TellsZeros(e, column) || t.Kind == ir.Interval || t.Kind == ir.JSON
+	return out, ok && !logic.TellsApart(out)
 }
 
 // lift takes the conditions that read only the keys above an operator that keeps groups of equal
 // keys apart. It returns them, over the keys, and the operator's input with the others.
 func (f *Form) lift(keys []ir.Expr) (lifted Form, input ir.Node) {
-	part := func(conditions Selection) (up, down Selection) {
+	part := func(conditions logic.Selection) (up, down logic.Selection) {
 		for _, c := range conditions {
 			if over, ok := f.overKeys(c, keys); ok && len(keys) > 0 && !c.Traits().Has(ir.Raises) && !f.hidesFailure(c, keys) {
 				up = append(up, over)
@@ -194,7 +190,7 @@ func (f *Form) lift(keys []ir.Expr) (lifted Form, input ir.Node) {
 		}
 		return up, down
 	}
-	var where, after Selection
+	var where, after logic.Selection
 	lifted.Where, where = part(f.Where)
 	lifted.After, after = part(f.After)
 	return lifted, f.selected(where, after)

@@ -7,6 +7,7 @@ import (
 )
 
 func TestNestedSelfJoinsKeepTheirBaseNarrow(t *testing.T) {
+	schema := ir.Schema{{Type: ir.Int64.Type()}, {Type: ir.Float64.Type()}, {Type: ir.Text.Type()}}
 	var n ir.Node = ir.ScanAll(&ir.Table{Name: "r", Columns: schema})
 	splitter := NewSplitter()
 	for depth := 1; depth <= 40; depth++ {

@@ -181,9 +181,7 @@ func (r *roller) stored() []ir.Expr {
 		return nil
 	}
 	for _, k := range r.grouping.Keys {
-		values, finite := r.query.Input.Where.allowed(k).members()
-		fixed := finite && len(values) == 1 && !r.query.Input.Where.allowed(k).null
-		if _, kept := ir.InTermsOf(k, r.query.Keys); !kept && !fixed {
+		if _, kept := ir.InTermsOf(k, r.query.Keys); !kept && !r.query.Input.Where.Fixes(k) {
 			return nil
 		}
 	}

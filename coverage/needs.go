@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/asapd/asapd/internal/logic"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -133,7 +134,7 @@ func Consolidate(states []*State) []*State {
 // ScanContains reports whether wide is a scan that has all the rows of another.
 func ScanContains(wide ir.Node, scan *ir.Scan) bool {
 	w, ok := wide.(*ir.Scan)
-	return ok && w.Table.Name == scan.Table.Name && Selection(ir.Conjuncts(w.Where)).Contains(ir.Conjuncts(scan.Where))
+	return ok && w.Table.Name == scan.Table.Name && logic.Selection(ir.Conjuncts(w.Where)).Contains(ir.Conjuncts(scan.Where))
 }
 
 // CommonScan returns the scan with only the conditions that all of some scans of one metric have.

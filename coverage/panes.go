@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/asapd/asapd/internal/logic"
 	"github.com/asapd/asapd/internal/pg/pgtime"
 	"github.com/asapd/asapd/ir"
 )
@@ -214,7 +215,7 @@ func (d *definition) composed(g *Grouping, read ir.Node) ir.Node {
 	for _, c := range g.Input.Where {
 		fn, limit := t.bound(c)
 		if fn == nil {
-			if d.grouping.Input.Where.implies(c, 0) { // the state applies it, in this spelling
+			if d.grouping.Input.Where.Implies(c) { // the state applies it, in this spelling
 				query.Input.Where = append(query.Input.Where, c)
 			} else {
 				query.Input.Where = append(query.Input.Where, overPanes(c))
@@ -237,7 +238,7 @@ func (d *definition) composed(g *Grouping, read ir.Node) ir.Node {
 	rows := ir.Where(read, inside...)
 	if len(ragged) > 0 {
 		edges := *d.grouping
-		edges.Input = Form{Base: g.Input.Base, Where: slices.Concat(Selection{ir.AnyOf(ragged...)}, g.Input.Where)}
+		edges.Input = Form{Base: g.Input.Base, Where: slices.Concat(logic.Selection{ir.AnyOf(ragged...)}, g.Input.Where)}
 		rows = ir.SetOp{Kind: ir.Union, All: true, Branches: []ir.Node{rows, edges.Node()}}.Build()
 	}
 	return d.rollUp(&query, rows)

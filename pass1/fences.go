@@ -8,24 +8,10 @@ import (
 
 // The reasons that several rules give.
 const (
-	mayRaise       reason = "the operator below can fail on a row, and that error must not vanish"
-	isVolatile     reason = "the operator below is volatile"
-	seesMoreRows   reason = "it can fail, so it may not see rows that it did not see before"
-	tellsEqualKeys reason = "it can tell equal keys apart, such as -0 and +0"
-	hasConsumers   reason = "the operator below has other consumers"
-	notOnLabels    reason = "only a test of stored labels moves within PromQL, not one of a value or of a label that is computed"
+	seesMoreRows reason = "it can fail, so it may not see rows that it did not see before"
+	hasConsumers reason = "the operator below has other consumers"
+	notOnLabels  reason = "only a test of stored labels moves within PromQL, not one of a value or of a label that is computed"
 )
-
-// fence returns why no row may be kept from n, if there is a reason.
-func fence(n ir.Node) reason {
-	switch {
-	case n.OwnTraits().Has(ir.Raises):
-		return mayRaise
-	case n.OwnTraits().Has(ir.Volatile):
-		return isVolatile
-	}
-	return ""
-}
 
 // fallible reports whether e can fail at all. Arithmetic on now() alone cannot, if it succeeds at
 // both ends of the calendar: that is what lets a dashboard's time range move like any predicate.
@@ -65,33 +51,6 @@ func (o *optimizer) free(e ir.Expr) bool { return !e.Traits().Has(ir.Volatile) &
 
 func (o *optimizer) allFree(exprs ...ir.Expr) bool {
 	return !slices.ContainsFunc(exprs, func(e ir.Expr) bool { return e != nil && !o.free(e) })
-}
-
-// tellsApart reports whether e may differ between rows whose columns are equal as keys: -0 equals +0,
-// and a day equals 24 hours.
-func tellsApart(e ir.Expr) bool {
-	return ir.Contains(e, func(x ir.Expr) bool {
-		switch x := x.(type) {
-		case *ir.Ref:
-			return x.Type().Kind.IsFloat() && ir.TellsZeros(e, x.Index)
-		case *ir.Call:
-			compares := x.Fn.ZeroBlind && x.Type().Kind == ir.Bool
-			return !compares && slices.ContainsFunc(x.Args, func(a ir.Expr) bool { return a.Type().Kind == ir.Interval && len(a.Columns()) > 0 })
-		}
-		return false
-	})
-}
-
-// onKeys returns why a predicate may differ between rows with equal keys, if it may.
-func onKeys(e ir.Expr, keys []ir.Expr, otherwise reason) reason {
-	overKeys, ok := ir.InTermsOf(e, keys)
-	switch {
-	case !ok || len(keys) == 0:
-		return otherwise
-	case tellsApart(overKeys):
-		return tellsEqualKeys
-	}
-	return ""
 }
 
 func onGrid(n ir.Node) bool { return n.Traits().Has(ir.OnGrid) }

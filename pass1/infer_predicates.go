@@ -3,6 +3,7 @@ package pass1
 import (
 	"slices"
 
+	"github.com/asapd/asapd/internal/logic"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -29,8 +30,8 @@ func inferPredicates(o *optimizer, root ir.Node) ir.Node {
 			if len(known.of(source)) == 0 || len(known.of(to)) == maxFacts {
 				continue
 			}
-			_, news := partition(o.across(j, from, known.of(source)), func(e ir.Expr) bool { return implied(e, known.of(to)) })
-			if len(news) > 0 && fence(j) != "" {
+			_, news := partition(o.across(j, from, known.of(source)), func(e ir.Expr) bool { return logic.Selection(known.of(to)).Implies(e) })
+			if len(news) > 0 && logic.Fence(j) != "" {
 				o.decline("the join can fail on the rows that it would drop", news[0], to)
 			} else if len(news) > 0 {
 				sides[1-from], changed = ir.Where(to, news...), true
@@ -57,7 +58,7 @@ func (o *optimizer) across(j *ir.Join, from int, predicates []ir.Expr) (inferred
 	}
 	for _, p := range predicates[:min(len(predicates), maxFacts)] {
 		overKeys, ok := ir.InTermsOf(p, sides[from])
-		if !ok || len(overKeys.Columns()) == 0 || tellsApart(overKeys) {
+		if !ok || len(overKeys.Columns()) == 0 || logic.TellsApart(overKeys) {
 			continue
 		}
 		if e := o.substitute(overKeys, sides[1-from]); len(e.Columns()) > 0 && o.free(e) && (!onGrid(j.Left) || onLabels(e)) {
@@ -116,7 +117,7 @@ func (f facts) find(n ir.Node) []ir.Expr {
 		for _, b := range n.Branches[1:] {
 			common, _ = partition(common, func(e ir.Expr) bool { return n.Kind != ir.Union || has(f.of(b), e) })
 		}
-		common, _ = partition(common, func(e ir.Expr) bool { return keepsRows(n) || !tellsApart(e) })
+		common, _ = partition(common, func(e ir.Expr) bool { return keepsRows(n) || !logic.TellsApart(e) })
 		return common
 	case *ir.Join:
 		if n.Kind == ir.FullJoin {

@@ -3,6 +3,7 @@ package pass1
 import (
 	"slices"
 
+	"github.com/asapd/asapd/internal/logic"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -13,7 +14,7 @@ import (
 // A second partner would repeat the left row, so the right side must be distinct on the keys.
 func joinDistinctAsInner(o *optimizer, n ir.Node) ir.Node {
 	j, ok := n.(*ir.Join)
-	if !ok || j.Kind != ir.SemiJoin || onGrid(n) || fence(n) != "" {
+	if !ok || j.Kind != ir.SemiJoin || onGrid(n) || logic.Fence(n) != "" {
 		return n
 	}
 	keys, _ := j.Keys()

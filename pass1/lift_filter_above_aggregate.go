@@ -3,6 +3,7 @@ package pass1
 import (
 	"slices"
 
+	"github.com/asapd/asapd/internal/logic"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -18,12 +19,12 @@ func liftFilterAboveAggregate(o *optimizer, n ir.Node) (out []ir.Node) {
 		return nil
 	}
 	for _, l := range o.liftings(a.Input) {
-		why, key := aggregateFence(a), keyOf(l.predicate)
+		why, key := logic.AggregateFence(a), keyOf(l.predicate)
 		switch {
 		case why != "":
 		case !o.allFree(ir.ExprsOf(a)...):
 			why = "a key or a measure can overflow on the rows that it drops"
-		case len(a.Sets) == 0 && onKeys(l.predicate, a.Keys, "no") == "":
+		case len(a.Sets) == 0 && logic.OnKeys(l.predicate, a.Keys, "no") == "":
 			overKeys, _ := ir.InTermsOf(l.predicate, a.Keys)
 			out = append(out, ir.Where(a.WithInputs(l.node), overKeys))
 		case key == nil:
@@ -68,7 +69,7 @@ func (o *optimizer) liftings(n ir.Node) (all []lifting) {
 	}
 	for _, i := range open {
 		for _, l := range o.liftings(n.Inputs()[i]) {
-			if fence(n) != "" || !o.allFree(ir.ExprsOf(n)...) {
+			if logic.Fence(n) != "" || !o.allFree(ir.ExprsOf(n)...) {
 				o.decline("an operator above it is volatile or can fail on the rows that it drops", l.predicate, l.node)
 			} else if l, ok := liftThrough(n, i, l); ok && len(all) <= maxExact {
 				all = append(all, l)

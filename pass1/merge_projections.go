@@ -3,6 +3,7 @@ package pass1
 import (
 	"slices"
 
+	"github.com/asapd/asapd/internal/logic"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -24,7 +25,7 @@ func mergeProjections(o *optimizer, n ir.Node) ir.Node {
 		}
 		return n
 	}
-	why := fence(below)
+	why := logic.Fence(below)
 	switch {
 	case !o.alone(below):
 		why = hasConsumers

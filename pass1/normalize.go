@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/asapd/asapd/internal/logic"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -113,7 +114,7 @@ func (o *optimizer) count(n ir.Node) {
 }
 
 // reason says why a rule does not apply. It is empty where the rule does.
-type reason string
+type reason = logic.Reason
 
 // decline records a refusal. The subject, which may be nil, is over the columns of n.
 func (o *optimizer) decline(why reason, subject ir.Expr, n ir.Node) {

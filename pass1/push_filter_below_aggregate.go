@@ -3,6 +3,7 @@ package pass1
 import (
 	"slices"
 
+	"github.com/asapd/asapd/internal/logic"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -50,29 +51,16 @@ func (o *optimizer) belowAggregate(a *ir.Aggregate, e ir.Expr) (ir.Expr, reason)
 		return nil, "an aggregate without keys has a row even over no input"
 	case slices.ContainsFunc(a.Sets, lacksKey):
 		return nil, "a grouping set lacks the key"
-	case aggregateFence(a) != "":
-		return nil, aggregateFence(a)
+	case logic.AggregateFence(a) != "":
+		return nil, logic.AggregateFence(a)
 	case !o.free(e):
 		return nil, "it is volatile or can fail"
-	case tellsApart(e):
-		return nil, tellsEqualKeys
+	case logic.TellsApart(e):
+		return nil, logic.TellsEqualKeys
 	}
 	below := o.substitute(e, a.Keys)
 	if onGrid(a) && !onLabels(below) {
 		return nil, notOnLabels
 	}
 	return below, ""
-}
-
-// aggregateFence returns why an aggregate must see just the rows that it does, if it must.
-func aggregateFence(a *ir.Aggregate) reason {
-	switch {
-	case a.OwnTraits().Has(ir.Raises):
-		return "a key or a measure can fail on a row"
-	case a.OwnTraits().Has(ir.Volatile):
-		return "a key or a measure is volatile"
-	case slices.ContainsFunc(a.Measures, func(m ir.Measure) bool { return m.Fn.Positional && len(m.Order) == 0 }):
-		return "a measure depends on the order in which rows arrive"
-	}
-	return ""
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 
+	"github.com/asapd/asapd/internal/logic"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -74,7 +75,7 @@ func (c crossing) build(n ir.Node, input func(ir.Node, []ir.Expr) ir.Node) ir.No
 }
 
 func (o *optimizer) cross(n ir.Node, conjuncts []ir.Expr) crossing {
-	if why := fence(n); why != "" {
+	if why := logic.Fence(n); why != "" {
 		for _, e := range conjuncts {
 			o.decline(why, e, n)
 		}
@@ -152,12 +153,12 @@ func (o *optimizer) through(n ir.Node, e ir.Expr) (ir.Expr, reason) {
 		if n.Count == ir.NoLimit && n.Offset == 0 {
 			return e, ""
 		}
-		return e, onKeys(e, n.Per, "below a limit it would change which rows are counted")
+		return e, logic.OnKeys(e, n.Per, "below a limit it would change which rows are counted")
 	case *ir.Window:
-		return e, onKeys(e, n.Partition, "it reads more than the window's partition keys")
+		return e, logic.OnKeys(e, n.Partition, "it reads more than the window's partition keys")
 	case *ir.SetOp:
-		if !keepsRows(n) && tellsApart(e) {
-			return nil, tellsEqualKeys
+		if !keepsRows(n) && logic.TellsApart(e) {
+			return nil, logic.TellsEqualKeys
 		}
 		return e, ""
 	case *ir.Sample:

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/asapd/asapd/internal/logic"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -18,7 +19,7 @@ func pushLimits(o *optimizer, n ir.Node) ir.Node {
 	if !ok || !isSlice(limit) {
 		return n
 	}
-	if why := fence(limit.Input); why != "" || !o.alone(limit.Input) {
+	if why := logic.Fence(limit.Input); why != "" || !o.alone(limit.Input) {
 		o.decline("the operator below the limit can fail, is volatile, or has other consumers", nil, n)
 		return n
 	}

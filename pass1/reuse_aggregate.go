@@ -3,6 +3,7 @@ package pass1
 import (
 	"slices"
 
+	"github.com/asapd/asapd/internal/logic"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -14,7 +15,7 @@ import (
 // fails for a float key, which stands for both -0 and +0, and for a measure that does not roll up.
 func reuseAggregate(o *optimizer, n ir.Node) (out []ir.Node) {
 	a, ok := n.(*ir.Aggregate)
-	if !ok || onGrid(n) || len(a.Keys) == 0 || len(a.Sets) > 0 || aggregateFence(a) != "" || !o.reorderable(a.Input) || !o.alone(a.Input) {
+	if !ok || onGrid(n) || len(a.Keys) == 0 || len(a.Sets) > 0 || logic.AggregateFence(a) != "" || !o.reorderable(a.Input) || !o.alone(a.Input) {
 		return nil
 	}
 	var g *joinGraph
@@ -22,7 +23,7 @@ func reuseAggregate(o *optimizer, n ir.Node) (out []ir.Node) {
 	var columns []int
 	for _, other := range o.nodes {
 		fine, ok := other.(*ir.Aggregate)
-		if !ok || len(fine.Keys) == 0 || len(fine.Sets) > 0 || fence(fine) != "" {
+		if !ok || len(fine.Keys) == 0 || len(fine.Sets) > 0 || logic.Fence(fine) != "" {
 			continue
 		}
 		if g == nil {

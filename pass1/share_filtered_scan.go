@@ -3,6 +3,7 @@ package pass1
 import (
 	"slices"
 
+	"github.com/asapd/asapd/internal/logic"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -66,7 +67,7 @@ func (o *optimizer) filteredScanBelow(n ir.Node) *ir.Scan {
 	}
 	switch n := n.(type) {
 	case *ir.Scan:
-		if n.Where != nil && o.free(n.Where) && fence(n) == "" {
+		if n.Where != nil && o.free(n.Where) && logic.Fence(n) == "" {
 			return n
 		}
 	case *ir.Filter, *ir.Project, *ir.Aggregate:

@@ -3,6 +3,7 @@ package pass1
 import (
 	"slices"
 
+	"github.com/asapd/asapd/internal/logic"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -50,7 +51,7 @@ func (a origin) only(columns ...int) ir.Node {
 
 // mapOrigins replaces the scans whose column equals a column of n in each row that they contribute to.
 func (o *optimizer) mapOrigins(n ir.Node, column int, f func(origin) ir.Node) ir.Node {
-	if fence(n) != "" || isMetric(n) {
+	if logic.Fence(n) != "" || isMetric(n) {
 		return n
 	}
 	below := make([]ir.Expr, len(n.Inputs())) // the column in each input
@@ -62,7 +63,7 @@ func (o *optimizer) mapOrigins(n ir.Node, column int, f func(origin) ir.Node) ir
 	case *ir.Project:
 		below[0] = n.Exprs[column]
 	case *ir.Aggregate:
-		if column < len(n.Keys) && len(n.Sets) == 0 && aggregateFence(n) == "" {
+		if column < len(n.Keys) && len(n.Sets) == 0 && logic.AggregateFence(n) == "" {
 			below[0] = n.Keys[column]
 		}
 	case *ir.Join:

@@ -3,6 +3,7 @@ package pass1
 import (
 	"slices"
 
+	"github.com/asapd/asapd/internal/logic"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -28,7 +29,7 @@ func turnMeasureFilterIntoKey(o *optimizer, n ir.Node) []ir.Node {
 		}
 		var conjuncts []ir.Expr
 		for _, e := range ir.Conjuncts(m.Filter) {
-			if onKeys(e, keys, "no") != "" {
+			if logic.OnKeys(e, keys, "no") != "" {
 				if key := keyOf(e); key != nil {
 					keys = append(keys, key)
 				} else {
@@ -45,7 +46,7 @@ func turnMeasureFilterIntoKey(o *optimizer, n ir.Node) []ir.Node {
 	}
 	r, why := o.newRollUp(a)
 	if why == "" {
-		why = aggregateFence(a)
+		why = logic.AggregateFence(a)
 	}
 	if why != "" {
 		o.decline(why, nil, n)

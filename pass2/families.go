@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/internal/logic"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/pass1"
 )
@@ -190,15 +191,15 @@ func narrowed(input ir.Node, members []*member) ir.Node {
 	if len(members) > tooManyToList {
 		return nil
 	}
-	var selections []coverage.Selection
+	var selections []logic.Selection
 	for _, m := range members {
-		var s coverage.Selection
+		var s logic.Selection
 		for _, x := range choose(m.matchers, func(x matcher) bool { return !x.isVariable() }) {
 			s = append(s, x.condition)
 		}
 		selections = append(selections, s)
 	}
-	union := slices.DeleteFunc(coverage.Union(selections...), func(c ir.Expr) bool {
+	union := slices.DeleteFunc(logic.Union(selections...), func(c ir.Expr) bool {
 		_, oneLabel := coverage.LabelOf(c)
 		return !oneLabel || ir.CallOf(c, ir.Or) != nil
 	})
@@ -208,7 +209,7 @@ func narrowed(input ir.Node, members []*member) ir.Node {
 		if !ok {
 			return n
 		}
-		c, have := *scan, coverage.Selection(ir.Conjuncts(scan.Where))
+		c, have := *scan, logic.Selection(ir.Conjuncts(scan.Where))
 		c.Where = ir.AllOf(slices.Concat(have, union.Residue(have))...)
 		scans++
 		return c.Build()

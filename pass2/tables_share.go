@@ -7,6 +7,7 @@ import (
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/cores"
+	"github.com/asapd/asapd/internal/logic"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/pass1"
 )
@@ -91,7 +92,7 @@ func (r *relation) alikeInKeys(consumers []*consumer, offer func([]*consumer)) {
 }
 
 // untimed returns a selection without its time range.
-func (r *relation) untimed(s coverage.Selection) coverage.Selection {
+func (r *relation) untimed(s logic.Selection) logic.Selection {
 	return slices.DeleteFunc(slices.Clone(s), func(c ir.Expr) bool { return r.timed && r.timeline.Bounds(c) })
 }
 
@@ -123,10 +124,7 @@ func (r *relation) keysFor(condition ir.Expr) (keys []ir.Expr) {
 	for _, i := range condition.Columns() {
 		keys = append(keys, r.base.Schema().Ref(i))
 	}
-	inexact := slices.ContainsFunc(keys, func(k ir.Expr) bool {
-		kind := k.Type().Kind
-		return kind.IsFloat() || kind == ir.JSON || kind == ir.Interval
-	})
+	inexact := slices.ContainsFunc(keys, func(k ir.Expr) bool { return logic.HasEqualValues(k.Type()) })
 	if condition.Traits().Has(ir.Parametric) || !inexact && r.stats.Groups(keys) <= fewValues {
 		return keys
 	}
@@ -167,7 +165,7 @@ func (r *relation) widths(consumers []*consumer) []time.Duration {
 // shareTable proposes the coarsest states from which each of some consumers can be rolled up.
 func (r *relation) shareTable(consumers []*consumer) {
 	for _, width := range r.widths(consumers) {
-		selections := make([]coverage.Selection, len(consumers))
+		selections := make([]logic.Selection, len(consumers))
 		filtered := false
 		for i, c := range consumers {
 			if selections[i] = c.Input.Where; width > 0 {
@@ -176,11 +174,11 @@ func (r *relation) shareTable(consumers []*consumer) {
 			filtered = filtered || slices.ContainsFunc(c.Measures, func(m ir.Measure) bool { return m.Filter != nil })
 		}
 		// Only what every consumer applies goes below the aggregate.
-		union := slices.DeleteFunc(coverage.Union(selections...), func(c ir.Expr) bool {
+		union := slices.DeleteFunc(logic.Union(selections...), func(c ir.Expr) bool {
 			const mostArms = 3 // a longer disjunction costs more to test than it saves
 			return c.Traits().Has(ir.Parametric) || len(ir.Disjuncts(c)) > mostArms && !slices.Contains(selections[0], c)
 		})
-		choices := []coverage.Selection{union}
+		choices := []logic.Selection{union}
 		if n := len(union); n > 0 { // without the last, which is the disjunction if there is one, other values are served too
 			choices = append(choices, union[:n-1])
 		}
@@ -195,7 +193,7 @@ func (r *relation) shareTable(consumers []*consumer) {
 }
 
 // shared returns the state over a selection that serves the consumers, or nil if there is none.
-func (r *relation) shared(consumers []*consumer, selections []coverage.Selection, where coverage.Selection, width time.Duration, filtersAsKeys bool) *coverage.State {
+func (r *relation) shared(consumers []*consumer, selections []logic.Selection, where logic.Selection, width time.Duration, filtersAsKeys bool) *coverage.State {
 	const mostKeys, mostMeasures = 8, 64
 	g, origin := &coverage.Grouping{Input: coverage.Form{Base: r.base, Where: where}}, shareRollUp
 	var pane []ir.Expr

@@ -200,10 +200,7 @@ func (s *suite) printWorth(ctx context.Context, w *strings.Builder) error {
 		if rule.Candidate {
 			continue
 		}
-		stages := &planner.Planner{}
-		if err := stages.Disable([]string{rule.Name}); err != nil {
-			return err
-		}
+		stages := &planner.Planner{Disabled: []string{rule.Name}}
 		changed, total := 0, time.Duration(0)
 		for _, q := range s.queries {
 			took := q.ours

@@ -5,27 +5,22 @@ import (
 	"fmt"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/alecthomas/kong"
 
-	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd"
 	"github.com/asapd/asapd/internal/command/report"
 	"github.com/asapd/asapd/internal/planner"
-	"github.com/asapd/asapd/internal/source/clickhouse"
-	"github.com/asapd/asapd/internal/source/database"
-	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
 )
 
 type explainCommand struct {
-	Workload    []string   `arg:"" optional:"" help:"Workload files or folders."`
-	PromQL      queryTexts `name:"promql" placeholder:"Q" help:"A PromQL query. Repeatable."`
-	SQL         queryTexts `placeholder:"Q" help:"A SQL query. Repeatable."`
-	Substrait   []string   `placeholder:"FILE" sep:"none" help:"A Substrait plan. Repeatable."`
-	Format      string     `enum:"text,json,dot" default:"text" help:"text, json, or dot for Graphviz."`
-	Stage       string     `enum:"lowered,normalized,pass1,pass2,stage3," default:"" help:"Only this stage: lowered, normalized, pass1, pass2 or stage3."`
-	DisableRule []string   `placeholder:"NAME" help:"Switch a rule of Pass 1 off. Repeatable."`
+	Workload  []string   `arg:"" optional:"" help:"Workload files or folders."`
+	PromQL    queryTexts `name:"promql" placeholder:"Q" help:"A PromQL query. Repeatable."`
+	SQL       queryTexts `placeholder:"Q" help:"A SQL query. Repeatable."`
+	Substrait []string   `placeholder:"FILE" sep:"none" help:"A Substrait plan. Repeatable."`
+	Format    string     `enum:"text,json,dot" default:"text" help:"text, json, or dot for Graphviz."`
+	Stage     string     `enum:"lowered,normalized,pass1,pass2,stage3," default:"" help:"Only this stage: lowered, normalized, pass1, pass2 or stage3."`
 	feedChoice
 	inputs
 }
@@ -78,15 +73,11 @@ func (c *explainCommand) Run(p *process) error {
 		return err
 	}
 	w.Queries = append(w.Queries, queries...)
-	stages, db, err := c.connect(p, w)
+	stages, err := c.open(p, w, c.Feed)
 	if err != nil {
 		return err
 	}
-	stages.Feed = c.Feed
-	if err := stages.Disable(c.DisableRule); err != nil {
-		return usageError{err}
-	}
-	explanation, err := stages.Explain(p.ctx, w, planner.Stage(c.Stage))
+	explanation, err := stages.Explain(p.ctx, asapd.Stage(c.Stage))
 	if err != nil {
 		return err
 	}
@@ -101,31 +92,5 @@ func (c *explainCommand) Run(p *process) error {
 	case c.Format == "dot":
 		return report.Dot(p.stdout, explanation)
 	}
-	if err := report.Explanation(report.Terminal(p.stdout), explanation); err != nil || c.Stage != "" {
-		return err
-	}
-	for _, state := range explanation.Plan.States {
-		if state.Kind == coverage.Table {
-			p.showSent("state "+state.ID, state.Feeds[0], db)
-		}
-	}
-	for _, q := range explanation.Queries {
-		if len(clickhouse.Queries(q.Lowered.Root, db.Env())) == 0 {
-			continue
-		}
-		if plan, err := stages.Choose(q.Lowered.Root, ir.Guarantee{}, ""); err == nil {
-			p.showSent(q.Name+" without a state", plan, db)
-		}
-	}
-	return nil
-}
-
-// showSent prints the queries that a plan sends to ClickHouse, if any.
-func (p *process) showSent(what string, plan ir.Node, db *database.Database) {
-	for _, query := range clickhouse.Queries(plan, db.Env()) {
-		fmt.Fprintf(p.stdout, "\nSent to ClickHouse for %s:\n", report.Plain(what))
-		for line := range strings.SplitSeq(query, "\n") {
-			fmt.Fprintln(p.stdout, " ", report.Plain(line))
-		}
-	}
+	return report.Explanation(report.Terminal(p.stdout), explanation)
 }

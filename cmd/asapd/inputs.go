@@ -5,19 +5,19 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
-	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/asapd/asapd"
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/api/access"
 	"github.com/asapd/asapd/internal/command/report"
+	"github.com/asapd/asapd/internal/command/setup"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/source/database"
-	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/stage3"
 	"github.com/asapd/asapd/workload"
 )
@@ -37,6 +37,7 @@ type inputs struct {
 	Lateness       string   `placeholder:"1m" help:"How late a sample may arrive. By default, from the upstream's intervals."`
 	ScrapeInterval string   `placeholder:"30s" help:"The scrape interval of Grafana's data source, from which it derives steps. By default, the upstream's."`
 	Costs          string   `placeholder:"FILE" help:"Cost constants written by asapd calibrate."`
+	DisableRule    []string `placeholder:"NAME" help:"Switch a rule of Pass 1 off, and with it the states that it leads to. Repeatable."`
 }
 
 // feedChoice is the flag of the commands that plan how PromQL states are kept current.
@@ -107,26 +108,7 @@ func (in *inputs) workloadFrom(files fs.FS, paths []string) (*workload.Workload,
 
 // identity returns how to reach the workload's upstream, or nil if it has none.
 func (in *inputs) identity(w *workload.Workload) (*access.Identity, error) {
-	if w.Upstream == "" && len(w.Replicas) > 0 {
-		return nil, usage("--replica needs --upstream")
-	}
-	if w.Upstream == "" {
-		return nil, nil
-	}
-	var servers []*url.URL
-	for _, text := range append([]string{w.Upstream}, w.Replicas...) {
-		address, err := prom.ParseURL(text)
-		if err != nil {
-			return nil, usageError{err}
-		}
-		servers = append(servers, address)
-	}
-	id, err := access.New(servers[0], in.UpstreamConfig, in.Tenant)
-	if err != nil {
-		return nil, err
-	}
-	id.Headers = w.IdentityHeaders
-	return id, id.AddReplicas(servers[1:])
+	return setup.Identity(w, asapd.Options{UpstreamConfig: in.UpstreamConfig, Tenant: in.Tenant})
 }
 
 func (in *inputs) costs() (stage3.Costs, error) {
@@ -148,32 +130,27 @@ func (p *process) note(table, note string) {
 	fmt.Fprintf(p.stderr, "asapd: table %s: %s\n", table, report.Plain(note))
 }
 
-// connect probes the workload's upstream, if it has one, and opens its tables.
+// options returns the settings that the flags hold beside the workload's.
+func (in *inputs) options(p *process) (asapd.Options, error) {
+	costs, err := in.costs()
+	return asapd.Options{UpstreamConfig: in.UpstreamConfig, Tenant: in.Tenant, Costs: costs, DisabledRules: in.DisableRule, Note: p.note}, err
+}
+
+// open readies a workload for the library's calls.
+func (in *inputs) open(p *process, w *workload.Workload, feed coverage.Feed) (*asapd.Planner, error) {
+	opts, err := in.options(p)
+	if err != nil {
+		return nil, err
+	}
+	opts.Feed = feed
+	return asapd.Open(p.ctx, w, opts)
+}
+
+// connect is open for the commands that work below the library, on single queries or on states.
 func (in *inputs) connect(p *process, w *workload.Workload) (*planner.Planner, *database.Database, error) {
-	id, err := in.identity(w)
+	opts, err := in.options(p)
 	if err != nil {
 		return nil, nil, err
 	}
-	stages := &planner.Planner{Upstream: planner.DefaultUpstream()}
-	if stages.Costs, err = in.costs(); err != nil {
-		return nil, nil, err
-	}
-	var client *prom.Client
-	profile := prom.DefaultProfile()
-	if id != nil {
-		client = prom.NewClient(id.URL, id.Own)
-		profile, err = client.Probe(p.ctx)
-		if err != nil {
-			return nil, nil, fmt.Errorf("%s: %w", client.Address(), err)
-		}
-		stages.Upstream = profile.ForPlanner(client.Address(), id.Tenant)
-		stages.Statistics = prom.Statistics{Client: client, Now: time.Now}
-	}
-	*w = *w.AtScrapeInterval(profile.ScrapeInterval)
-	db := database.New(p.ctx, database.Config{Tables: w.Tables, Upstream: client, Profile: profile, Note: p.note})
-	stages.Catalog = db
-	if slices.ContainsFunc(w.Queries, func(q workload.Query) bool { return q.Language != workload.PromQL }) {
-		err = db.Connect()
-	}
-	return stages, db, err
+	return setup.Connect(p.ctx, w, opts)
 }

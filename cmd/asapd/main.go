@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/alecthomas/kong"
+	"github.com/asapd/asapd/internal/command/setup"
 )
 
 type commands struct {
@@ -74,7 +75,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	switch {
 	case err == nil:
 		return done
-	case errors.As(err, &usageError{}):
+	case errors.As(err, &usageError{}), errors.As(err, &setup.OptionError{}):
 		fmt.Fprintf(stderr, "asapd: %s\nSee asapd --help.\n", withoutPasswords(err))
 		return wrongUsage
 	case ctx.Err() != nil:

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/asapd/asapd"
 	"github.com/asapd/asapd/internal/api/ui"
 	"github.com/asapd/asapd/internal/command/report"
 	"github.com/asapd/asapd/internal/command/wholefile"
@@ -45,14 +46,16 @@ func (c *planCommand) Run(p *process) error {
 	if len(w.Queries) == 0 {
 		fmt.Fprintln(p.stderr, "asapd: no query was found in", strings.Join(c.Workload, ", "))
 	}
-	stages, _, err := c.connect(p, w)
+	stages, err := c.open(p, w, c.Feed)
 	if err != nil {
 		return err
 	}
-	stages.Feed = c.Feed
-	plan, err := stages.Plan(p.ctx, w)
-	if err != nil {
+	plan, err := stages.Plan(p.ctx)
+	if plan == nil {
 		return err
+	}
+	if err != nil { // it was interrupted, so the files of an earlier, finished plan stay
+		return errors.Join(c.show(p, before, plan), err)
 	}
 	if lost := noLongerRead(before, &plan.Plan); lost != nil { // and -o, which may name the earlier plan, is left as it is
 		return errors.Join(report.Diff(report.Terminal(p.stdout), before, &plan.Plan), lost)
@@ -63,6 +66,10 @@ func (c *planCommand) Run(p *process) error {
 	); err != nil {
 		return err
 	}
+	return c.show(p, before, plan)
+}
+
+func (c *planCommand) show(p *process, before *planfile.Plan, plan *asapd.Plan) error {
 	switch {
 	case before != nil:
 		return report.Diff(report.Terminal(p.stdout), before, &plan.Plan)

@@ -25,17 +25,16 @@ import (
 )
 
 type queryCommand struct {
-	Workload    []string   `arg:"" optional:"" help:"Workload files, for their tables and settings."`
-	SQL         queryTexts `placeholder:"Q" help:"A SQL query, with PostgreSQL's meaning."`
-	PromQL      queryTexts `name:"promql" placeholder:"Q" help:"A PromQL query."`
-	Substrait   []string   `placeholder:"FILE" sep:"none" help:"A Substrait plan, binary or JSON."`
-	Format      string     `enum:"table,csv,json" default:"table" help:"table, csv or json."`
-	Start       string     `placeholder:"T" help:"The start of a PromQL range: RFC 3339, or seconds since 1970."`
-	End         string     `placeholder:"T" help:"Its end, or alone the time of an instant query. By default, now."`
-	Step        string     `placeholder:"D" help:"Its step."`
-	NoOptimize  bool       `help:"Run the plan as it was lowered."`
-	DisableRule []string   `placeholder:"NAME" help:"Switch a rule of Pass 1 off. Repeatable."`
-	Candidate   string     `placeholder:"ID" help:"Run this candidate of explain --stage pass1."`
+	Workload   []string   `arg:"" optional:"" help:"Workload files, for their tables and settings."`
+	SQL        queryTexts `placeholder:"Q" help:"A SQL query, with PostgreSQL's meaning."`
+	PromQL     queryTexts `name:"promql" placeholder:"Q" help:"A PromQL query."`
+	Substrait  []string   `placeholder:"FILE" sep:"none" help:"A Substrait plan, binary or JSON."`
+	Format     string     `enum:"table,csv,json" default:"table" help:"table, csv or json."`
+	Start      string     `placeholder:"T" help:"The start of a PromQL range: RFC 3339, or seconds since 1970."`
+	End        string     `placeholder:"T" help:"Its end, or alone the time of an instant query. By default, now."`
+	Step       string     `placeholder:"D" help:"Its step."`
+	NoOptimize bool       `help:"Run the plan as it was lowered."`
+	Candidate  string     `placeholder:"ID" help:"Run this candidate of explain --stage pass1."`
 	inputs
 }
 
@@ -68,9 +67,6 @@ func (c *queryCommand) Run(p *process) error {
 		return err
 	}
 	db.Pool = memory.NewPool(commandMemory(w))
-	if err := stages.Disable(c.DisableRule); err != nil {
-		return usageError{err}
-	}
 	q := queries[0]
 	lowered, err := stages.Lower(q, q.Text)
 	if err != nil {

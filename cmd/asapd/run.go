@@ -9,10 +9,8 @@ import (
 	"github.com/schollz/progressbar/v3"
 	"golang.org/x/term"
 
-	"github.com/asapd/asapd/internal/command/batch"
+	"github.com/asapd/asapd"
 	"github.com/asapd/asapd/internal/command/report"
-	"github.com/asapd/asapd/internal/memory"
-	"github.com/asapd/asapd/internal/planner"
 )
 
 type runCommand struct {
@@ -32,20 +30,13 @@ func (c *runCommand) Run(p *process) error {
 	if err != nil {
 		return err
 	}
-	stages, db, err := c.connect(p, w)
+	commandMemory(w)
+	stages, err := c.open(p, w, "")
 	if err != nil {
 		return err
 	}
-	db.Now = func() time.Time { return began } // all answers are of one moment
-	limit := commandMemory(w)
-	if limit < planner.Memory(w) {
-		w.Memory = &limit // The default for states is too much for this machine.
-	}
-	// A limit that is meant to keep the states small does not starve the queries.
-	db.Pool = memory.NewPool(max(limit, memory.LeastForWork))
 	bar := &progress{out: p.stderr}
-	job := batch.Job{Workload: w, Planner: *stages, Database: db, Dir: c.Out, Progress: bar, BareCells: c.BareCells}
-	result, err := job.Run(p.ctx)
+	result, err := stages.Run(p.ctx, asapd.Output{Dir: c.Out, Progress: bar, BareCells: c.BareCells})
 	bar.end()
 	if err != nil {
 		return err

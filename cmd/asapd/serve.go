@@ -68,6 +68,9 @@ func (c *serveCommand) Run(p *process) error {
 	if err != nil {
 		return err
 	}
+	if err := planner.CheckRules(c.DisableRule); err != nil {
+		return usageError{err}
+	}
 	id, err := c.identity(w)
 	if err != nil {
 		return err
@@ -79,7 +82,7 @@ func (c *serveCommand) Run(p *process) error {
 	if err != nil {
 		return err
 	}
-	config := server.Config{Workload: w, Feed: c.Feed, Log: p.logger(c.LogFormat), Shadow: c.Shadow, Seed: rand.Uint64()}
+	config := server.Config{Workload: w, Feed: c.Feed, DisabledRules: c.DisableRule, Log: p.logger(c.LogFormat), Shadow: c.Shadow, Seed: rand.Uint64()}
 	config.Learn = c.Plan == "" && (c.Learn || len(w.Queries) == 0)
 	if config.Costs, err = c.costs(); err != nil {
 		return err

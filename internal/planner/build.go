@@ -233,7 +233,7 @@ func (j *job) propose(ctx context.Context, queries []stage3.Query) []*coverage.S
 	for i, q := range queries {
 		shared[i] = pass2.Query{Candidates: q.Candidates, Grid: q.Grid, Accuracy: q.Accuracy}
 	}
-	all := pass2.Propose(ctx, j.splitter, shared, pass2.Options{Lookback: j.model.Lookback, Disabled: j.disabled})
+	all := pass2.Propose(ctx, j.splitter, shared, pass2.Options{Lookback: j.model.Lookback, Disabled: j.Disabled})
 	all = slices.DeleteFunc(all, func(s *coverage.State) bool { return j.pinsTime(s) || !j.canFeed(s) || j.widenedIntoFailure(s) })
 	for _, s := range all {
 		j.narrow(s)

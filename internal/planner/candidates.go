@@ -31,7 +31,7 @@ func (s *Planner) candidatesOf(lowered ir.Node, accuracy ir.Guarantee, without .
 
 // selectorRules returns the rule by which normalization narrows a PromQL query's selectors, if it can have.
 func (s *Planner) selectorRules(lowered ir.Node) []string {
-	if len(selectorsOf(lowered)) < 2 || slices.Contains(s.disabled, pass1.InferPredicates) {
+	if len(selectorsOf(lowered)) < 2 || slices.Contains(s.Disabled, pass1.InferPredicates) {
 		return nil
 	}
 	return []string{pass1.InferPredicates}

@@ -28,6 +28,13 @@ type Explanation struct {
 	Skipped []planfile.Skip  `json:"skipped,omitempty"`
 	States  []planfile.State `json:"states,omitzero"` // Pass 2's candidates
 	Plan    *Plan            `json:"plan,omitempty"`
+	Sent    []Sent           `json:"sent,omitempty"`
+}
+
+// Sent is a query that goes to a ClickHouse.
+type Sent struct {
+	For   string `json:"for"` // the state or the query that it computes
+	Query string `json:"query"`
 }
 
 // Explained is one query at each stage.

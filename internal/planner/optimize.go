@@ -16,15 +16,14 @@ import (
 	"github.com/asapd/asapd/summaries"
 )
 
-// Disable switches rules of Pass 1 off.
-func (s *Planner) Disable(rules []string) error {
+// CheckRules fails for a name that no rule of Pass 1 has.
+func CheckRules(rules []string) error {
 	known := rulesWhere(func(pass1.Rule) bool { return true })
 	for _, name := range rules {
 		if !slices.Contains(known, name) {
 			return fmt.Errorf("there is no rule %q; the rules are %s", name, strings.Join(known, ", "))
 		}
 	}
-	s.disabled = append(s.disabled, rules...)
 	return nil
 }
 
@@ -41,7 +40,7 @@ var wideningRules = rulesWhere(func(r pass1.Rule) bool { return r.Widens })
 
 func (s *Planner) pass1Options(lowered ir.Node, alsoOff ...string) pass1.Options {
 	return pass1.Options{
-		Fold: kernel.Evaluate, CheckSketch: summaries.Check, Disabled: slices.Concat(s.disabled, alsoOff), Spellable: isPromQL(lowered),
+		Fold: kernel.Evaluate, CheckSketch: summaries.Check, Disabled: slices.Concat(s.Disabled, alsoOff), Spellable: isPromQL(lowered),
 	}
 }
 

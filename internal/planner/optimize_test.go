@@ -42,9 +42,9 @@ func TestChoose(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		var s Planner
+		s := Planner{Disabled: strings.Fields(c.off)}
 		var got string
-		if err := s.Disable(strings.Fields(c.off)); err != nil {
+		if err := CheckRules(s.Disabled); err != nil {
 			got = err.Error()
 		} else if plan, err := s.Choose(q.Root, c.accuracy, c.id); err != nil {
 			got = err.Error()

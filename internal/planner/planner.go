@@ -44,7 +44,8 @@ type Planner struct {
 	// Explored, unless it is nil, keeps what Pass 1 makes of each SQL query.
 	Explored *Explored
 
-	disabled []string // rules of Pass 1
+	// Disabled names the rules of Pass 1 that are switched off. [CheckRules] checks them.
+	Disabled []string
 }
 
 // Upstream is what planning needs to know of the server that answers PromQL.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/zeebo/xxh3"
@@ -68,7 +69,7 @@ func (s *Server) inputs(w *workload.Workload) string {
 	part.Tables = nil
 	part.Queries = slices.DeleteFunc(slices.Clone(w.Queries), func(q workload.Query) bool { return q.Language != workload.PromQL })
 	text, _ := json.Marshal(part) // it holds only texts and numbers
-	return fmt.Sprintf("%016x%016x%s", xxh3.Hash(text), xxh3.Hash(s.Config.PlanFile), s.Config.Feed)
+	return fmt.Sprintf("%016x%016x%s%s", xxh3.Hash(text), xxh3.Hash(s.Config.PlanFile), s.Config.Feed, strings.Join(s.Config.DisabledRules, ","))
 }
 
 // control learns, and plans if that is due. It reports whether it made a plan.
@@ -130,6 +131,7 @@ func (s *Server) makePlan(ctx context.Context, b basis, profile prom.Profile) (p
 		}
 	}()
 	p := &planner.Planner{Upstream: planner.DefaultUpstream(), Catalog: s.Tables.Catalog(ctx), Costs: s.Config.Costs, Feed: s.Config.Feed}
+	p.Disabled = s.Config.DisabledRules
 	if s.Series != nil {
 		p.Upstream = profile.ForPlanner(s.Config.Upstream.Address(), s.Config.Tenant)
 		p.Statistics = prom.Statistics{Client: s.Config.Upstream, Now: s.Config.Now}

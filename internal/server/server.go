@@ -42,6 +42,8 @@ type Config struct {
 	PlanFile []byte // a plan to load instead of planning the workload
 	Costs    stage3.Costs
 	Feed     coverage.Feed // if it is empty, each state has the cheaper
+	// DisabledRules names rules of Pass 1 to plan without.
+	DisabledRules []string
 
 	Learn  bool // plan for the traffic too
 	Shadow bool // forward all PromQL, and only compare
@@ -95,7 +97,7 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 		})
 	}
 	s.Tables, err = tables.New(ctx, tables.Config{
-		Workload: c.Workload, Costs: c.Costs, Series: s.Series, Pool: s.Pool, Learner: s.learner, Dir: c.Dir, Log: c.Log,
+		Workload: c.Workload, Costs: c.Costs, DisabledRules: c.DisabledRules, Series: s.Series, Pool: s.Pool, Learner: s.learner, Dir: c.Dir, Log: c.Log,
 	})
 	return s, err
 }

@@ -59,5 +59,14 @@ func Explanation(out io.Writer, x *planner.Explanation) error {
 	if err := w.Flush(); err != nil {
 		return err
 	}
-	return Plan(out, &x.Plan.Plan, true)
+	if err := Plan(out, &x.Plan.Plan, true); err != nil {
+		return err
+	}
+	for _, sent := range x.Sent {
+		fmt.Fprintf(w, "\nSent to ClickHouse for %s:\n", Plain(sent.For))
+		for line := range strings.SplitSeq(sent.Query, "\n") {
+			fmt.Fprintln(w, " ", Plain(line))
+		}
+	}
+	return w.Flush()
 }

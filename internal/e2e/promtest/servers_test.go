@@ -44,6 +44,7 @@ func TestAnswersEqualRealPrometheus(t *testing.T) {
 		u := realUpstream(t, variable, "", nil)
 		checkUpstream(t, u)
 		t.Run("random", func(t *testing.T) { checkRandomWorkloads(t, u, 10) })
+		t.Run("nested", func(t *testing.T) { checkNestedWorkloads(t, u, 3) })
 		t.Run("pushed down", func(t *testing.T) {
 			checkPushDown(t, u.fedBy(coverage.PushDown))
 			checkRandomWorkloads(t, u, 2)

@@ -30,7 +30,7 @@ func (s *Service) catalog(ctx context.Context, v versions) *catalog {
 		}
 	}
 	c := &catalog{Database: database.New(ctx, config), versions: v}
-	c.stages = &planner.Planner{Upstream: config.Profile.ForPlanner("", ""), Catalog: c, Costs: s.config.Costs}
+	c.stages = &planner.Planner{Upstream: config.Profile.ForPlanner("", ""), Catalog: c, Costs: s.config.Costs, Disabled: s.config.DisabledRules}
 	for _, version := range v {
 		if version.Err == nil {
 			c.Add(version.Table, version.Rows)

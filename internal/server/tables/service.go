@@ -17,11 +17,13 @@ import (
 type Config struct {
 	Workload *workload.Workload // only its tables count
 	Costs    stage3.Costs
-	Series   *timeseries.Maintainer // nil if there is no upstream
-	Pool     *memory.Pool
-	Learner  *learn.Learner // nil to learn nothing
-	Dir      *datadir.Dir   // nil to refuse appends
-	Log      *slog.Logger
+	// DisabledRules names rules of Pass 1 that no query is rewritten by.
+	DisabledRules []string
+	Series        *timeseries.Maintainer // nil if there is no upstream
+	Pool          *memory.Pool
+	Learner       *learn.Learner // nil to learn nothing
+	Dir           *datadir.Dir   // nil to refuse appends
+	Log           *slog.Logger
 }
 
 // Service answers SQL over a set of tables, from the states that a maintainer keeps. It is safe for concurrent use.

@@ -1,4 +1,4 @@
-package coverage
+package logic
 
 import (
 	"regexp"
@@ -54,6 +54,23 @@ func Union(selections ...Selection) Selection {
 	return append(common, either)
 }
 
+// Implies reports whether a condition is proved true of every row of s, without taking a disjunction
+// of s apart. That is quick, and the condition is then no easier to test than s.
+func (s Selection) Implies(condition ir.Expr) bool { return s.implies(condition, 0) }
+
+// Fixes reports whether s leaves an expression just one value.
+func (s Selection) Fixes(subject ir.Expr) bool {
+	allowed := s.allowed(subject)
+	values, finite := allowed.members()
+	return finite && len(values) == 1 && !allowed.null
+}
+
+// IsBox reports whether a condition compares one expression with constants, and does nothing else.
+func IsBox(condition ir.Expr) bool {
+	_, ok := sideOf(condition)
+	return ok
+}
+
 // maxCaseSplits bounds how many disjunctions a proof takes apart, one inside another.
 const maxCaseSplits = 2
 
@@ -79,7 +96,7 @@ func (s Selection) implies(condition ir.Expr, splits int) bool {
 	if or := ir.CallOf(condition, ir.Or); or != nil && slices.ContainsFunc(or.Args, func(c ir.Expr) bool { return s.implies(c, 0) }) {
 		return true
 	}
-	return ir.IsFalse(condition) && s.isEmpty() || splits > 0 && s.impliesByCases(condition, splits)
+	return ir.IsFalse(condition) && s.IsEmpty() || splits > 0 && s.impliesByCases(condition, splits)
 }
 
 func (s Selection) impliesByCases(condition ir.Expr, splits int) bool {
@@ -94,7 +111,8 @@ func (s Selection) impliesByCases(condition ir.Expr, splits int) bool {
 	return false
 }
 
-func (s Selection) isEmpty() bool {
+// IsEmpty reports whether the boxes of s are proved to leave no row.
+func (s Selection) IsEmpty() bool {
 	return slices.ContainsFunc(s, func(c ir.Expr) bool {
 		side, ok := sideOf(c)
 		return ok && s.confines(side.subject, everything)
