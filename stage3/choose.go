@@ -49,8 +49,10 @@ func Choose(ctx context.Context, splitter *coverage.Splitter, model *Model, quer
 	b.keepChosen(s)
 	for i, d := range demands {
 		o := Outcome{Cost: s.costs[d], Baseline: b.demands[d].goal.alternatives[0].cost, Served: len(s.uses[d]) > 0, Candidates: verdicts[d]}
-		o.Rewrites = b.priceCandidates(s, queries[i], o.Baseline)
-		o.Winner = s.winner(queries[i], d, o.Rewrites)
+		if queries[i].Reported {
+			o.Rewrites = b.priceCandidates(s, queries[i], o.Baseline)
+			o.Winner = s.winner(queries[i], d, o.Rewrites)
+		}
 		c.Queries = append(c.Queries, o)
 	}
 	return c

@@ -13,6 +13,8 @@ type Query struct {
 	Grid       coverage.Grid
 	Frequency  float64 // requests each second
 	Accuracy   ir.Guarantee
+	// Reported asks for the cost of each candidate, and for the winner.
+	Reported bool
 }
 
 // Plan returns the query's first candidate.

@@ -3,6 +3,7 @@ package stage3
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"slices"
 )
 
@@ -16,12 +17,13 @@ type solution struct {
 	count []int     // by facility: the demands that use it
 	total float64
 	bytes float64
+	limit int      // the effort at which the local search gives up
 	undo  []func() // takes the changes since the last mark back
 }
 
 func newSolution(p *problem) *solution {
 	s := &solution{
-		problem: p, open: make([]bool, len(p.facilities)), count: make([]int, len(p.facilities)),
+		problem: p, limit: math.MaxInt, open: make([]bool, len(p.facilities)), count: make([]int, len(p.facilities)),
 		costs: make([]float64, len(p.demands)), uses: make([][]int, len(p.demands)),
 	}
 	for d := range p.demands {
@@ -239,7 +241,7 @@ func (s *solution) shed(among, kept []int) {
 			}
 		}
 	}
-	for s.bytes > s.budget {
+	for s.bytes > s.budget && s.effort <= s.limit {
 		cheapest, least := -1, never
 		s.effort += len(s.open) / 8
 		for f, open := range s.open {
@@ -278,9 +280,9 @@ const maxEffort = 2_000_000
 // improve tries, until neither helps, to open a bundle in place of its rivals, and to close a
 // facility and spend its bytes on others.
 func (s *solution) improve(bundles [][]int) {
-	limit := s.effort + maxEffort
+	s.limit = s.effort + maxEffort
 	attempt := func(move func()) bool {
-		if s.effort > limit || s.stopped() {
+		if s.effort > s.limit || s.stopped() {
 			return false
 		}
 		total, restore := s.total, s.mark()

@@ -38,7 +38,7 @@ func smallWorkload(t *testing.T, r *rand.Rand) (queries []Query, proposals []pas
 			t.Fatal(err)
 		}
 		candidates := pass1.Explore(lowered.Root, ir.Guarantee{}, pass1.Options{}).Candidates
-		queries = append(queries, Query{Candidates: candidates, Frequency: math.Pow(10, 1-5*r.Float64())})
+		queries = append(queries, Query{Candidates: candidates, Reported: true, Frequency: math.Pow(10, 1-5*r.Float64())})
 		proposals = append(proposals, pass2.Query{Candidates: candidates})
 	}
 	return queries, proposals

@@ -13,6 +13,7 @@ import (
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/pass1"
 	"github.com/asapd/asapd/pass2"
 	"github.com/asapd/asapd/stage3"
 	"github.com/asapd/asapd/workload"
@@ -21,7 +22,6 @@ import (
 // loweredForm is one form of one query, lowered.
 type loweredForm struct {
 	query   int // in the plan
-	usual   bool
 	lowered ir.Node
 	stage3.Query
 }
@@ -174,8 +174,8 @@ func (j *job) admit(q workload.Query, lowered map[source]*lowering) error {
 		if j.Batch && !isPromQL(root) {
 			every = stage3.TableHorizon
 		}
-		j.forms = append(j.forms, loweredForm{len(j.plan.Queries) - 1, i == 0, l.root, stage3.Query{
-			Candidates: l.candidates, Grid: grid, Accuracy: accuracy, Frequency: 1 / every.Seconds(),
+		j.forms = append(j.forms, loweredForm{len(j.plan.Queries) - 1, l.root, stage3.Query{
+			Candidates: l.candidates, Reported: i == 0, Grid: grid, Accuracy: accuracy, Frequency: 1 / every.Seconds(),
 		}})
 	}
 	if q.IsPanel() && q.Language == workload.PromQL && j.only() != coverage.PushDown && !j.ForExport {
@@ -193,7 +193,8 @@ func (j *job) addUnforeseen(usual loweredForm) {
 			span = min(span, *j.workload.Retention)
 		}
 		other := usual
-		other.usual = false
+		other.Reported = false
+		other.Candidates = slices.DeleteFunc(slices.Clone(usual.Candidates), pass1.NeedsStates)
 		other.Frequency /= rarity
 		other.Grid = coverage.Unforeseen(span)
 		j.forms = append(j.forms, other)
@@ -316,11 +317,13 @@ func (j *job) atOnePercent(ctx context.Context) *planfile.Gain {
 	gain := &planfile.Gain{}
 	for _, a := range j.forms {
 		if a.Accuracy.Kind == ir.Exact && pass2.CanEstimate(a.Plan(), loose) {
-			exact = append(exact, a.Query)
-			a.Accuracy = loose
-			if approximate = append(approximate, a.Query); a.usual {
+			if a.Reported {
 				gain.Queries++
 			}
+			a.Reported = false
+			exact = append(exact, a.Query)
+			a.Accuracy = loose
+			approximate = append(approximate, a.Query)
 		}
 	}
 	if len(exact) == 0 || ctx.Err() != nil {

@@ -37,29 +37,43 @@ type lowering struct {
 // lowerAll lowers each different form of a workload's queries.
 func (s *Planner) lowerAll(ctx context.Context, w *workload.Workload) map[source]*lowering {
 	all := map[source]*lowering{}
+	usual := map[source]bool{}
 	var tasks []func()
 	for _, q := range w.Queries {
+		usual[sourceOf(w, q, formsOf(q)[0])] = true
 		for _, form := range formsOf(q) {
-			if key := sourceOf(w, q, form); all[key] == nil {
-				l := &lowering{}
-				all[key], tasks = l, append(tasks, func() {
-					defer func() { // one query must not fail the others
-						if p := recover(); p != nil {
-							l.err = fmt.Errorf("internal error in planning it, please report it: %v", p)
-						}
-					}()
-					var lowered Lowered
-					lowered, l.err = s.Lower(q, form.Text)
-					if l.err == nil {
-						l.root = plannable(lowered.Root, form.Text)
-						l.candidates = s.candidatesOf(l.root, key.accuracy)
-					}
-				})
+			key := sourceOf(w, q, form)
+			if all[key] != nil {
+				continue
 			}
+			l := &lowering{}
+			all[key] = l
+			tasks = append(tasks, func() { *l = s.lowerForm(q, key, usual[key]) })
 		}
 	}
 	runAll(ctx, tasks)
 	return all
+}
+
+// lowerForm lowers one form of a query, and runs Pass 1 on it. The other forms of a panel differ from its
+// usual one in their windows and values, so only that one gets the candidates that no search weighs.
+func (s *Planner) lowerForm(q workload.Query, form source, usual bool) (l lowering) {
+	defer func() { // one query must not fail the others
+		if p := recover(); p != nil {
+			l.err = fmt.Errorf("internal error in planning it, please report it: %v", p)
+		}
+	}()
+	lowered, err := s.Lower(q, form.text)
+	if err != nil {
+		return lowering{err: err}
+	}
+	l.root = plannable(lowered.Root, form.text)
+	if usual {
+		l.candidates = s.candidatesOf(l.root, form.accuracy)
+	} else {
+		l.candidates = s.candidatesOf(l.root, form.accuracy, rulesThatNeedStates...)
+	}
+	return l
 }
 
 // plannable returns a lowered query, or one that is left to the upstream if it is too large to plan.

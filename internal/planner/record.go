@@ -42,7 +42,7 @@ func (j *job) record(choice stage3.Choice) error {
 				s.Consumers = append(s.Consumers, q.Name)
 			}
 		}
-		if a.usual {
+		if a.Reported {
 			j.recordQuery(q, a, route, outcome)
 			p.router.Follow(a.lowered, q)
 		}
