@@ -126,9 +126,8 @@ func (p *proposer) proposeShared(f *family, members []*member, observed []string
 	var differing []string
 	names := slices.Clone(first.names)
 	for _, m := range members {
-		differing = append(differing, labelsOf(choose(slices.Concat(m.matchers, first.matchers), func(x matcher) bool {
-			return x.isVariable() || !hasCondition(m.matchers, x) || !hasCondition(first.matchers, x)
-		}))...)
+		differing = withDiffering(differing, m.matchers, first.matchers)
+		differing = withDiffering(differing, first.matchers, m.matchers)
 		if m.without {
 			names = slices.DeleteFunc(names, func(name string) bool { return !slices.Contains(m.names, name) })
 		} else {
@@ -140,7 +139,6 @@ func (p *proposer) proposeShared(f *family, members []*member, observed []string
 		}
 	}
 	slices.Sort(differing)
-	differing = slices.Compact(differing)
 	input := p.without(first.input, choose(first.matchers, func(x matcher) bool { return slices.Contains(differing, x.label) }))
 	sliced := slices.DeleteFunc(differing, func(label string) bool { return slices.Contains(observed, label) })
 	keys := keysOf(names, sliced, first.without)
@@ -165,6 +163,16 @@ func (p *proposer) proposeShared(f *family, members []*member, observed []string
 	if narrow := narrowed(input, members); narrow != nil && observed == nil {
 		p.proposeSteps(ir.VectorAggregate(narrow, keys, measure), grid, nil, origin, rules)
 	}
+}
+
+// withDiffering adds the labels of those of a member's matchers that are variables, or that another member lacks.
+func withDiffering(labels []string, own, other []matcher) []string {
+	for _, m := range own {
+		if !slices.Contains(labels, m.label) && (m.isVariable() || !hasCondition(other, m)) {
+			labels = append(labels, m.label)
+		}
+	}
+	return labels
 }
 
 func hasCondition(matchers []matcher, x matcher) bool {

@@ -44,7 +44,7 @@ type proposer struct {
 	splitter *coverage.Splitter
 	states   []*coverage.State
 	byKey    map[string]*coverage.State
-	visited  map[visit]bool
+	visited  map[visit]roles
 	liftable map[ir.ID][]matcher
 	matchers map[ir.ID][]matcher
 	widened  map[widening]ir.Node
@@ -63,7 +63,6 @@ type visit struct {
 	node     ir.ID
 	grid     coverage.Grid
 	accuracy ir.Guarantee
-	roles    roles
 }
 
 // Propose returns the candidate states of a workload, in an order that depends only on the queries.
@@ -72,7 +71,7 @@ func Propose(ctx context.Context, splitter *coverage.Splitter, queries []Query, 
 	p := &proposer{
 		Options: opts, splitter: splitter, spelled: map[ir.ID]bool{}, byKey: map[string]*coverage.State{},
 		rangeReads: map[string][]*rangeRead{}, matchers: map[ir.ID][]matcher{}, widened: map[widening]ir.Node{},
-		visited: map[visit]bool{}, liftable: map[ir.ID][]matcher{}, byFamily: map[familyKey]*family{}, byBase: map[ir.ID]*relation{},
+		visited: map[visit]roles{}, liftable: map[ir.ID][]matcher{}, byFamily: map[familyKey]*family{}, byBase: map[ir.ID]*relation{},
 	}
 	for _, q := range queries {
 		if ctx.Err() != nil {

@@ -13,6 +13,10 @@ type roles struct {
 	narrowest bool // with each filter below all the aggregates that it can cross
 }
 
+func (r roles) with(other roles) roles {
+	return roles{written: r.written || other.written, narrowest: r.narrowest || other.narrowest}
+}
+
 // source is the candidate of Pass 1 in which a part was found.
 type source struct {
 	roles
@@ -24,8 +28,7 @@ func (s *source) foundIn() *source { return s }
 
 // merge notes that the same part is in another candidate too.
 func (s *source) merge(other source) {
-	s.written = s.written || other.written
-	s.narrowest = s.narrowest || other.narrowest
+	s.roles = s.with(other.roles)
 	if len(other.rules) < len(s.rules) {
 		s.rules = other.rules
 	}

@@ -94,7 +94,13 @@ func labelsOf(matchers []matcher) []string {
 }
 
 func choose(matchers []matcher, keep func(matcher) bool) []matcher {
-	return slices.DeleteFunc(slices.Clone(matchers), func(m matcher) bool { return !keep(m) })
+	var kept []matcher
+	for _, m := range matchers {
+		if keep(m) {
+			kept = append(kept, m)
+		}
+	}
+	return kept
 }
 
 // lifted returns the matchers that could as well be applied to a subplan's result.
@@ -115,11 +121,12 @@ func (p *proposer) lifted(n ir.Node) []matcher {
 
 // visitVector proposes states for a PromQL subplan and those below it.
 func (p *proposer) visitVector(n ir.Node, g coverage.Grid, accuracy ir.Guarantee) {
-	here := visit{n.ID(), g, accuracy, p.from.roles}
-	if p.visited[here] {
+	here := visit{n.ID(), g, accuracy}
+	before, seen := p.visited[here]
+	if seen && before == before.with(p.from.roles) {
 		return
 	}
-	p.visited[here] = true
+	p.visited[here] = before.with(p.from.roles)
 	if sample, ok := n.(*ir.Sample); ok && sample.Step == 0 && sample.Anchor != ir.AtTime {
 		if g.Instant {
 			p.proposeRaw(sample, g)

@@ -20,7 +20,7 @@ type builder struct {
 	goals    map[goalKey]*goal
 	asked    map[goalKey]int
 	// forRanges are the candidates that hold samples for ranges, by metric.
-	forRanges map[string]*coverage.State
+	forRanges map[string][]*coverage.State
 }
 
 type goalKey struct {
@@ -36,10 +36,10 @@ func newBuilder(splitter *coverage.Splitter, model *Model, candidates []*coverag
 		model: model, splitter: splitter, problem: problem{budget: budget},
 		byKey: map[string]int{}, byState: map[*coverage.State]int{}, goals: map[goalKey]*goal{}, asked: map[goalKey]int{},
 	}
-	b.forRanges = map[string]*coverage.State{}
+	b.forRanges = map[string][]*coverage.State{}
 	for _, s := range candidates {
 		if scan, ok := s.Def.(*ir.Scan); ok && s.ForRanges {
-			b.forRanges[scan.Table.Name] = s
+			b.forRanges[scan.Table.Name] = append(b.forRanges[scan.Table.Name], s)
 		}
 	}
 	for _, s := range candidates {
@@ -104,8 +104,8 @@ func (b *builder) isReadAnyway(root ir.Node) bool {
 	all := true
 	ir.Walk(root, func(n ir.Node) {
 		if scan, ok := n.(*ir.Scan); ok {
-			held := b.forRanges[scan.Table.Name]
-			all = all && held != nil && coverage.ScanContains(held.Def, scan)
+			holds := func(held *coverage.State) bool { return coverage.ScanContains(held.Def, scan) }
+			all = all && slices.ContainsFunc(b.forRanges[scan.Table.Name], holds)
 		}
 	})
 	return all

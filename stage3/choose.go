@@ -47,14 +47,15 @@ func Choose(ctx context.Context, splitter *coverage.Splitter, model *Model, quer
 	c.States = coverage.Consolidate(c.States)
 	verdicts := s.verdicts()
 	b.keepChosen(s)
-	for i, d := range demands {
+	b.eachQuery(queries, unsearched, func(i int) {
+		d := demands[i]
 		o := Outcome{Cost: s.costs[d], Baseline: b.demands[d].goal.alternatives[0].cost, Served: len(s.uses[d]) > 0, Candidates: verdicts[d]}
 		if queries[i].Reported {
 			o.Rewrites = b.priceCandidates(s, queries[i], o.Baseline)
 			o.Winner = s.winner(queries[i], d, o.Rewrites)
 		}
 		c.Queries = append(c.Queries, o)
-	}
+	})
 	return c
 }
 
@@ -74,13 +75,7 @@ func build(ctx context.Context, splitter *coverage.Splitter, model *Model, queri
 	b := newBuilder(splitter, model, candidates, float64(budget))
 	b.stop = ctx.Done()
 	demands := make([]int, len(queries))
-	b.startPrefetch(queries)
-	for i, q := range queries {
-		b.built.Store(int64(i))
-		demands[i] = b.demandOf(q)
-	}
-	b.working.Wait()
-	b.found.Clear()
+	b.eachQuery(queries, searched, func(i int) { demands[i] = b.demandOf(queries[i]) })
 	return b, demands
 }
 

@@ -27,7 +27,19 @@ type prefetcher struct {
 	working   sync.WaitGroup
 }
 
-func (b *builder) startPrefetch(queries []Query) {
+// eachQuery calls do for each query in order, while other cores find the covers of some of its candidates.
+func (b *builder) eachQuery(queries []Query, candidates func(Query) []ir.Candidate, do func(i int)) {
+	b.built.Store(0)
+	b.startPrefetch(queries, candidates)
+	for i := range queries {
+		b.built.Store(int64(i))
+		do(i)
+	}
+	b.working.Wait()
+	b.found.Clear()
+}
+
+func (b *builder) startPrefetch(queries []Query, candidates func(Query) []ir.Candidate) {
 	const run = 32 // neighbouring queries have much in common
 	b.unclaimed.Store(int64(len(queries)))
 	for range min(runtime.GOMAXPROCS(0)-1, len(queries)/run) {
@@ -40,7 +52,7 @@ func (b *builder) startPrefetch(queries []Query) {
 					return
 				}
 				for _, q := range queries[to-run : to] {
-					for _, c := range searched(q) {
+					for _, c := range candidates(q) {
 						b.prefetch(splitter, c.Plan, c.Plan, b.contextOf(q, c.Plan))
 					}
 				}

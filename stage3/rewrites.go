@@ -15,6 +15,11 @@ func searched(q Query) []ir.Candidate {
 	return slices.DeleteFunc(slices.Clone(q.Candidates), pass1.NeedsStates)
 }
 
+// unsearched returns the other candidates, if they are to be priced.
+func unsearched(q Query) []ir.Candidate {
+	return slices.DeleteFunc(slices.Clone(q.Candidates), func(c ir.Candidate) bool { return !q.Reported || !pass1.NeedsStates(c) })
+}
+
 // withoutStates returns the cost of forwarding a PromQL query, or of running one plan of a SQL query over its tables.
 func (m *Model) withoutStates(q Query, plan ir.Node) float64 {
 	if plan.Traits().Has(ir.OnGrid) {

@@ -21,7 +21,7 @@ function queryView(q) {
     q.states.length > 0 && [h('h2', {}, 'Its states'), card(stateTable(q.states))],
     h('h2', {}, 'Candidate states, from Pass 2 and Stage 3'),
     card(d.candidates ? table(['Definition', 'Holds', 'Guarantee', 'Answer#', 'Upkeep each second#', 'Bytes#', 'Verdict'], d.candidates, c =>
-      [[code(c.definition), faint(c.rule)], [c.kind, c.family, c.feed].filter(Boolean).join(', '), c.guarantee, seconds(c.seconds), seconds(c.upkeep), bytes(c.bytes), c.chosen ? tag('chosen') : c.reason]) :
+      [[code(c.definition), faint(c.rules?.join(', ') ?? c.rule)], [c.kind, c.family, c.feed].filter(Boolean).join(', '), c.guarantee, seconds(c.seconds), seconds(c.upkeep), bytes(c.bytes), c.chosen ? tag('chosen') : c.reason]) :
       'No state could answer any of it.', d.candidates && faint('Upkeep and bytes include the heads and panes that a state needs.')),
     h('h2', {}, 'Its plan at each stage'), stagesOf(d.stages),
   ]))];
@@ -60,7 +60,7 @@ function stateView(s) {
       ['Keys', s.keys?.length ? code(s.keys.join(', ').replace('*', 'all labels')) : 'none'], ['Selection', s.selection ? code(s.selection) : 'everything'],
       ['Observes', s.observed && [code(s.observed.join(', ')), ', so that it can answer "All"']],
       ['Time', [s.step && `a step of ${s.step}`, s.retention && `kept for ${s.retention}`, s.delay && `${s.delay} behind the present`].filter(Boolean).join(', ')],
-      ['Expected', `${count(s.rows, 'row')} in ${bytes(s.bytes)}; its upkeep takes ${seconds(s.upkeep)} each second`], ['Proposed by', s.rule && code(s.rule)],
+      ['Expected', `${count(s.rows, 'row')} in ${bytes(s.bytes)}; its upkeep takes ${seconds(s.upkeep)} each second`], ['Proposed by', s.rule && code(s.rules?.join(', ') ?? s.rule)],
       ['Feed', {pull: 'pull: computed here, from raw samples', pushdown: 'pushdown: the upstream computes it, and only the result comes back'}[s.feed]],
       ['Fed from', links(s.reads.map(id => statesById.get(id)).filter(Boolean))], ['Feeds', links(plan.states.filter(other => other.reads.includes(s.id)))],
     ])),
