@@ -29,6 +29,10 @@ func (b *Builder) Add(name, value string) {
 	if value == "" {
 		return
 	}
+	const usualSet = 128
+	if b.text == nil {
+		b.text = make([]byte, 0, usualSet)
+	}
 	b.text = append(b.text, ',')
 	b.text = append(appendQuoted(b.text, name), ':')
 	b.text = appendQuoted(b.text, value)
@@ -214,15 +218,21 @@ func (s Set) Drop(names ...string) Set {
 
 // With returns the set with one label changed, or removed if the value is empty.
 func (s Set) With(name, value string) Set {
-	var b Builder
-	for n, v := range s.All() {
+	if value == "" {
+		return s.dropOne(name)
+	}
+	const punctuation = len(`,"":""`)
+	b := Builder{text: make([]byte, 0, len(s)+len(name)+len(value)+punctuation)}
+	for rest := string(s); len(rest) > len(Empty); {
+		n, _, after := next(rest)
 		if n >= name {
 			b.Add(name, value)
 			value = ""
 		}
 		if n != name {
-			b.Add(n, v)
+			b.text = append(append(b.text, ','), rest[1:len(rest)-len(after)]...)
 		}
+		rest = after
 	}
 	b.Add(name, value)
 	return b.Set()

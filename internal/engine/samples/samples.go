@@ -77,11 +77,34 @@ type Series struct {
 	Labels labelset.Set
 	Chunks []Chunk
 	Tail   Points
+	// disjoint says that each chunk is known to begin after the last has ended.
+	disjoint bool
+}
+
+// NewSeries returns a series whose chunks can be searched, if they do not overlap.
+func NewSeries(labels labelset.Set, chunks []Chunk) Series {
+	s := Series{Labels: labels, Chunks: chunks, disjoint: true}
+	for i := 1; i < len(chunks) && s.disjoint; i++ {
+		s.disjoint = chunks[i].MinTime > chunks[i-1].MaxTime
+	}
+	return s
+}
+
+// since returns the chunks without some of those that end before a time.
+func (s *Series) since(t int64) []Chunk {
+	if !s.disjoint {
+		return s.Chunks
+	}
+	first := len(s.Chunks) // from the end, since most requests are for the present
+	for first > 0 && s.Chunks[first-1].MaxTime >= t {
+		first--
+	}
+	return s.Chunks[first:]
 }
 
 // Bytes estimates the memory that the series holds.
 func (s *Series) Bytes() int64 {
-	const seriesHeader, point = 88, 16
+	const seriesHeader, point = 96, 16
 	n := int64(seriesHeader + len(s.Labels) + point*cap(s.Tail.T))
 	for _, c := range s.Chunks {
 		n += c.Bytes()
@@ -100,17 +123,16 @@ type Decoder struct {
 func (d *Decoder) Decode(s *Series, from, to int64) (Points, error) {
 	d.points = d.points.Slice(0, 0)
 	ordered, last := true, int64(math.MinInt64)
-	for i := range s.Chunks {
-		c := &s.Chunks[i]
+	for _, c := range s.since(from) {
 		if c.MaxTime < from || c.MinTime > to {
 			continue
 		}
 		ordered, last = ordered && c.MinTime > last, c.MaxTime
 		before := len(d.points.T)
-		if err := d.appendChunk(*c); err != nil {
+		if err := d.appendChunk(c); err != nil {
 			return Points{}, fmt.Errorf("decoding a chunk of %s: %w", s.Labels, err)
 		}
-		d.clip(before, *c)
+		d.clip(before, c)
 	}
 	d.points = d.points.Append(s.Tail.Between(from, to))
 	if !ordered {

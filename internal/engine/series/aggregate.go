@@ -38,12 +38,15 @@ func (e *Evaluator) aggregate(ctx context.Context, n *ir.Aggregate, in *Relation
 	if err != nil || len(groups) == 0 {
 		return nil, err
 	}
+	const leastSlab = 32 // instants
 	rows := make([]Row, len(groups))
 	var cells arena
+	width := len(n.Schema())
+	columns := make([]Column, len(groups)*width)
 	for i := range groups {
-		rows[i] = emptyGroupRow(n, &groups[i], &cells)
+		rows[i] = emptyGroupRow(n, &groups[i], &cells, columns[i*width:(i+1)*width:(i+1)*width])
 	}
-	parts := max(1, 2*runtime.GOMAXPROCS(0)/len(groups)) // few groups are shared out by time
+	parts := max(1, min(2*runtime.GOMAXPROCS(0)/len(groups), in.Grid.Len/leastSlab)) // few groups are shared out by time
 	err = parallel(ctx, len(groups)*parts, in.work(), in.Grid, func(w *worker) func(int) {
 		var s slab
 		return func(task int) {
@@ -61,8 +64,8 @@ func (e *Evaluator) aggregate(ctx context.Context, n *ir.Aggregate, in *Relation
 	return withoutEmpty(rows), err
 }
 
-func emptyGroupRow(n *ir.Aggregate, g *group, cells *arena) Row {
-	row := Row{From: g.from, Live: fill(cells.take(g.to-g.from), Absent), Columns: make([]Column, len(n.Schema()))}
+func emptyGroupRow(n *ir.Aggregate, g *group, cells *arena, columns []Column) Row {
+	row := Row{From: g.from, Live: fill(cells.take(g.to-g.from), Absent), Columns: columns}
 	texts := g.texts
 	for i, column := range n.Schema() {
 		switch {

@@ -34,6 +34,7 @@ type Env struct {
 	Upstream func(ctx context.Context, query string, grid Grid) (Vector, error) // for opaque nodes
 	// Fold evaluates a constant expression. It serves the SQL predicates that have no kernel here.
 	Fold func(ir.Expr) (ir.Value, error)
+	Memo *Memo // may be nil
 	// MaxCells bounds the cells that sampling and joins may produce in all; 0 is no bound.
 	MaxCells int64
 }

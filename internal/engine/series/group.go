@@ -21,47 +21,70 @@ func isInstant(e ir.Expr) bool {
 	return isRef && e.Type().Kind == ir.TimestampTZ
 }
 
-// textKeys compiles keys without the instant, which has to be among them.
-func textKeys(keys []ir.Expr) ([]textFunc, error) {
+// keyTexts is the values of some text keys for each row of a relation.
+type keyTexts struct {
+	*Relation // split so that they are the same throughout each row
+	all       []string
+	width     int
+}
+
+func (k keyTexts) of(row int) []string { return k.all[row*k.width : (row+1)*k.width] }
+
+// keyTextsOf evaluates keys without the instant, which has to be among them.
+func (e *Evaluator) keyTextsOf(ctx context.Context, in *Relation, keys []ir.Expr) (k keyTexts, err error) {
 	if !slices.ContainsFunc(keys, isInstant) {
-		return nil, errors.New("an operator that mixes instants cannot run on a grid")
+		return k, errors.New("an operator that mixes instants cannot run on a grid")
 	}
-	return compileAll(slices.DeleteFunc(slices.Clone(keys), isInstant), compileText)
+	keys = slices.DeleteFunc(slices.Clone(keys), isInstant)
+	k.width = len(keys)
+	k.Relation, err = e.splitByValue(in, keys)
+	if err == nil {
+		k.all, err = e.texts(ctx, keys, k.Relation)
+	}
+	return k, err
 }
 
 // groupRows returns the groups in the order of their first rows.
 func (e *Evaluator) groupRows(ctx context.Context, in *Relation, keys []ir.Expr) ([]group, error) {
-	funcs, err := textKeys(keys)
+	k, err := e.keyTextsOf(ctx, in, keys)
 	if err != nil {
 		return nil, err
 	}
-	if in, err = e.splitByValue(in, keys); err != nil {
-		return nil, err
-	}
-	texts := make([][]string, len(in.Rows))
-	const perRow = 32
-	if err := parallel(ctx, len(texts), perRow*len(texts), in.Grid, func(*worker) func(int) {
-		return func(i int) { texts[i] = evalTexts(funcs, &in.Rows[i]) }
-	}); err != nil {
-		return nil, err
-	}
-	var groups []group
-	index := map[string]int{}
-	for i := range in.Rows {
-		r, key := &in.Rows[i], joinKey(texts[i])
-		at, ok := index[key]
-		if !ok {
-			at, index[key] = len(groups), len(groups)
-			groups = append(groups, group{key: key, texts: texts[i], from: r.From})
-		}
-		g := &groups[at]
-		g.rows, g.from, g.to = append(g.rows, r), min(g.from, r.From), max(g.to, r.end())
-	}
-	return groups, nil
+	return k.groups(), nil
 }
 
-// census returns, for each instant of the group's span, how many of its rows are live.
-func (g *group) census() []int32 {
+func (k keyTexts) groups() []group {
+	index := make(map[string]int, len(k.Rows)/4)
+	groupOf := make([]int, len(k.Rows))
+	var sizes []int
+	for i := range k.Rows {
+		key := joinKey(k.of(i))
+		at, known := index[key]
+		if !known {
+			at = len(sizes)
+			index[key] = at
+			sizes = append(sizes, 0)
+		}
+		groupOf[i] = at
+		sizes[at]++
+	}
+	groups := make([]group, len(sizes))
+	members := make([]*Row, len(k.Rows))
+	for i, at := range groupOf {
+		g, r := &groups[at], &k.Rows[i]
+		if g.rows == nil {
+			*g = group{key: joinKey(k.of(i)), texts: k.of(i), rows: members[:0:sizes[at]], from: r.From}
+			members = members[sizes[at]:]
+		}
+		g.rows = append(g.rows, r)
+		g.from = min(g.from, r.From)
+		g.to = max(g.to, r.end())
+	}
+	return groups
+}
+
+// liveCounts returns, for each instant of the group's span, how many of its rows are live.
+func (g *group) liveCounts() []int32 {
 	counts := make([]int32, g.to-g.from)
 	for _, r := range g.rows {
 		at := counts[r.From-g.from:]
@@ -75,11 +98,14 @@ func (g *group) census() []int32 {
 }
 
 func (e *Evaluator) unique(ctx context.Context, n *ir.Unique, in *Relation) error {
-	groups, err := e.groupRows(ctx, in, n.Keys)
-	for i := range groups {
-		if g := &groups[i]; len(g.rows) > 1 && slices.Max(g.census()) > 1 {
+	keys, err := e.keyTextsOf(ctx, in, n.Keys)
+	if err != nil || keys.width == 1 && e.areDistinct(keys.all) {
+		return err
+	}
+	for _, g := range keys.groups() {
+		if len(g.rows) > 1 && slices.Max(g.liveCounts()) > 1 {
 			return errors.New(n.Message)
 		}
 	}
-	return err
+	return nil
 }

@@ -20,7 +20,7 @@ func (e *Evaluator) join(ctx context.Context, n *ir.Join, left, right *Relation)
 	for _, k := range keys {
 		leftKeys, rightKeys = append(leftKeys, k.Left), append(rightKeys, k.Right)
 	}
-	probe, err := textKeys(leftKeys)
+	probe, err := e.keyTextsOf(ctx, left, leftKeys)
 	if err != nil {
 		return nil, err
 	}
@@ -37,9 +37,7 @@ func (e *Evaluator) join(ctx context.Context, n *ir.Join, left, right *Relation)
 			return nil, err
 		}
 	}
-	if left, err = e.splitByValue(left, leftKeys); err != nil {
-		return nil, err
-	}
+	left = probe.Relation
 	partners := make(map[string][]*Row, len(groups))
 	for i := range groups {
 		g := &groups[i]
@@ -47,9 +45,9 @@ func (e *Evaluator) join(ctx context.Context, n *ir.Join, left, right *Relation)
 			partners[g.key] = []*Row{g.presence()}
 		}
 	}
-	pairs := func(w *worker, l *Row) (rows []Row) {
-		for _, r := range partners[joinKey(evalTexts(probe, l))] {
-			if both := pair(w, l, r); len(both.Live) > 0 {
+	pairs := func(w *worker, i int) (rows []Row) {
+		for _, r := range partners[joinKey(probe.of(i))] {
+			if both := pair(w, &left.Rows[i], r); len(both.Live) > 0 {
 				w.fail(e.spend(len(both.Live)))
 				rows = append(rows, residue.apply(w, &both))
 			}
@@ -57,11 +55,11 @@ func (e *Evaluator) join(ctx context.Context, n *ir.Join, left, right *Relation)
 		return withoutEmpty(rows)
 	}
 	if !n.Kind.GivesRight() {
-		return mapRows(ctx, left, func(w *worker, l *Row) Row { return where(w, l, pairs(w, l), n.Kind == ir.SemiJoin) })
+		return mapRows(ctx, left, func(w *worker, i int) Row { return where(w, &left.Rows[i], pairs(w, i), n.Kind == ir.SemiJoin) })
 	}
 	all := make([][]Row, len(left.Rows))
 	err = parallel(ctx, len(all), left.work(), left.Grid, func(w *worker) func(int) {
-		return func(i int) { all[i] = pairs(w, &left.Rows[i]) }
+		return func(i int) { all[i] = pairs(w, i) }
 	})
 	return slices.Concat(all...), err
 }
@@ -69,7 +67,7 @@ func (e *Evaluator) join(ctx context.Context, n *ir.Join, left, right *Relation)
 // presence returns a row without columns that is live wherever one of the group's is.
 func (g *group) presence() *Row {
 	live := make([]float64, g.to-g.from)
-	for i, count := range g.census() {
+	for i, count := range g.liveCounts() {
 		if count == 0 {
 			live[i] = Absent
 		}
@@ -129,9 +127,9 @@ func checkOneSide(groups []group, many *Relation) error {
 			continue
 		}
 		if others == nil {
-			others = many.census()
+			others = many.liveCounts()
 		}
-		for at, count := range g.census() {
+		for at, count := range g.liveCounts() {
 			if count > 1 && others[g.from+at] > 0 {
 				return fmt.Errorf("found duplicate series for the match group %v: matching labels must be unique on one side", g.texts)
 			}

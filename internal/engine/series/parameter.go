@@ -11,7 +11,7 @@ import (
 
 // checkComputed leaves it to the upstream to judge a computed parameter where it cannot be seen.
 func (e *Evaluator) checkComputed(in *Relation) {
-	if slices.Contains(in.census(), 0) {
+	if slices.Contains(in.liveCounts(), 0) {
 		e.warn("a computed parameter may be out of range at an instant without series")
 	}
 }
@@ -28,11 +28,11 @@ func (e *Evaluator) checkFraction(m ir.Measure, in *Relation) {
 	}
 }
 
-// census returns how many rows are live at each instant.
-func (r *Relation) census() []int32 {
+// liveCounts returns how many rows are live at each instant.
+func (r *Relation) liveCounts() []int32 {
 	all := group{to: r.Grid.Len}
 	for i := range r.Rows {
 		all.rows = append(all.rows, &r.Rows[i])
 	}
-	return all.census()
+	return all.liveCounts()
 }

@@ -7,11 +7,11 @@ import (
 	"github.com/asapd/asapd/ir"
 )
 
-// mapRows gives f of each row, leaving out the empty ones.
-func mapRows(ctx context.Context, in *Relation, f func(w *worker, r *Row) Row) ([]Row, error) {
+// mapRows gives f of each row's position, leaving out the empty rows.
+func mapRows(ctx context.Context, in *Relation, f func(w *worker, i int) Row) ([]Row, error) {
 	rows := make([]Row, len(in.Rows))
 	err := parallel(ctx, len(rows), in.work(), in.Grid, func(w *worker) func(int) {
-		return func(i int) { rows[i] = f(w, &in.Rows[i]) }
+		return func(i int) { rows[i] = f(w, i) }
 	})
 	return withoutEmpty(rows), err
 }
@@ -94,36 +94,37 @@ func (e *Evaluator) filter(ctx context.Context, predicate ir.Expr, in *Relation)
 	if err != nil {
 		return nil, err
 	}
-	return mapRows(ctx, in, c.apply)
+	return mapRows(ctx, in, func(w *worker, i int) Row { return c.apply(w, &in.Rows[i]) })
 }
 
 func (e *Evaluator) project(ctx context.Context, n *ir.Project, in *Relation) ([]Row, error) {
-	columns := make([]func(w *worker, r *Row) Column, len(n.Exprs))
+	in, err := e.splitByValue(in, n.Exprs)
+	if err != nil {
+		return nil, err
+	}
+	columns := make([]func(w *worker, row int) Column, len(n.Exprs))
 	for i, expr := range n.Exprs {
-		var err error
 		if ref, ok := expr.(*ir.Ref); ok {
-			columns[i] = func(_ *worker, r *Row) Column { return r.Columns[ref.Index] }
+			columns[i] = func(_ *worker, row int) Column { return in.Rows[row].Columns[ref.Index] }
 		} else if isText(expr.Type()) {
-			var text textFunc
-			text, err = compileText(expr)
-			columns[i] = func(_ *worker, r *Row) Column { return Column{Text: text(r)} }
+			var texts []string
+			texts, err = e.texts(ctx, n.Exprs[i:i+1], in)
+			columns[i] = func(_ *worker, row int) Column { return Column{Text: texts[row]} }
 		} else {
 			var cells cellFunc
 			cells, err = compileCells(expr)
-			columns[i] = func(w *worker, r *Row) Column { return Column{Cells: cells(w, r)} }
+			columns[i] = func(w *worker, row int) Column { return Column{Cells: cells(w, &in.Rows[row])} }
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	in, err := e.splitByValue(in, n.Exprs)
-	if err != nil {
-		return nil, err
-	}
-	return mapRows(ctx, in, func(w *worker, r *Row) Row {
-		out := Row{From: r.From, Live: r.Live, Columns: make([]Column, len(columns))}
+	all := make([]Column, len(in.Rows)*len(columns))
+	return mapRows(ctx, in, func(w *worker, row int) Row {
+		end := (row + 1) * len(columns)
+		out := Row{From: in.Rows[row].From, Live: in.Rows[row].Live, Columns: all[end-len(columns) : end : end]}
 		for i, column := range columns {
-			out.Columns[i] = column(w, r)
+			out.Columns[i] = column(w, row)
 		}
 		return out
 	})

@@ -46,6 +46,14 @@ func (e *Evaluator) sample(ctx context.Context, n *ir.Sample, grid Grid) (*Relat
 	if n.Step > 0 {
 		return s.overSubquery(ctx, Multiples(from, to, n.Step.Milliseconds()))
 	}
+	scan, isScan := n.Input.(*ir.Scan)
+	if source, exact := e.env.Raw.(samples.ExactSource); exact && isScan { // which spares compiling its patterns
+		raw, err := source.Select(ctx, scan, from, to)
+		if err != nil {
+			return nil, err
+		}
+		return s.overRaw(ctx, raw, from, to)
+	}
 	leaf, conditions := peel(n.Input)
 	keep, rest, err := e.keeper(conditions)
 	if err != nil || len(rest) > 0 {
@@ -91,14 +99,17 @@ func (s *sampling) collect(ctx context.Context, n, work int, start func(w *worke
 			}
 			out := one(i)
 			first, last := LiveSpan(out.Values)
-			if out.From, out.Values = out.From+first, out.Values[first:last]; !s.node.Fn.KeepsName {
-				out.Labels = out.Labels.Drop(ir.MetricName)
-			}
+			out.From += first
+			out.Values = out.Values[first:last]
 			all[i] = out
 			w.fail(s.spend(len(out.Values) + cellsPerRow))
 		}
 	})
-	return Vector{s.grid, slices.DeleteFunc(all, func(s Series) bool { return len(s.Values) == 0 })}.Relation(), err
+	r := Vector{s.grid, slices.DeleteFunc(all, func(s Series) bool { return len(s.Values) == 0 })}.Relation()
+	if err == nil && !s.node.Fn.KeepsName {
+		err = s.dropNames(ctx, r)
+	}
+	return r, err
 }
 
 func (s *sampling) overRaw(ctx context.Context, raw []samples.Series, from, to int64) (*Relation, error) {

@@ -83,6 +83,10 @@ func (s *Maintainer) Answer(ctx context.Context, r Request) (a Answer) {
 		v = v.withScratch()
 		defer v.scratch.Release()
 	}
+	if repeated, ok := v.reads.repeat(r, now); ok && r.JSON != nil {
+		s.learn(seen, 0)
+		return repeated
+	}
 	a, err := s.answer(ctx, v, c, r, now)
 	if errors.Is(err, summaries.ErrAssumption) {
 		key.exact = true
@@ -103,6 +107,9 @@ func (s *Maintainer) Answer(ctx context.Context, r Request) (a Answer) {
 	s.learn(seen, unplanned)
 	if r.JSON != nil && a.JSON == nil {
 		a.JSON, a.Vector = promjson.Append(r.JSON, promjson.ShapeOf(r.Instant, a.Scalar), a.Vector, a.Warnings, a.Infos), series.Vector{}
+		if v.isRepeatable(c, r, a) {
+			v.reads.keepBody(r, a, now)
+		}
 	}
 	return a
 }
@@ -135,7 +142,7 @@ func (s *Maintainer) learn(r Request, forwarding time.Duration) {
 func (v *view) evaluator(raw samples.Source, request series.Request, upstream askUpstream) *series.Evaluator {
 	const leastCells, mostCells = 4 << 20, 50_000_000 // the most is Prometheus's own default limit on samples
 	return series.NewEvaluator(series.Env{
-		Semantics: v.profile.Semantics, Request: request, Raw: raw, States: v, Upstream: upstream,
+		Semantics: v.profile.Semantics, Request: request, Raw: raw, States: v, Upstream: upstream, Memo: v.memo,
 		MaxCells: min(mostCells, max(v.plan.Budget/64, leastCells)),
 	})
 }

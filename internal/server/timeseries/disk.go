@@ -104,7 +104,7 @@ func (s *Maintainer) restore(ctx context.Context, m *manifest, profile *prom.Pro
 	}
 	v := s.view.Load().clone()
 	if profile == nil {
-		v = newView(1, m.Profile)
+		v = newView(1, m.Profile, v.memo)
 		v.trouble = "the upstream has not been reached yet"
 	}
 	loader := &planner.Planner{Upstream: v.profile.ForPlanner(s.Upstream.Address(), s.Tenant), Feed: s.Feed}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/coverage"
+	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/memory"
 	"github.com/asapd/asapd/internal/server/learn"
 	"github.com/asapd/asapd/internal/server/status"
@@ -101,7 +102,9 @@ func New(c Config) *Maintainer {
 	c.Pool.AddSpare(renderedAnswers{s})
 	s.ledger = &history.Ledger{}
 	s.ruleLateness = map[string]measured{}
-	s.view.Store(newView(0, prom.Profile{}))
+	memo := &series.Memo{}
+	c.Pool.AddSpare(memo)
+	s.view.Store(newView(0, prom.Profile{}, memo))
 	return s
 }
 

@@ -44,7 +44,7 @@ func (s *Maintainer) probe(ctx context.Context) error {
 	}
 	if before.dialect == 0 || !sameDialect(*known, profile) {
 		s.ledger = &history.Ledger{}
-		fresh := newView(before.dialect+1, profile)
+		fresh := newView(before.dialect+1, profile, before.memo)
 		fresh.trouble = "the stored states are being read" // so that nothing is planned meanwhile
 		s.commit(fresh)
 		s.restore(ctx, stored, &profile)

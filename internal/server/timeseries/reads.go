@@ -105,6 +105,9 @@ type reads struct {
 	all []*read
 	// answers are forwarded ones, by the state that they are the cells of.
 	answers map[string]keptAnswer
+	// bodies are answers about the past that have no rendering.
+	bodies    map[bodyKey]keptBody
+	bodyBytes int64
 }
 
 func (rs *reads) add(n need, began time.Time) *read {
@@ -165,6 +168,12 @@ func (rs *reads) dropExpired(now time.Time, timing planner.Timing) {
 	defer rs.mu.Unlock()
 	rs.dropExpiredLocked(now, timing)
 	maps.DeleteFunc(rs.answers, func(_ string, answer keptAnswer) bool { return now.Sub(answer.at) > keptFor })
+	for key, body := range rs.bodies {
+		if now.Sub(body.at) > keptFor {
+			rs.bodyBytes -= body.bytes()
+			delete(rs.bodies, key)
+		}
+	}
 }
 
 func (rs *reads) dropExpiredLocked(now time.Time, timing planner.Timing) {
@@ -184,7 +193,7 @@ func (rs *reads) load() (underWay int, bytes int64) {
 			underWay++
 		}
 	}
-	return underWay, bytes + rs.answerBytes()
+	return underWay, bytes + rs.answerBytes() + rs.bodyBytes
 }
 
 // sharedReads implements [memory.Spare].
@@ -201,4 +210,6 @@ func (s sharedReads) Shrink(int64) {
 	defer rs.mu.Unlock()
 	rs.all = slices.DeleteFunc(rs.all, func(r *read) bool { return r.isDone() && r.bytes > 0 })
 	rs.answers = nil
+	rs.bodies = nil
+	rs.bodyBytes = 0
 }

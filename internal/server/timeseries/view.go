@@ -23,6 +23,7 @@ type view struct {
 	timing  planner.Timing
 	lag     time.Duration // by which the upstream's clock is behind ours
 	routes  *routes
+	memo    *series.Memo
 	scratch *store.Scratch // only in one request's own copy
 
 	settledAt, replanAt time.Time // as in [Standing]
@@ -57,9 +58,9 @@ type view struct {
 }
 
 // newView returns a view without a plan.
-func newView(dialect int, profile prom.Profile) *view {
+func newView(dialect int, profile prom.Profile, memo *series.Memo) *view {
 	return &view{
-		dialect: dialect, profile: profile, routes: &routes{}, withheld: map[string]history.Span{},
+		dialect: dialect, profile: profile, memo: memo, routes: &routes{}, withheld: map[string]history.Span{},
 		cells: map[string]*store.Cells{}, heads: map[string]*store.Head{}, faults: map[string]string{},
 		wishes: map[string][]wish{}, refused: map[string]time.Time{}, refilled: map[string]int64{}, reads: &reads{shared: true},
 		evicted: map[string]bool{}, distrusted: map[string]time.Time{},

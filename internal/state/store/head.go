@@ -64,10 +64,13 @@ func (h *Head) Advance(fresh []samples.Series, from, sealed, to int64) (*Head, e
 	}
 	out.Gaps = h.Gaps.Without(history.Span{From: history.Always.From, To: out.From - 1})
 	packer := packer{from: out.From, wasSealed: h.Sealed, sealed: out.Sealed, to: to}
-	add := func(s samples.Series) (err error) {
-		s.Chunks, err = packer.advance(s, unplaced[s.Labels])
-		if delete(unplaced, s.Labels); len(s.Chunks) > 0 {
-			out.Series, out.Bytes = append(out.Series, s), out.Bytes+s.Bytes()
+	add := func(s samples.Series) error {
+		chunks, err := packer.advance(s, unplaced[s.Labels])
+		delete(unplaced, s.Labels)
+		if len(chunks) > 0 {
+			s = samples.NewSeries(s.Labels, chunks)
+			out.Series = append(out.Series, s)
+			out.Bytes += s.Bytes()
 		}
 		return err
 	}

@@ -32,7 +32,7 @@ func Splice(parts []Part) []samples.Series {
 			}
 		}
 		if len(chunks) > 0 {
-			all = append(all, samples.Series{Labels: labels, Chunks: slices.Clone(chunks)})
+			all = append(all, samples.NewSeries(labels, slices.Clone(chunks)))
 		}
 	}
 }

@@ -1,10 +1,10 @@
 package grafanasim
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"net/http"
 	"net/url"
 	"strings"
@@ -86,11 +86,11 @@ func (b Browser) send(ctx context.Context, r Request) (Exchange, error) {
 		return Exchange{}, fmt.Errorf("%s: %w", r.Path, err)
 	}
 	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	if err != nil {
+	body := bytes.NewBuffer(make([]byte, 0, max(response.ContentLength, 0)+bytes.MinRead))
+	if _, err := body.ReadFrom(response.Body); err != nil {
 		return Exchange{}, fmt.Errorf("%s: %w", r.Path, err)
 	}
-	return Exchange{Request: r, Status: response.StatusCode, Header: response.Header, Body: body, Took: time.Since(began)}, nil
+	return Exchange{Request: r, Status: response.StatusCode, Header: response.Header, Body: body.Bytes(), Took: time.Since(began)}, nil
 }
 
 func (r Request) toHTTP(ctx context.Context, server string) (*http.Request, error) {
