@@ -37,7 +37,9 @@ type job struct {
 	model    *stage3.Model
 	records  map[ir.ID]planfile.State // by definition; without its text if it has none
 	texts    texts
-	asked    map[ir.ID]bool // see askedMatches; nil until it is needed
+	// interrupted says that the search ended early, so a query may lack a state for no reason of its own.
+	interrupted bool
+	asked       map[ir.ID]bool // see askedMatches; nil until it is needed
 }
 
 // Plan chooses the states for a workload. A query that is not valid is listed as skipped. If the
@@ -50,6 +52,7 @@ func (s *Planner) Plan(ctx context.Context, w *workload.Workload) (*Plan, error)
 	choice := j.choose(ctx, j.queries())
 	if ctx.Err() != nil {
 		j.plan.Notes = append(j.plan.Notes, "Planning was interrupted, and this is the best plan that it had found.")
+		j.interrupted = true
 		choice.LowerBound = 0 // not all candidates were looked at
 	}
 	if err := j.record(choice); err != nil {

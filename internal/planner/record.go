@@ -114,6 +114,8 @@ func (j *job) whyNot(q *planfile.Query, a loweredForm, outcome stage3.Outcome) s
 		return j.whyNoPromQLStates()
 	case len(q.Opaque) > 0:
 		return q.Opaque[0]
+	case j.interrupted:
+		return "planning was interrupted before it had a state"
 	case len(useful) > 0:
 		best := slices.MinFunc(useful, func(a, b stage3.Verdict) int {
 			if a.OverBudget != b.OverBudget {
