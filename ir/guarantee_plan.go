@@ -71,7 +71,7 @@ func markVerdicts(p *Project, input, columns []bound) (risk float64) {
 			continue
 		}
 		if b := input[e.Columns()[0]]; b.Meets(Guarantee{RelativeError, p.Margin, 1}) {
-			columns[i], risk = bound{}, max(risk, MaxJudged*b.Delta)
+			columns[i], risk = bound{}, max(risk, MaxVerdicts*b.Delta)
 		}
 	}
 	return risk

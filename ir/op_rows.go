@@ -46,12 +46,12 @@ type Project struct {
 	Exprs []Expr
 	// Margin, if set, says that the calls among Exprs are verdicts: the plan above has the true rows as long
 	// as the one column that they read is within this relative error. Where that is a matter of chance, the
-	// plan heeds them only if there are at most [MaxJudged] rows.
+	// plan heeds them only if there are at most [MaxVerdicts] rows.
 	Margin float64
 }
 
-// MaxJudged is how many estimates that may miss their bound a plan relies on at once.
-const MaxJudged = 1000
+// MaxVerdicts is how many estimates that may miss their bound a plan relies on at once.
+const MaxVerdicts = 1000
 
 // Select returns the expressions over input: input itself, if they are just its columns.
 func Select(input Node, exprs ...Expr) Node {

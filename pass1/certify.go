@@ -91,7 +91,7 @@ func (r ranked) judged(verdicts ...ir.Expr) (judged ir.Node, tooMany ir.Expr) {
 	}
 	total := ir.Aggregate{Input: judged, Measures: []ir.Measure{{Fn: ir.Count, Type: ir.Int64.Type()}}}.Build()
 	judged = ir.Join{Left: judged, Right: total}.Build()
-	return judged, ir.Predicate(ir.Gt, judged.Schema().Ref(len(judged.Schema())-1), ir.NewConst(ir.IntValue(ir.MaxJudged)))
+	return judged, ir.Predicate(ir.Gt, judged.Schema().Ref(len(judged.Schema())-1), ir.NewConst(ir.IntValue(ir.MaxVerdicts)))
 }
 
 // again aggregates the rows of some groups.

@@ -119,7 +119,7 @@ func accuraciesOf(q Query) []ir.Guarantee {
 	}
 	if certifies(q.Candidates[len(q.Candidates)-1].Plan) { // all groups share the chance of a miss, with room left for the values shown
 		share := q.Accuracy
-		share.Delta /= ir.MaxJudged + 10
+		share.Delta /= ir.MaxVerdicts + 10
 		accuracies = append(accuracies, share)
 	}
 	return accuracies

@@ -23,8 +23,8 @@ import (
 	"github.com/asapd/asapd/workload"
 )
 
-// countRequests counts what is sent to the upstream's routes that end in a text.
-func countRequests(u *upstream, suffix string) *atomic.Int64 {
+// tallyRequests counts what is sent to the upstream's routes that end in a text.
+func tallyRequests(u *upstream, suffix string) *atomic.Int64 {
 	count, honest := &atomic.Int64{}, u.transport
 	u.transport = roundTripper(func(r *http.Request) (*http.Response, error) {
 		if r.UserAgent() == "asapd" && strings.HasSuffix(r.URL.Path, suffix) {
@@ -101,7 +101,7 @@ func TestWhatAMissLeftFollowsChangedHistory(t *testing.T) {
 
 func TestPanelsThatArriveTogetherShareOneRead(t *testing.T) {
 	u := simulated(roughFleet, history)
-	reads := countRequests(u, "/read")
+	reads := tallyRequests(u, "/read")
 	r := serving(t, u, asked(time.Hour, memoryUsed))
 	reads.Store(0)
 	var panels sync.WaitGroup
@@ -155,8 +155,8 @@ func TestADashboardsSamplesAreHeldAheadOfItsFirstRequest(t *testing.T) {
 
 func TestUpkeepFollowsUse(t *testing.T) {
 	u := simulated(synth.Shape{Services: 8, Pods: 24, Routes: 3, Containers: 1, Seed: 3}, 90*time.Minute)
-	all := countRequests(u, "")
-	reads := countRequests(u, "/read")
+	all := tallyRequests(u, "")
+	reads := tallyRequests(u, "/read")
 	r := serving(t, u, dashboardWorkload(t, onePanel))
 	panel := func() timeseries.Request {
 		return u.last(`sum by (pod) (rate(http_requests_total{service="svc-0"}[1m]))`, time.Hour)

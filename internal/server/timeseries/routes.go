@@ -122,9 +122,9 @@ func (v *view) route(key routeKey) *compiled {
 	if v.plan.Planner().Pulls() && len(c.metrics) > 0 && !hasOpaque(lowered.Root) {
 		c.overSamples = &compiled{Lowered: lowered, Route: &routing.Route{Source: planfile.FromState, Plan: lowered.Root}, metrics: c.metrics}
 	}
-	for _, way := range []*compiled{c, c.overSamples} {
-		if way != nil && way.Source == planfile.FromState && !key.grid.Instant && !isPinned(way.Plan) {
-			way.rendered = &rendered{}
+	for _, one := range []*compiled{c, c.overSamples} {
+		if one != nil && one.Source == planfile.FromState && !key.grid.Instant && !isPinned(one.Plan) {
+			one.rendered = &rendered{}
 		}
 	}
 	return c

@@ -57,7 +57,7 @@ func TestCertifiedThresholds(t *testing.T) {
 			measure, threshold = "percentile_disc(0.5) WITHIN GROUP (ORDER BY -ms)", -threshold
 		}
 		if seed%16 == 1 {
-			groups, size, threshold = ir.MaxJudged+1, 4, 12
+			groups, size, threshold = ir.MaxVerdicts+1, 4, 12
 		}
 		text, top := "SELECT svc, "+measure+" FROM e WHERE ts > now() - interval '79 hours' GROUP BY 1 ", seed%4 >= 2
 		if top {
