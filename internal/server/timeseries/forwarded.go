@@ -28,6 +28,8 @@ const (
 	keptFor = 45 * time.Second
 	// mostKeptBytes bounds all answers that are kept, however large the budget.
 	mostKeptBytes = 64 << 20
+	// finestWishedStep bounds the instants of a wish, which is for whole blocks however few were asked for.
+	finestWishedStep = time.Second
 )
 
 // keptAnswer is a forwarded answer. It is parsed when it is first needed.
@@ -132,7 +134,11 @@ func (s *Maintainer) keep(k *keeping, grid series.Grid, body []byte, encoding st
 }
 
 func (s *Maintainer) wishForCells(v *view, state *planfile.State, grid series.Grid, now time.Time) {
-	span := wishedSpan(history.Span{From: grid.Start, To: grid.End()}, now)
+	asked := history.Span{From: grid.Start, To: grid.End()}
+	if isTooLongToWish(asked) || state.Spec.Step < finestWishedStep {
+		return
+	}
+	span := wishedSpan(asked, now)
 	s.inbox.add(asking{state: state, need: need{Span: span}})
 	wished := slices.ContainsFunc(v.wishes[state.ID], func(w wish) bool { return w.Has(span) })
 	if !wished && !v.refused[state.ID].After(now) {

@@ -25,8 +25,8 @@ const (
 type read struct {
 	need
 	began time.Time
-	// shared says that it goes on when the request that started it has gone.
-	shared bool
+	// slots is nil unless it is shared. Then it waits for one, and goes on when the request that started it has gone.
+	slots chan struct{}
 
 	once   sync.Once
 	done   chan struct{}
@@ -57,13 +57,15 @@ func (r *read) start(ctx context.Context, reader prom.Reader) {
 		}
 	}
 	r.once.Do(func() {
-		if !r.shared {
+		if r.slots == nil {
 			run(ctx)
 			return
 		}
 		go func() {
 			ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), feedTimeout)
 			defer cancel()
+			r.slots <- struct{}{}
+			defer func() { <-r.slots }()
 			run(ctx)
 		}()
 	})
@@ -100,6 +102,7 @@ func (r *read) serves(n need, began time.Time, timing planner.Timing) bool {
 // as long as an answer may be stale.
 type reads struct {
 	shared bool
+	slots  chan struct{} // has an element for each shared read that is running
 
 	mu  sync.Mutex
 	all []*read
@@ -110,8 +113,10 @@ type reads struct {
 	bodyBytes int64
 }
 
+func newSharedReads() *reads { return &reads{shared: true, slots: make(chan struct{}, mostReads)} }
+
 func (rs *reads) add(n need, began time.Time) *read {
-	r := &read{need: n, began: began, shared: rs.shared, done: make(chan struct{})}
+	r := &read{need: n, began: began, slots: rs.slots, done: make(chan struct{})}
 	rs.all = append(rs.all, r)
 	return r
 }
@@ -170,7 +175,7 @@ func (rs *reads) dropExpired(now time.Time, timing planner.Timing) {
 	maps.DeleteFunc(rs.answers, func(_ string, answer keptAnswer) bool { return now.Sub(answer.at) > keptFor })
 	for key, body := range rs.bodies {
 		if now.Sub(body.at) > keptFor {
-			rs.bodyBytes -= body.bytes()
+			rs.bodyBytes -= body.bytes
 			delete(rs.bodies, key)
 		}
 	}

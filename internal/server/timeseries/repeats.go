@@ -24,11 +24,7 @@ type bodyKey struct {
 type keptBody struct {
 	answer Answer
 	at     time.Time
-}
-
-func (b keptBody) bytes() int64 {
-	const overhead = 1024
-	return int64(overhead + len(b.answer.JSON))
+	bytes  int64 // with its key
 }
 
 // isRepeatable reports whether an answer was computed here from samples that were all sealed.
@@ -41,7 +37,12 @@ func (v *view) isRepeatable(c *compiled, r Request, a Answer) bool {
 }
 
 func (rs *reads) keepBody(r Request, a Answer, now time.Time) {
-	body := keptBody{Answer{Source: planfile.FromState, Guarantee: a.Guarantee, AsOf: a.AsOf, JSON: a.JSON}, now}
+	const overhead = 1024
+	body := keptBody{
+		answer: Answer{Source: planfile.FromState, Guarantee: a.Guarantee, AsOf: a.AsOf, JSON: a.JSON},
+		at:     now,
+		bytes:  int64(overhead + len(r.Query) + len(a.JSON)),
+	}
 	key := bodyKey{r.Query, r.Grid, r.End, r.Instant}
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
@@ -49,13 +50,13 @@ func (rs *reads) keepBody(r Request, a Answer, now time.Time) {
 		rs.bodies = map[bodyKey]keptBody{}
 	}
 	if known, ok := rs.bodies[key]; ok {
-		rs.bodyBytes -= known.bytes()
+		rs.bodyBytes -= known.bytes
 		delete(rs.bodies, key)
 	}
-	if rs.bodyBytes+body.bytes() <= mostBodyBytes {
+	if rs.bodyBytes+body.bytes <= mostBodyBytes {
 		body.answer.JSON = slices.Clone(a.JSON)
 		rs.bodies[key] = body
-		rs.bodyBytes += body.bytes()
+		rs.bodyBytes += body.bytes
 	}
 }
 

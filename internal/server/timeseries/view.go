@@ -62,7 +62,7 @@ func newView(dialect int, profile prom.Profile, memo *series.Memo) *view {
 	return &view{
 		dialect: dialect, profile: profile, memo: memo, routes: &routes{}, withheld: map[string]history.Span{},
 		cells: map[string]*store.Cells{}, heads: map[string]*store.Head{}, faults: map[string]string{},
-		wishes: map[string][]wish{}, refused: map[string]time.Time{}, refilled: map[string]int64{}, reads: &reads{shared: true},
+		wishes: map[string][]wish{}, refused: map[string]time.Time{}, refilled: map[string]int64{}, reads: newSharedReads(),
 		evicted: map[string]bool{}, distrusted: map[string]time.Time{},
 	}
 }
@@ -97,7 +97,7 @@ func (v *view) forgetAnswers() {
 
 // forgetUnguarded drops what no digest stands for.
 func (v *view) forgetUnguarded() {
-	v.reads = &reads{shared: true}
+	v.reads = newSharedReads()
 	v.listings = nil
 }
 

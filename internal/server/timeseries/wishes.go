@@ -28,6 +28,8 @@ const (
 	mostWishes, mostAdded = 4096, 512
 	// wholeMetric is the most series of a metric that are all held when some of them are asked for.
 	wholeMetric = 10_000
+	// longestWish bounds the time that one wish covers. Each block needs a digest, even if it has no samples.
+	longestWish = 35 * 24 * time.Hour
 )
 
 type wish struct {
@@ -64,6 +66,10 @@ func wishedSpan(asked history.Span, now time.Time) history.Span {
 	return span
 }
 
+func isTooLongToWish(asked history.Span) bool {
+	return asked.To-asked.From > longestWish.Milliseconds()
+}
+
 // inbox is the wishes that wait for the next cycle. It is safe for concurrent use.
 type inbox struct {
 	mu      sync.Mutex
@@ -96,7 +102,7 @@ func (b *inbox) take() []asking {
 // wishFor leaves the wishes of a request.
 func (s *Maintainer) wishFor(v *view, needs []need, now time.Time) {
 	for _, n := range needs {
-		if n.scan.Table.Name == "" || v.isPlanned(n) {
+		if n.scan.Table.Name == "" || isTooLongToWish(n.Span) || v.isPlanned(n) {
 			continue
 		}
 		held := v.head(n.scan, n.From, n.To, true) != nil
