@@ -94,7 +94,7 @@ func TestChangesToARealPrometheusAreNoticed(t *testing.T) {
 		}
 		r := serving(t, u, asked(150*time.Minute, requestRate, memoryUsed))
 		r.run(time.Minute)
-		ago := func(minutes time.Duration) time.Time { return u.now().Add(-minutes * time.Minute) }
+		ago := func(minutes int) time.Time { return u.now().Add(-time.Duration(minutes) * time.Minute) }
 		for name, change := range map[string]func(){
 			"a late series": func() {
 				writeCounter(t, u.url.String(), ago(40), ago(30), "__name__", requests, "pod", "late", "service", "svc-1")

@@ -137,7 +137,7 @@ func (s *Maintainer) cycle(ctx context.Context) error {
 		s.Log.Info("the upstream answers again")
 	}
 	f.trouble = ""
-	f.view.reads.dropExpired(s.Now(), f.timing)
+	f.reads.dropExpired(s.Now(), f.timing)
 	s.wishForVariables(f.view, asOf)
 	s.commit(f.view)
 	s.failures = 0

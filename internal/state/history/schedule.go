@@ -178,11 +178,11 @@ func (l *Ledger) Check(ctx context.Context, upstream Upstream, clock func() time
 		return nil, nil
 	}
 	changes, err := l.step(ctx, upstream, w, &w.rotation, true)
-	share := time.Duration(100)
+	share := 100
 	if l.givesSigns(upstream) {
 		share = 1000
 	}
-	l.next.rotationPiece = upstream.Now.Add(share * clock().Sub(upstream.Now))
+	l.next.rotationPiece = upstream.Now.Add(time.Duration(share) * clock().Sub(upstream.Now))
 	return changes, err
 }
 
