@@ -69,7 +69,7 @@ func (s *solution) verdictFor(v Verdict, demand, facility int) Verdict {
 	}
 	if v.Chosen {
 		v.Chosen = false
-		v.Reason = "it is built for other queries; for this one, " + v.Reason
+		v.Reason = "it is built for other queries, ranges or steps; for this one, " + v.Reason
 	}
 	return v
 }
