@@ -91,7 +91,7 @@ func (r *raw) Select(ctx context.Context, scan *ir.Scan, from, to int64) ([]samp
 }
 
 func (r *raw) read(ctx context.Context, n need) ([]samples.Series, error) {
-	found := r.reads.join(n, r.began, r.view.timing)
+	found := r.reads.join(n, r.began, r.view.readTiming())
 	r.asked = r.asked || !found.isDone()
 	found.start(ctx, r.reader)
 	select {

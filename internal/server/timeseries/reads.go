@@ -218,3 +218,10 @@ func (s sharedReads) Shrink(int64) {
 	rs.bodies = nil
 	rs.bodyBytes = 0
 }
+
+// readTiming returns the timing by which a read's samples count as sealed, on our own clock.
+func (v *view) readTiming() planner.Timing {
+	timing := v.timing
+	timing.Lateness += v.lag
+	return timing
+}

@@ -62,7 +62,7 @@ func (f *fromSamples) vector(ctx context.Context, grid series.Grid) (series.Vect
 	}
 	defer release()
 	for _, n := range lacking {
-		found := v.reads.join(n, raw.began, v.timing)
+		found := v.reads.join(n, raw.began, v.readTiming())
 		raw.asked = raw.asked || !found.isDone()
 		found.start(ctx, raw.reader)
 	}
@@ -101,7 +101,7 @@ func (f *fromSamples) mayRead(raw *raw, lacking []need, grid series.Grid) error 
 	reading := model.Local(f.root, g)
 	underWay, _ := v.reads.load()
 	for _, n := range lacking {
-		found := v.reads.find(n, raw.began, v.timing)
+		found := v.reads.find(n, raw.began, v.readTiming())
 		switch {
 		case found != nil && found.isHopeless():
 			return found.err
