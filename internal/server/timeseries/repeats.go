@@ -27,9 +27,9 @@ type keptBody struct {
 	bytes  int64 // with its key
 }
 
-// isRepeatable reports whether an answer was computed here from samples that were all sealed.
+// isRepeatable reports whether an answer was computed from samples, and all that it reads is sealed.
 func (v *view) isRepeatable(c *compiled, r Request, a Answer) bool {
-	if c.overSamples == nil || !a.fromSamples || a.Source != planfile.FromState && a.Reason != whyRead || r.End > v.sealedUpTo() {
+	if c.overSamples == nil || !a.fromSamples || r.End > v.sealedUpTo() {
 		return false
 	}
 	needs := v.needs(c.Root, r.Grid, series.Request{Start: r.Grid.Start, End: r.End})
