@@ -111,6 +111,8 @@ func (c *sizes) rows(n ir.Node) float64 {
 		if isScan {
 			n = ir.Sample{Input: n, Fn: ir.Latest}.Build()
 		}
+		const keptRows = 200_000 // about 80 MB; a query's parts are counted one after another, and share most
+		c.evaluator.ForgetBeyond(keptRows)
 		count = c.estimator.Rows(n)
 		if r, _ := c.evaluator.Relation(context.Background(), c.outline(n), series.Instant(0)); r != nil {
 			count = float64(len(r.Rows))

@@ -48,10 +48,11 @@ var ErrWarning = errors.New("the upstream would add a warning")
 // Evaluator evaluates plans, each node once for each grid. It is for one goroutine, and uses the
 // others itself.
 type Evaluator struct {
-	env     Env
-	results map[resultKey]result
-	cells   atomic.Int64
-	warning atomic.Pointer[string] // raised by the node that is being evaluated
+	env      Env
+	results  map[resultKey]result
+	keptRows int // in results
+	cells    atomic.Int64
+	warning  atomic.Pointer[string] // raised by the node that is being evaluated
 }
 
 type resultKey struct {
@@ -86,6 +87,14 @@ func (e *Evaluator) Relation(ctx context.Context, n ir.Node, grid Grid) (*Relati
 	return r, err
 }
 
+// ForgetBeyond drops the results that are kept for reuse, if they have more than some rows in all.
+func (e *Evaluator) ForgetBeyond(rows int) {
+	if e.keptRows > rows {
+		clear(e.results)
+		e.keptRows = 0
+	}
+}
+
 func (e *Evaluator) warn(what string) { e.warning.Store(&what) }
 
 // cellsPerRow is what a row's labels and headers weigh, in cells.
@@ -111,6 +120,7 @@ func (e *Evaluator) eval(ctx context.Context, n ir.Node, grid Grid) (*Relation, 
 		}
 		known = result{r, e.warning.Load()}
 		e.results[key] = known
+		e.keptRows += len(r.Rows)
 	}
 	if known.warning != nil {
 		outer = known.warning
