@@ -67,6 +67,7 @@ func Idle(ctx context.Context, work string, out io.Writer) error {
 		}
 		sleep(ctx, untilResting)
 		with := share(measured)
+		sleep(ctx, time.Minute) // away from the turn in which resting metrics are fed
 		if err := s.play(ctx, scene{name: "open after resting", open: true}, scene{name: "refresh, 30 s later", after: 30 * time.Second}); err != nil {
 			return err
 		}
