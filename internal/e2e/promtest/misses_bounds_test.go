@@ -15,7 +15,7 @@ func TestARequestOverYearsLeavesLittleWork(t *testing.T) {
 	const day = 24 * time.Hour
 	for _, feed := range []coverage.Feed{coverage.Pull, coverage.PushDown} {
 		u := simulated(smallFleet, history).fedBy(feed)
-		sent := countRequests(u, "")
+		sent := tallyRequests(u, "")
 		r := serving(t, u, asked(time.Hour, memoryUsed))
 		sent.Store(0)
 		r.run(time.Minute)
