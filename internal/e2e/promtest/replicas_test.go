@@ -259,3 +259,24 @@ func TestAQueryFrontendAlignsRanges(t *testing.T) {
 	request.Header.Set("X-Team", "b")
 	reasonHas(t, send(t, promsim.Transport(r.api), request), "another tenant")
 }
+
+func TestAWitnessInAStoreThatIsDownIsNoChangeOfServer(t *testing.T) {
+	u := simulated(smallFleet, history).fedBy(coverage.PushDown)
+	r := serving(t, u, asked(time.Hour, requestRate))
+	sealed := between(requestRate, noon.Truncate(step).Add(-50*time.Minute), noon.Truncate(step).Add(-5*time.Minute), step)
+	whole := r.expect("state", sealed)
+	withoutStore := emptyUpstream().transport
+	u.transport = roundTripper(func(request *http.Request) (*http.Response, error) {
+		resp, err := withoutStore.RoundTrip(request)
+		if err == nil && strings.HasPrefix(request.URL.Path, "/api/v1/query") {
+			body, _ := io.ReadAll(resp.Body)
+			resp.Body = io.NopCloser(strings.NewReader(strings.Replace(string(body), "{", `{"warnings":["a store is down"],`, 1)))
+		}
+		return resp, err
+	})
+	r.run(30 * time.Second)
+	got := r.ask(sealed)
+	if err := difference(sealed, got, whole, nil); err != nil || got.source() != "state" || r.metric("asapd_server_changes_total") > 0 {
+		t.Errorf("what was sealed before came from %s: %v", got.source(), err)
+	}
+}

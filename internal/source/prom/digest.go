@@ -3,8 +3,6 @@ package prom
 import (
 	"context"
 	"fmt"
-	"slices"
-	"strings"
 
 	"github.com/asapd/asapd/frontend/promql"
 	"github.com/asapd/asapd/internal/engine/series"
@@ -39,12 +37,8 @@ func (c *Client) digest(ctx context.Context, profile Profile, query string, grid
 	if err != nil {
 		return nil, err
 	}
-	fromStorage := func(warning string) bool { return !strings.HasPrefix(warning, "PromQL ") }
-	if i := slices.IndexFunc(r.Warnings, fromStorage); i >= 0 {
-		return nil, fmt.Errorf("%w: %.200s", ErrPartial, r.Warnings[i])
-	}
-	if r.Partial {
-		return nil, ErrPartial
+	if err := r.whyPartial(); err != nil {
+		return nil, err
 	}
 	numbers := make([]int64, grid.Len)
 	for _, s := range r.Series {

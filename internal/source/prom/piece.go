@@ -58,7 +58,7 @@ func (c *Client) witnessedQuery(ctx context.Context, w Witness, p Piece) (r Resu
 		}
 		r, err = c.query(ctx, w.attach(p.Query), p.Grid, params, cmp.Or(p.MaxBytes, maxAnswer))
 		if err == nil && len(w) > 0 && fromOtherServer(r.Vector) {
-			return errNotWitnessed
+			return cmp.Or(r.whyPartial(), errNotWitnessed) // the witness may be in the part that did not answer
 		}
 		return err
 	})

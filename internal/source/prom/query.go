@@ -10,7 +10,9 @@ import (
 	"math"
 	"net/http"
 	"net/url"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/klauspost/compress/gzip"
 	"github.com/tidwall/gjson"
@@ -25,6 +27,18 @@ type Result struct {
 	series.Vector
 	Warnings, Infos []string
 	Partial         bool // a part of the upstream did not answer
+}
+
+// whyPartial returns an [ErrPartial] if a part of the upstream's storage may not have answered.
+func (r Result) whyPartial() error {
+	fromStorage := func(warning string) bool { return !strings.HasPrefix(warning, "PromQL ") }
+	if i := slices.IndexFunc(r.Warnings, fromStorage); i >= 0 {
+		return fmt.Errorf("%w: %.200s", ErrPartial, r.Warnings[i])
+	}
+	if r.Partial {
+		return ErrPartial
+	}
+	return nil
 }
 
 // Query evaluates PromQL on a grid. A grid of one instant is asked as an instant query, which

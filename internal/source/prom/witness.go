@@ -122,6 +122,9 @@ func (c *Client) Finds(ctx context.Context, w Witness) (bool, error) {
 		if !fromOtherServer(r.Vector) {
 			return true, nil
 		}
+		if err := r.whyPartial(); err != nil {
+			return false, err
+		}
 		c.dropConnections()
 	}
 	return false, nil
