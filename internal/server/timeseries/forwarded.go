@@ -14,7 +14,6 @@ import (
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/state/history"
 	"github.com/asapd/asapd/internal/state/store"
-	"github.com/asapd/asapd/ir"
 )
 
 // Where samples cannot be read, the sealed instants of a forwarded answer are kept as the cells of a
@@ -52,7 +51,7 @@ func (a *Answer) Keeps() bool { return a.keeping != nil }
 // wholeQuery returns the state that would hold a request's answer, or nil if none can.
 func (a *answering) wholeQuery(c *compiled) *planfile.State {
 	v := a.view
-	if !v.plan.Planner().OnlyPushes() || len(c.metrics) == 0 || c.Scalar || a.Grid.Start < 0 || hasOpaque(c.Root) {
+	if !v.plan.Planner().OnlyPushes() || !c.understood || c.Scalar || a.Grid.Start < 0 {
 		return nil
 	}
 	step := a.Grid.Step
@@ -60,7 +59,7 @@ func (a *answering) wholeQuery(c *compiled) *planfile.State {
 		step = time.Minute.Milliseconds()
 	}
 	// VictoriaMetrics has its own meaning for a single instant, and may move a range that is off its step.
-	if v.profile.Syntax.MetricsQL && (a.Grid.Len == 1 || a.Grid.Start%step != 0) || a.Instant && isOrdered(c.Root) {
+	if v.profile.Syntax.MetricsQL && (a.Grid.Len == 1 || a.Grid.Start%step != 0) || a.Instant && hasNode(c.Root, ordersSeries) {
 		return nil
 	}
 	const entryBytes = 4096
@@ -68,17 +67,6 @@ func (a *answering) wholeQuery(c *compiled) *planfile.State {
 		state, _ := v.plan.Planner().StepsOf(a.Query, step, a.Grid.Start%step) // nil if it cannot be stored
 		return state, int64(entryBytes + len(a.Query))
 	})
-}
-
-// isOrdered reports whether the order of an instant query's series may mean something.
-func isOrdered(plan ir.Node) (ordered bool) {
-	ir.Walk(plan, func(n ir.Node) {
-		switch n.(type) {
-		case *ir.Sort, *ir.Limit:
-			ordered = true
-		}
-	})
-	return ordered
 }
 
 // fromKept answers by what earlier requests have left in a state, if that reaches further than the

@@ -101,8 +101,7 @@ func (r *read) serves(n need, began time.Time, timing planner.Timing) bool {
 // arrive together, and read the same few metrics. No digest guards them, so they are kept only for
 // as long as an answer may be stale.
 type reads struct {
-	shared bool
-	slots  chan struct{} // has an element for each shared read that is running
+	slots chan struct{} // nil unless they are shared; then it has an element for each read that is running
 
 	mu  sync.Mutex
 	all []*read
@@ -113,7 +112,9 @@ type reads struct {
 	bodyBytes int64
 }
 
-func newSharedReads() *reads { return &reads{shared: true, slots: make(chan struct{}, mostReads)} }
+func newSharedReads() *reads { return &reads{slots: make(chan struct{}, mostReads)} }
+
+func (rs *reads) areShared() bool { return rs.slots != nil }
 
 func (rs *reads) add(n need, began time.Time) *read {
 	r := &read{need: n, began: began, slots: rs.slots, done: make(chan struct{})}
@@ -145,7 +146,7 @@ func (rs *reads) join(n need, began time.Time, timing planner.Timing) *read {
 	if found := rs.findLocked(n, began, timing); found != nil {
 		return found
 	}
-	if rs.shared { // other panels have other windows and steps
+	if rs.areShared() { // other panels have other windows and steps
 		n.Span = n.Blocks()
 	}
 	return rs.add(n, began)
@@ -182,7 +183,7 @@ func (rs *reads) dropExpired(now time.Time, timing planner.Timing) {
 }
 
 func (rs *reads) dropExpiredLocked(now time.Time, timing planner.Timing) {
-	if rs.shared {
+	if rs.areShared() {
 		rs.all = slices.DeleteFunc(rs.all, func(r *read) bool { return r.expired(now, timing) })
 	}
 }

@@ -23,6 +23,8 @@ type compiled struct {
 	// rendered is nil if the plan's value at a sealed instant may depend on the request.
 	rendered *rendered
 	metrics  []string // that it reads
+	// understood says that it reads some metric, and has no part that only the upstream can evaluate.
+	understood bool
 	// overSamples is the same query computed from raw samples alone, or nil if it cannot be.
 	overSamples *compiled
 }
@@ -119,23 +121,16 @@ func (v *view) route(key routeKey) *compiled {
 		return c
 	}
 	c.metrics = metricsIn(lowered.Root)
-	if v.plan.Planner().Pulls() && len(c.metrics) > 0 && !hasOpaque(lowered.Root) {
+	c.understood = len(c.metrics) > 0 && !hasNode(lowered.Root, isOpaque)
+	if v.plan.Planner().Pulls() && c.understood {
 		c.overSamples = &compiled{Lowered: lowered, Route: &routing.Route{Source: planfile.FromState, Plan: lowered.Root}, metrics: c.metrics}
 	}
 	for _, one := range []*compiled{c, c.overSamples} {
-		if one != nil && one.Source == planfile.FromState && !key.grid.Instant && !isPinned(one.Plan) {
+		if one != nil && one.Source == planfile.FromState && !key.grid.Instant && !hasNode(one.Plan, isPinned) {
 			one.rendered = &rendered{}
 		}
 	}
 	return c
-}
-
-func hasOpaque(plan ir.Node) (found bool) {
-	ir.Walk(plan, func(n ir.Node) {
-		_, opaque := n.(*ir.Opaque)
-		found = found || opaque
-	})
-	return found
 }
 
 // refills returns a number that changes when sealed samples of a query's metrics have been read anew.
@@ -146,11 +141,27 @@ func (v *view) refills(c *compiled) (sum int64) {
 	return sum
 }
 
-func isPinned(plan ir.Node) (pinned bool) {
-	ir.Walk(plan, func(n ir.Node) {
-		if s, ok := n.(*ir.Sample); ok && s.Anchor != ir.Unanchored {
-			pinned = true
-		}
-	})
-	return pinned
+// hasNode reports whether any node of a plan passes a test.
+func hasNode(plan ir.Node, test func(ir.Node) bool) (found bool) {
+	ir.Walk(plan, func(n ir.Node) { found = found || test(n) })
+	return found
+}
+
+func isOpaque(n ir.Node) bool {
+	_, opaque := n.(*ir.Opaque)
+	return opaque
+}
+
+func isPinned(n ir.Node) bool {
+	sample, ok := n.(*ir.Sample)
+	return ok && sample.Anchor != ir.Unanchored
+}
+
+// ordersSeries reports whether a node may give the order of an instant query's series a meaning.
+func ordersSeries(n ir.Node) bool {
+	switch n.(type) {
+	case *ir.Sort, *ir.Limit:
+		return true
+	}
+	return false
 }
