@@ -129,19 +129,27 @@ type Usable func(state *planfile.State, assumes []coverage.Assumption) bool
 // Route finds the states that answer a lowered query. With exact, no estimate is used whatever the
 // query's accuracy.
 func (r *Router) Route(root ir.Node, g coverage.Grid, exact bool, usable Usable) *Route {
+	if exact {
+		return r.RouteWithin(root, g, ir.Guarantee{}, usable)
+	}
+	return r.RouteWithin(root, g, r.AccuracyOf(root), usable)
+}
+
+// AccuracyOf returns the accuracy of a lowered query whose request asks for none.
+func (r *Router) AccuracyOf(root ir.Node) ir.Guarantee {
+	if accuracy, ok := r.accuracies[keyOf(root)]; ok {
+		return accuracy
+	}
+	return r.plan.Accuracy.Guarantee()
+}
+
+// RouteWithin is [Router.Route] for a request that names its own accuracy.
+func (r *Router) RouteWithin(root ir.Node, g coverage.Grid, accuracy ir.Guarantee, usable Usable) *Route {
 	if coverage.IsTooLarge(root) {
 		return &Route{Source: planfile.FromUpstream, Reason: coverage.TooLarge}
 	}
-	key := keyOf(root)
-	accuracy, ok := r.accuracies[key]
-	if !ok {
-		accuracy = r.plan.Accuracy.Guarantee()
-	}
-	if exact {
-		accuracy = ir.Guarantee{}
-	}
 	splitter := coverage.NewSplitter()
-	won := r.winners[key]
+	won := r.winners[keyOf(root)]
 	plans := r.Rewrites(root, accuracy, won.candidate)
 	route := r.route(splitter, plans, g, accuracy, usable)
 	route.Planned = won.scans && route.Source == planfile.FromScan && route.Candidate == won.candidate
