@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -17,14 +16,19 @@ type dashboard struct {
 	*finder
 	title         string
 	span, refresh time.Duration
+	offsets       []time.Duration // from UTC, that its time zone has in a year
 	variables     map[string]variable
+	filters       []adHocFilter
+	library       map[string]tree    // library panels, by uid
+	shares        map[string]float64 // of the screen's width, for each element of the v2 schema
 	sources       map[string]string // the types of the data sources that variables and inputs stand for
 	others        map[string]int    // by type, the targets of data sources that speak neither language
 }
 
 // target is one query of a panel, from any version of the schema.
 type target struct {
-	name, source string
+	name, source string // the source is the data source's type
+	ref          tree   // the data source, as the panel names it
 	spec         tree // holds its text and its own options
 	options      tree // the panel's
 	share        float64
@@ -36,9 +40,16 @@ const unrefreshed = time.Minute
 
 func (f *finder) dashboard(t tree) {
 	d := &dashboard{
-		finder: f, title: cmp.Or(t.get("title").text(), f.stem()), variables: map[string]variable{}, sources: map[string]string{}, others: map[string]int{},
-		span:    cmp.Or(ago(t.get("time", "from").text()), ago(t.get("timeSettings", "from").text()), 6*time.Hour),
-		refresh: cmp.Or(duration(t.get("refresh").text()), duration(t.get("timeSettings", "autoRefresh").text()), unrefreshed),
+		finder:    f,
+		title:     cmp.Or(t.get("title").text(), f.stem()),
+		span:      cmp.Or(ago(t.get("time", "from").text()), ago(t.get("timeSettings", "from").text()), 6*time.Hour),
+		refresh:   cmp.Or(duration(t.get("refresh").text()), duration(t.get("timeSettings", "autoRefresh").text()), unrefreshed),
+		offsets:   offsetsOf(cmp.Or(t.get("timezone").text(), t.get("timeSettings", "timezone").text())),
+		variables: map[string]variable{},
+		library:   libraryOf(t.get("__elements")),
+		shares:    map[string]float64{},
+		sources:   map[string]string{},
+		others:    map[string]int{},
 	}
 	for _, input := range t.get("__inputs").list() {
 		if name := input.get("name").text(); input.get("type").text() == "constant" {
@@ -50,8 +61,12 @@ func (f *finder) dashboard(t tree) {
 	for _, v := range slices.Concat(t.get("templating", "list").list(), t.get("variables").list()) {
 		d.readVariable(v)
 	}
-	for _, key := range []string{"panels", "rows", "elements", "__elements"} {
-		d.panels(t.get(key), 0)
+	d.readLayout(t.get("layout"), 0)
+	for _, panel := range slices.Concat(t.get("panels").list(), t.get("rows").list()) {
+		d.classicPanel(panel, 0)
+	}
+	for name, element := range t.get("elements").fields() {
+		d.element(element.get("spec"), cmp.Or(d.shares[name], usualShare))
 	}
 	if len(d.others) > 0 {
 		var counts []string
@@ -70,43 +85,6 @@ func ago(text string) time.Duration {
 		d += duration("1" + unit)
 	}
 	return d
-}
-
-// panels reads whatever holds panels: a list or map of them, a row, or a library panel.
-func (d *dashboard) panels(t tree, depth int) {
-	if t.node == nil || depth > 6 {
-		return
-	}
-	spec := t.get("spec", "data", "spec")
-	for _, q := range spec.get("queries").list() {
-		query := q.get("spec", "query")
-		source := cmp.Or(query.get("group").text(), strings.TrimPrefix(query.get("kind").text(), "DataQuery"), d.sourceOf(q.get("spec", "datasource")))
-		d.target(target{
-			name: d.name(t.get("spec", "title"), q.get("spec", "refId"), len(spec.get("queries").list())), source: source,
-			spec: query.get("spec"), options: spec.get("queryOptions"), share: 0.5, hidden: q.get("spec", "hidden").isTrue(),
-		})
-	}
-	targets := t.get("targets").list()
-	for _, q := range targets {
-		share := 0.5
-		if w, err := strconv.ParseFloat(t.get("gridPos", "w").text(), 64); err == nil && w >= 1 {
-			share = min(1, w/24)
-		} else if span, err := strconv.ParseFloat(t.get("span").text(), 64); err == nil && span >= 1 {
-			share = min(1, span/12)
-		}
-		d.target(target{
-			name: d.name(t.get("title"), q.get("refId"), len(targets)), source: cmp.Or(d.sourceOf(q.get("datasource")), d.sourceOf(t.get("datasource"))),
-			spec: q, options: t, share: share, hidden: q.get("hide").isTrue(),
-		})
-	}
-	for _, item := range t.list() {
-		d.panels(item, depth+1)
-	}
-	for key, value := range t.fields() {
-		if depth == 0 || key == "panels" || key == "model" {
-			d.panels(value, depth+1)
-		}
-	}
 }
 
 func (d *dashboard) name(title, ref tree, targets int) string {
@@ -157,6 +135,7 @@ func (d *dashboard) target(t target) {
 		}
 	}
 	q := Query{Name: t.name, File: d.file, Group: d.title, Language: language, Text: strings.TrimSpace(text.text())}
+	q.dataSource = d.referenceTo(t.ref)
 	if q.Text == "" {
 		if foreignSource(t.source, PromQL) != "" && foreignSource(t.source, SQL) != "" && t.source != "grafana" && t.source != "__expr__" {
 			d.others[t.source]++

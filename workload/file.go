@@ -107,6 +107,10 @@ func (f workloadFile) fields(includes *[]*yaml.Node) fields {
 		"staleness":  global(f, "staleness", &w.Staleness, optional(ParseDuration)),
 		"lateness":   global(f, "lateness", &w.Lateness, optional(ParseDuration)),
 
+		"grafana":            global(f, "grafana", &w.Grafana, parseUpstream),
+		"grafana-token-file": global(f, "grafana-token-file", &w.GrafanaTokenFile, f.parsePath),
+		"datasource":         global(f, "datasource", &w.DataSource, verbatim),
+
 		"scrape-interval": global(f, "scrape-interval", &w.ScrapeInterval, optional(ParsePositiveDuration)),
 		"replica":         each(&w.Replicas, parseUpstream),
 		"identity-header": each(&w.IdentityHeaders, ParseHeaderName),
@@ -119,6 +123,8 @@ func (f workloadFile) fields(includes *[]*yaml.Node) fields {
 		},
 	}
 }
+
+func (f workloadFile) parsePath(name string) (string, error) { return relativeTo(f.src.name, name), nil }
 
 // global makes a field of the whole workload. An including file overrides those that it includes;
 // files side by side must agree, since their order is an accident.

@@ -29,6 +29,18 @@ func Load(fsys fs.FS, paths ...string) (*Workload, error) {
 	return l.out, nil
 }
 
+// AddDashboard adds the queries of a dashboard that is in no file. What cannot be read is listed in Skipped.
+// Call [Workload.NumberNames] after the last one.
+func (w *Workload) AddDashboard(place string, text []byte) {
+	l := &loader{out: w}
+	if err := readMonitoring(l, &source{name: place, text: string(text)}); err != nil {
+		l.skip(place, strings.TrimPrefix(err.Error(), place+": "))
+	}
+}
+
+// NumberNames makes the queries' names unique again.
+func (w *Workload) NumberNames() error { return makeNamesUnique(w.Queries) }
+
 type loader struct {
 	fsys     fs.FS
 	out      *Workload

@@ -30,6 +30,7 @@ func (s *scope) sql(text string) (_ string, err error) {
 		}
 		return fmt.Sprint(m[1], "\x00", slices.Index(parameters, name)+1)
 	})
+	text, err = s.sqlEnds(text)
 	text = s.sqlVariables(text, &err)
 	for m := macro.FindStringSubmatchIndex(text); m != nil && err == nil; m = macro.FindStringSubmatchIndex(text) {
 		args, length := arguments(text[m[1]:])
@@ -54,10 +55,9 @@ func (s *scope) sqlVariables(text string, err *error) string {
 	for _, at := range reference.FindAllStringIndex(text, -1) {
 		name, format := nameAndFormat(reference.FindStringSubmatch(text[at[0]:at[1]]))
 		v, known := s.variables[name]
+		s.spell(name)
 		values, inString := slices.Clone(s.values(name)), strings.Count(text[:at[0]], "'")%2 == 1
 		switch {
-		case name == "__from" || name == "__to":
-			values = []string{"(extract(epoch from " + s.ends()[name] + ") * 1000)"}
 		case len(values) == 0 && !known: // a macro, or a dollar sign of SQL's own
 			continue
 		case len(values) == 0 && !inString && v.kind != "textbox":

@@ -16,6 +16,7 @@ import (
 var (
 	dashboardKey = regexp.MustCompile(`\b(panels|elements|datasourceUid)\\?["']?\s*:`)
 	rulesKey     = regexp.MustCompile(`\brules\\?["']?\s*:`)
+	packedKey = regexp.MustCompile(`\bkind"?\s*:\s*["']?GrafanaDashboard\b|\bbinaryData"?\s*:`)
 	ownKey       = regexp.MustCompile(`(?m)^(queries|tables|include|upstream):`)
 )
 
@@ -28,8 +29,13 @@ func isMonitoring(src *source) bool {
 		}
 		return false
 	}
-	return (has("panels", "elements", "datasourceUid") && dashboardKey.MatchString(src.text) || has("expr", "groups") && rulesKey.MatchString(src.text)) &&
-		(strings.HasPrefix(src.text, "{") && has(`"targets"`) || !ownKey.MatchString(src.text) && !isSQL(src))
+	hasDashboard := has("panels", "elements", "datasourceUid") && dashboardKey.MatchString(src.text)
+	hasRules := has("expr", "groups") && rulesKey.MatchString(src.text)
+	mayBePacked := has("GrafanaDashboard", "binaryData") && packedKey.MatchString(src.text)
+	if !hasDashboard && !hasRules && !mayBePacked {
+		return false
+	}
+	return strings.HasPrefix(src.text, "{") && has(`"targets"`) || !ownKey.MatchString(src.text) && !isSQL(src)
 }
 
 // finder looks through a file for dashboards and rule groups, however they are wrapped: in an API's
@@ -40,6 +46,10 @@ type finder struct {
 	line  int // of the text that holds the document, if it is inside another
 	seen  map[*yaml.Node]bool
 	found int
+	// inputs has the data source that the GrafanaDashboard being read gives each input of its dashboard.
+	inputs map[string]string
+	// unpacked counts the bytes that were decompressed.
+	unpacked int
 }
 
 func readMonitoring(l *loader, src *source) error {
@@ -63,6 +73,12 @@ func (f *finder) visit(key string, t tree, depth int) {
 	}
 	f.seen[t.node] = true // an alias may lead here again, any number of times
 	switch {
+	case t.get("kind").text() == "GrafanaDashboard":
+		f.found++
+		f.operatorDashboard(t, depth)
+		return
+	case t.get("kind").text() == "ConfigMap":
+		f.binaryData(t, depth)
 	case t.get("panels").is(yaml.SequenceNode) || t.get("rows").is(yaml.SequenceNode) || t.get("elements").is(yaml.MappingNode):
 		f.found++
 		f.dashboard(t)
@@ -75,7 +91,7 @@ func (f *finder) visit(key string, t tree, depth int) {
 		f.found++
 		f.rule(t, t.get("ruleGroup").text(), 0)
 	case t.is(yaml.ScalarNode):
-		f.embedded(key, t, depth)
+		f.embedded(key, t.text(), t, depth)
 	}
 	if len(t.get("panels").list())+len(t.get("rules").list()) > 0 {
 		return
@@ -90,9 +106,10 @@ func (f *finder) visit(key string, t tree, depth int) {
 	}
 }
 
-func (f *finder) embedded(key string, t tree, depth int) {
-	inner := &source{name: f.file, text: t.text()}
-	structured := strings.HasPrefix(strings.TrimSpace(inner.text), "{") || strings.Contains(inner.text, "groups:")
+// embedded reads a document that is the text of a node, or was unpacked from it.
+func (f *finder) embedded(key, text string, t tree, depth int) {
+	inner := &source{name: f.file, text: text}
+	structured := strings.HasPrefix(strings.TrimSpace(text), "{") || strings.Contains(text, "groups:") || strings.Contains(text, "panels:")
 	if !structured || !isMonitoring(inner) {
 		return
 	}
@@ -137,32 +154,48 @@ func (f *finder) rule(t tree, group string, interval time.Duration) {
 		Name: cmp.Or(t.get("record").text(), t.get("alert").text(), t.get("title").text(), t.get("name").text(), f.stem()),
 		File: f.file, Group: group, Language: PromQL, Every: cmp.Or(interval, time.Minute), Exact: true,
 	}
-	add := func(q Query, expr tree) {
-		if q.Text = strings.TrimSpace(expr.text()); q.Text != "" {
-			q.Line = f.lineOf(expr)
-			f.out.Queries = append(f.out.Queries, q)
-		}
-	}
 	expr := cmp.Or(t.get("expr"), t.get("query"))
 	if isNamed := cmp.Or(t.get("record"), t.get("alert")).node != nil; isNamed && strings.TrimSpace(expr.text()) == "" {
 		f.out.Skipped = append(f.out.Skipped, Skipped{File: f.file, Name: q.Name, Reason: fmt.Sprintf("line %d: the rule has no expr", f.lineOf(t))})
 	}
-	add(q, expr)
-	for _, step := range t.get("data").list() {
-		q, m := q, step.get("model")
-		if !m.get("instant").isTrue() {
-			q.Range, q.Step = duration(step.get("relativeTimeRange", "from").text()), defaultScrapeInterval
-		}
-		if why := foreignSource(m.get("datasource", "type").text(), PromQL); why != "" && m.get("expr").text() != "" || m.get("rawSql").text() != "" {
-			text := cmp.Or(m.get("expr").text(), m.get("rawSql").text())
-			f.out.Skipped = append(f.out.Skipped, Skipped{f.file, q.Name, text, cmp.Or(why, "SQL in an alert is not planned")})
-			continue
-		}
-		if strings.Contains(m.get("expr").text(), "$__") {
-			z := zoom{span: cmp.Or(duration(step.get("relativeTimeRange", "from").text()), DefaultRange), step: defaultScrapeInterval, scrape: defaultScrapeInterval}
-			text, _ := (&scope{zoom: z}).promql(m.get("expr").text())
-			q.Forms = []Form{{Text: text, Every: q.Every, Range: q.Range, Step: q.Step}}
-		}
-		add(q, m.get("expr"))
+	q.Text = strings.TrimSpace(expr.text())
+	if q.Text != "" {
+		q.Line = f.lineOf(expr)
+		f.out.Queries = append(f.out.Queries, q)
 	}
+	for _, step := range t.get("data").list() {
+		f.alertQuery(q, step)
+	}
+}
+
+// alertQuery reads one query of an alert that Grafana manages.
+func (f *finder) alertQuery(q Query, step tree) {
+	m := step.get("model")
+	q.Text = strings.TrimSpace(cmp.Or(m.get("expr").text(), m.get("rawSql").text()))
+	if q.Text == "" {
+		return
+	}
+	why := foreignSource(m.get("datasource", "type").text(), PromQL)
+	if why == "" && m.get("rawSql").text() != "" {
+		why = "SQL in an alert is not planned"
+	}
+	if why != "" {
+		f.out.Skipped = append(f.out.Skipped, Skipped{f.file, q.Name, q.Text, why})
+		return
+	}
+	const usualInterval, usualPoints = 1000, 43200
+	span := cmp.Or(duration(step.get("relativeTimeRange", "from").text()), DefaultRange)
+	interval := time.Duration(cmp.Or(m.get("intervalMs").count(), usualInterval)) * time.Millisecond
+	settings := stepSettings{minStep: m.get("interval").text(), factor: m.get("intervalFactor").count(), scrape: defaultScrapeInterval}
+	z := settings.zoom(span, cmp.Or(m.get("maxDataPoints").count(), usualPoints), interval)
+	if !m.get("instant").isTrue() {
+		q.Range, q.Step = span, z.step
+	}
+	if strings.Contains(q.Text, "$__") {
+		text, _ := (&scope{zoom: z}).promql(q.Text)
+		q.Forms = []Form{{Text: text, Every: q.Every, Range: q.Range, Step: q.Step}}
+	}
+	q.Line = f.lineOf(m.get("expr"))
+	q.dataSource.name = cmp.Or(step.get("datasourceUid").text(), m.get("datasource", "uid").text())
+	f.out.Queries = append(f.out.Queries, q)
 }

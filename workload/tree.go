@@ -2,6 +2,7 @@ package workload
 
 import (
 	"iter"
+	"strconv"
 	"strings"
 
 	"github.com/tidwall/gjson"
@@ -65,6 +66,15 @@ func (t tree) text() string {
 }
 
 func (t tree) isTrue() bool { return t.text() == "true" }
+
+// count returns a whole number above zero and of a sensible size, or else 0.
+func (t tree) count() int {
+	n, err := strconv.ParseFloat(t.text(), 64)
+	if err == nil && n >= 1 && n < 1e9 {
+		return int(n)
+	}
+	return 0
+}
 
 // trees parses a file. JSON gets a parser of its own, which is quicker and takes what YAML does
 // not: tabs, and escapes such as \/.

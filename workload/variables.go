@@ -21,6 +21,7 @@ type variable struct {
 	allValue   string // what "All" stands for, if not the list of every value
 	autoPoints int
 	autoLeast  time.Duration
+	regex      string // that narrows its options
 }
 
 const allValues = "$__all"
@@ -33,7 +34,7 @@ func (v variable) isAll() bool {
 func (v variable) picks() bool { return v.kind != "constant" && v.kind != "interval" }
 
 func (d *dashboard) readVariable(t tree) {
-	kind := t.get("type").text()
+	whole, kind := t, t.get("type").text()
 	if spec := t.get("spec"); spec.node != nil {
 		kind, t = strings.ToLower(strings.TrimSuffix(t.get("kind").text(), "Variable")), spec
 	}
@@ -42,7 +43,8 @@ func (d *dashboard) readVariable(t tree) {
 		d.sources[name] = cmp.Or(t.get("query").text(), t.get("pluginId").text())
 	}
 	v := variable{kind: kind, hasAll: t.get("includeAll").isTrue(), allValue: t.get("allValue").text(), autoLeast: duration(t.get("auto_min").text())}
-	v.autoPoints, _ = strconv.Atoi(t.get("auto_count").text())
+	v.autoPoints = t.get("auto_count").count()
+	v.regex = t.get("regex").text()
 	for _, value := range append(t.get("current", "value").list(), t.get("current", "value")) {
 		if value.text() != "" {
 			v.current = append(v.current, value.text())
@@ -53,8 +55,11 @@ func (d *dashboard) readVariable(t tree) {
 		d.readVariableQuery(cmp.Or(t.get("query").text(), t.get("query", "query").text(), t.get("query", "spec", "query").text(), t.get("definition").text()))
 	case "constant", "textbox", "text":
 		v.options = []string{t.get("query").text()}
+	case "adhoc":
+		d.readFilters(t, cmp.Or(t.get("datasource"), whole.get("datasource")))
 	case "custom", "interval":
-		for option := range strings.SplitSeq(t.get("query").text(), ",") {
+		for _, option := range customOption.FindAllString(t.get("query").text(), -1) {
+			option = strings.ReplaceAll(option, `\,`, ",")
 			_, value, _ := strings.Cut(option, " : ")
 			v.options = append(v.options, strings.TrimSpace(cmp.Or(value, option)))
 		}
@@ -67,6 +72,9 @@ func (d *dashboard) readVariable(t tree) {
 	v.options = slices.DeleteFunc(v.options, func(option string) bool { return option == "" })
 	d.variables[name] = v
 }
+
+// customOption matches up to a comma that has no backslash before it.
+var customOption = regexp.MustCompile(`(?:\\,|[^,])+`)
 
 var labelValuesOf = regexp.MustCompile(`^\s*label_values\(\s*([a-zA-Z_:][\w:]*)\s*(?:\{.*\})?\s*,\s*([a-zA-Z_]\w*)\s*\)`)
 
@@ -100,24 +108,25 @@ const (
 type scope struct {
 	variables map[string]variable
 	zoom
-	choice   choice
-	override [2]string // a variable's name, and its value
-	parts    [][]int   // where promqlPart matches the query, if that is known
+	choice choice
+	chosen map[string]string // values in place of the saved ones
+	parts  [][]int           // where promqlPart matches the query, if that is known
+	// spelled are the variables whose values have become part of the query's text.
+	spelled []string
 }
 
 func seconds(d time.Duration) string { return strconv.FormatInt(int64(d/time.Second), 10) }
 
 func (s *scope) builtIn(name string) (string, bool) {
-	rate := max(s.step+s.scrape, 4*s.scrape)
 	switch name {
 	case "__interval":
-		return model.Duration(s.step).String(), true
+		return inOneUnit(s.step), true
 	case "__interval_ms":
 		return strconv.FormatInt(s.step.Milliseconds(), 10), true
 	case "__rate_interval":
-		return model.Duration(rate).String(), true
+		return model.Duration(s.rate).String(), true
 	case "__rate_interval_ms":
-		return strconv.FormatInt(rate.Milliseconds(), 10), true
+		return strconv.FormatInt(s.rate.Milliseconds(), 10), true
 	case "__range":
 		return seconds(s.span) + "s", true
 	case "__range_s":
@@ -136,8 +145,8 @@ func (s *scope) values(name string) []string {
 	v := s.variables[name]
 	values := v.current
 	switch {
-	case s.override[0] == name:
-		values = s.override[1:]
+	case s.chosen[name] != "":
+		values = []string{s.chosen[name]}
 	case v.isAll() && v.allValue != "":
 		values = []string{v.allValue}
 	case v.isAll():
@@ -147,9 +156,15 @@ func (s *scope) values(name string) []string {
 	}
 	if len(values) == 1 && (strings.HasPrefix(values[0], "$__auto") || v.kind == "interval" && values[0] == "auto") {
 		const points = 30
-		return []string{model.Duration(max(v.autoLeast, GrafanaStep(s.span, cmp.Or(max(v.autoPoints, 0), points)))).String()}
+		return []string{model.Duration(max(v.autoLeast, GrafanaStep(s.span, cmp.Or(v.autoPoints, points)))).String()}
 	}
 	return values
+}
+
+func (s *scope) spell(name string) {
+	if !slices.Contains(s.spelled, name) {
+		s.spelled = append(s.spelled, name)
+	}
 }
 
 func mayHaveVariables(text string) bool {
@@ -165,6 +180,7 @@ func (s *scope) substitute(text string) (_ string, err error) {
 		text = reference.ReplaceAllStringFunc(text, func(ref string) string {
 			name, format := nameAndFormat(reference.FindStringSubmatch(ref))
 			values := s.values(name)
+			s.spell(name)
 			if _, known := s.variables[name]; len(values) == 0 && (!known || s.variables[name].kind != "textbox") {
 				err = cmp.Or(err, fmt.Errorf("the variable %s has no value in the dashboard, and is not in a matcher", name))
 				return ref
@@ -185,9 +201,10 @@ func (s *scope) promql(text string) (_ string, err error) {
 	}
 	var out strings.Builder
 	plain := func(part string) {
+		part, endsFailure := s.promqlEnds(out.String(), part)
 		part, failure := s.substitute(part)
 		out.WriteString(part)
-		err = cmp.Or(err, failure)
+		err = cmp.Or(err, endsFailure, failure)
 	}
 	done := 0
 	if s.parts == nil {
@@ -218,6 +235,7 @@ func (s *scope) matcherValue(label, operator, literal string) string {
 		case all && v.allValue != "" && !strings.Contains(v.allValue, "$"):
 			return v.allValue
 		case len(values) > 0 && (builtIn || !v.picks() || label == "__name__") && !strings.Contains(values[0], "$"):
+			s.spell(name)
 			return strings.Join(values, "|")
 		case all:
 			every = true

@@ -2,6 +2,7 @@ package workload
 
 import (
 	"fmt"
+	"net/url"
 	"time"
 )
 
@@ -21,6 +22,13 @@ type Workload struct {
 	Staleness  *time.Duration
 	Lateness   *time.Duration
 
+	// Grafana is the address of a Grafana whose dashboards belong to the workload. [Load] does not read them.
+	Grafana          string `json:"-"`
+	GrafanaTokenFile string `json:"-"`
+	// DataSource is the uid or name of the data source whose panels are to be planned. See [Workload.KeepDataSource].
+	DataSource string `json:"-"`
+	// Parameters are the custom query parameters of Grafana's data source.
+	Parameters url.Values `json:",omitempty"`
 	// ScrapeInterval is the setting of Grafana's data source.
 	ScrapeInterval *time.Duration `json:",omitempty"`
 	// Variables are where the dashboards' variables get their values.
@@ -84,6 +92,7 @@ type Query struct {
 	Forms []Form
 
 	panel *panelQuery // nil unless it is from a dashboard
+	dataSource sourceReference // of a panel, or of an alert that Grafana manages
 	named bool        // the user chose Name, so a second use of it is a mistake
 }
 

@@ -2,82 +2,20 @@ package workload
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
+	_ "time/tzdata" // a dashboard's zone must be known in a container that has no zone files
 )
 
 // defaultScrapeInterval is the least step of a Prometheus data source in Grafana, unless it is set otherwise.
 const defaultScrapeInterval = 15 * time.Second
 
-// panelQuery is all that a target's forms depend on, but for the data source's scrape interval.
-type panelQuery struct {
-	variables  map[string]variable
-	span       time.Duration
-	every      time.Duration
-	own, least time.Duration // the target's own minimum step, and else the panel's
-	factor     int
-	points     int
-	share      float64
-	instant    bool
-	alsoRange  bool
-}
-
-func (d *dashboard) panelQuery(t target, language Language) *panelQuery {
-	setting := func(t tree, key string) time.Duration {
-		s := &scope{variables: d.variables, zoom: zoom{span: d.span}}
-		value, _ := s.substitute(t.get(key).text())
-		return duration(value)
-	}
-	p := &panelQuery{
-		variables: d.variables, every: d.refresh, share: t.share,
-		span: cmp.Or(ago(t.options.get("timeFrom").text()), setting(t.options, "timeFrom"), d.span),
-		own:  setting(t.spec, "interval"), least: setting(t.options, "interval"),
-		instant: t.spec.get("instant").isTrue() && language == PromQL, alsoRange: t.spec.get("range").isTrue(),
-	}
-	if t.hidden {
-		p.every *= whenHidden
-	}
-	p.factor, _ = strconv.Atoi(t.spec.get("intervalFactor").text())
-	p.points, _ = strconv.Atoi(t.options.get("maxDataPoints").text())
-	return p
-}
-
-// AtScrapeInterval returns the workload as Grafana asks it of a data source with some scrape interval,
-// unless the workload has its own.
-func (w *Workload) AtScrapeInterval(interval time.Duration) *Workload {
-	if w.ScrapeInterval != nil {
-		interval = *w.ScrapeInterval
-	}
-	out := *w
-	out.Queries = slices.Clone(w.Queries)
-	for i := range out.Queries {
-		if q := &out.Queries[i]; q.panel != nil && q.Language == PromQL && interval != defaultScrapeInterval && interval > 0 {
-			_ = q.expand(interval) // whether it can be does not depend on the interval
-		}
-	}
-	return &out
-}
-
-// IsPanel reports whether a query is from a dashboard, whose viewers may ask it with any range, step and values.
-func (q *Query) IsPanel() bool { return q.panel != nil }
-
-func (q *Query) expand(scrape time.Duration) error {
-	forms, err := q.panel.forms(*q, scrape)
-	if err != nil {
-		return err
-	}
-	q.Forms = forms
-	q.Every = forms[0].Every
-	q.Range = forms[0].Range
-	q.Step = forms[0].Step
-	return nil
-}
-
 // zoom is a panel's time range, and what Grafana derives from it.
 type zoom struct {
-	span, step, scrape time.Duration
+	span, step time.Duration
+	rate       time.Duration // $__rate_interval
 }
 
 // roundings are Grafana's steps, each with the longest interval that rounds to it.
@@ -100,6 +38,71 @@ func GrafanaStep(span time.Duration, points int) time.Duration {
 	return day
 }
 
+// inOneUnit writes $__interval, which drops what is less than its largest unit: 90s is 1m.
+func inOneUnit(d time.Duration) string {
+	for i, unit := range []time.Duration{365 * day, day, time.Hour, time.Minute, time.Second} {
+		if d >= unit {
+			return fmt.Sprintf("%d%c", d/unit, "ydhms"[i])
+		}
+	}
+	return fmt.Sprintf("%dms", max(d.Milliseconds(), 1))
+}
+
+// stepSettings are what the Prometheus data source derives a step from, besides the range and the panel.
+type stepSettings struct {
+	minStep string // the target's own, with the dashboard's variables filled in
+	factor  int
+	scrape  time.Duration // the data source's
+}
+
+// zoom returns the step and the windows for a range. The interval is the one that the panel shows in its
+// query options. A min step takes its place as the least step, but the rate's window still follows it.
+func (s stepSettings) zoom(span time.Duration, points int, interval time.Duration) zoom {
+	const mostPoints, mostFactor = 11000, 10
+	minStep := duration(s.minStep)
+	step := cmp.Or(minStep, interval)
+	if span/time.Duration(points) >= step {
+		step = GrafanaStep(span, points)
+	}
+	step = max(step, GrafanaStep(span, mostPoints))
+	variable := strings.Trim(s.minStep, "${}")
+	if variable == "__rate_interval" {
+		rate := rateInterval(step, s.scrape)
+		return zoom{span: span, step: rate, rate: rate}
+	}
+	step *= time.Duration(min(max(s.factor, 1), mostFactor))
+	if variable == "__interval" {
+		minStep = step
+	}
+	return zoom{span: span, step: step, rate: rateInterval(interval, cmp.Or(minStep, s.scrape))}
+}
+
+func rateInterval(interval, scrape time.Duration) time.Duration { return max(interval+scrape, 4*scrape) }
+
+// zoom returns what a target asks for a range on a screen, with some values chosen for variables.
+func (p *panelQuery) zoom(language Language, chosen map[string]string, span time.Duration, screen float64, scrape time.Duration) zoom {
+	s := &scope{variables: p.variables, chosen: chosen, zoom: zoom{span: span}}
+	least := scrape
+	if language == SQL {
+		least = time.Minute
+	}
+	points := cmp.Or(p.points, max(int(p.share*screen), 1))
+	interval := max(GrafanaStep(span, points), cmp.Or(duration(s.setting(p.minInterval)), least))
+	if language == SQL {
+		return zoom{span: span, step: interval, rate: rateInterval(interval, scrape)}
+	}
+	return stepSettings{minStep: s.setting(p.minStep), factor: p.factor, scrape: scrape}.zoom(span, points, interval)
+}
+
+// setting fills in the dashboard's variables in a panel's option. Those that follow the step stay.
+func (s *scope) setting(text string) string {
+	if strings.Contains(text, "__interval") || strings.Contains(text, "__rate_interval") {
+		return strings.TrimSpace(text)
+	}
+	value, _ := s.substitute(text) // what is left is no duration, and so sets nothing
+	return value
+}
+
 // The widths in pixels of a usual dashboard, and of one on a laptop and on a large screen.
 const usualScreen, narrowScreen, wideScreen = 1800, 1300, 2400
 
@@ -110,25 +113,23 @@ var ranges = []time.Duration{time.Hour, 3 * time.Hour, 6 * time.Hour, 12 * time.
 // zooming or another screen gives, the longest range that has it.
 func (p *panelQuery) zooms(language Language, text string, scrape time.Duration) []zoom {
 	span := p.span
-	least := cmp.Or(p.own, p.least, map[Language]time.Duration{PromQL: scrape, SQL: time.Minute}[language])
-	at := func(span time.Duration, screen float64) zoom {
-		step := max(least, GrafanaStep(span, cmp.Or(max(p.points, 0), int(p.share*screen))))
-		return zoom{span: span, step: step * time.Duration(min(max(p.factor, 1), 10)), scrape: cmp.Or(p.own, scrape)}
-	}
+	at := func(span time.Duration, screen float64) zoom { return p.zoom(language, nil, span, screen, scrape) }
 	all := []zoom{at(span, usualScreen)}
 	if language == SQL { // panes serve any range and bucket
 		return all
 	}
+	followsRange := strings.Contains(text, "__range")
 	for i, other := range append([]time.Duration{span}, ranges...) {
 		if i > 0 && other > max(day, 2*span) {
 			break
 		}
 		for _, screen := range []float64{narrowScreen, usualScreen, wideScreen} {
 			z := at(other, screen)
-			j := 1 + slices.IndexFunc(all[1:], func(known zoom) bool {
-				return known.step == z.step && (known.span == z.span || !strings.Contains(text, "__range"))
-			})
-			if j == 0 && (z.step != all[0].step || z.span > span || z.span < span && strings.Contains(text, "__range")) {
+			asksTheSame := func(known zoom) bool {
+				return known.step == z.step && known.rate == z.rate && (known.span == z.span || !followsRange)
+			}
+			j := 1 + slices.IndexFunc(all[1:], asksTheSame)
+			if j == 0 && (!asksTheSame(all[0]) || z.span > span) {
 				all = append(all, z)
 			} else if j > 0 {
 				all[j].span = max(all[j].span, z.span)
@@ -138,58 +139,23 @@ func (p *panelQuery) zooms(language Language, text string, scrape time.Duration)
 	return all
 }
 
-// How much less often than as it was saved a panel is taken to be looked at in another way.
-const (
-	otherChoice = 3  // with "All" instead of one value, or the reverse
-	otherZoom   = 8  // at another step
-	otherOption = 24 // with another value of an interval variable
-	whenHidden  = 1000
-)
-
-// forms returns the ways in which a target reaches the server, the one that the dashboard opens with first.
-func (p *panelQuery) forms(q Query, scrape time.Duration) (forms []Form, err error) {
-	var parts [][]int
-	add := func(s scope, rarity int64) {
-		f := Form{Every: p.every * time.Duration(rarity), Range: s.span, Step: s.step}
-		var failure error
-		if q.Language == SQL {
-			f.Text, failure = s.sql(q.Text)
-		} else {
-			s.parts = parts
-			f.Text, failure = s.promql(q.Text)
-			parts = s.parts
-		}
-		if len(forms) == 0 {
-			err = cmp.Or(err, failure)
-		}
-		variants := []Form{f, {Text: f.Text, Every: f.Every}}
-		if !p.instant {
-			variants = variants[:1]
-		} else if !p.alsoRange {
-			variants = variants[1:]
-		}
-		for _, f := range variants {
-			if failure == nil && !slices.ContainsFunc(forms, func(g Form) bool { return g.Text == f.Text && g.Step == f.Step && g.Range >= f.Range }) {
-				forms = append(forms, f)
-			}
+// offsetsOf returns the offsets from UTC that a dashboard's time zone has in a year, the present one first.
+// The zone of a browser is not known, and is taken to be UTC.
+func offsetsOf(name string) []time.Duration {
+	zone, err := time.LoadLocation(name)
+	if err != nil || zone == time.Local {
+		return []time.Duration{0}
+	}
+	now := time.Now().In(zone)
+	var offsets []time.Duration
+	for months := 0; months < 12; months += 3 {
+		_, seconds := now.AddDate(0, months, 0).Zone()
+		if offset := time.Duration(seconds) * time.Second; !slices.Contains(offsets, offset) {
+			offsets = append(offsets, offset)
 		}
 	}
-	zooms := p.zooms(q.Language, q.Text, scrape)
-	for i, z := range zooms {
-		rarity := int64(1)
-		if i > 0 {
-			rarity = otherZoom
-		}
-		add(scope{variables: p.variables, zoom: z}, rarity)
-		add(scope{variables: p.variables, zoom: z, choice: chooseSome}, rarity*otherChoice)
-		add(scope{variables: p.variables, zoom: z, choice: chooseAll}, rarity*otherChoice)
-	}
-	for _, ref := range reference.FindAllStringSubmatch(q.Text, -1) {
-		if name, _ := nameAndFormat(ref); p.variables[name].kind == "interval" {
-			for _, option := range p.variables[name].options {
-				add(scope{variables: p.variables, zoom: zooms[0], override: [2]string{name, option}}, otherOption)
-			}
-		}
-	}
-	return forms, err
+	return offsets
 }
+
+// phaseOf returns how far past the multiples of a step the instants lie that are multiples of it in a zone.
+func phaseOf(step, offset time.Duration) time.Duration { return (step - offset%step) % step }

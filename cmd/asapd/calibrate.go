@@ -19,7 +19,7 @@ func (*calibrateCommand) Help() string {
 }
 
 func (c *calibrateCommand) Run(p *process) error {
-	w, err := c.workload(nil)
+	w, err := c.workload(p, nil)
 	if err != nil {
 		return err
 	}
@@ -29,7 +29,7 @@ func (c *calibrateCommand) Run(p *process) error {
 	}
 	var upstream *prom.Client
 	if id != nil {
-		upstream = prom.NewClient(id.URL, id.Own)
+		upstream = prom.NewClient(id.ReadURL(), id.Own)
 	} else {
 		fmt.Fprintln(p.stderr, "asapd: there is no --upstream, so Prometheus's engine is timed in this process, without a network")
 	}

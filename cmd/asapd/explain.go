@@ -61,10 +61,10 @@ func given(promql, sql, substrait []string) (all []workload.Query, err error) {
 
 func (c *explainCommand) Run(p *process) error {
 	planner.CollectSeldom()
-	if len(slices.Concat[[]string](c.Workload, c.PromQL, c.SQL, c.Substrait)) == 0 {
+	if len(slices.Concat[[]string](c.Workload, c.PromQL, c.SQL, c.Substrait)) == 0 && c.Grafana == "" {
 		return usage("explain needs a workload, --promql, --sql or --substrait")
 	}
-	w, err := c.workload(c.Workload)
+	w, err := c.workload(p, c.Workload)
 	if err != nil {
 		return err
 	}

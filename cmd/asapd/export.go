@@ -27,7 +27,7 @@ var targets = map[string]export.Target{
 func targetNames() string { return strings.Join(slices.Sorted(maps.Keys(targets)), ",") }
 
 type exportCommand struct {
-	Workload []string `arg:"" help:"Workload files, dashboards, rules, .promql or .sql files, or folders of them."`
+	Workload []string `arg:"" optional:"" help:"Workload files, dashboards, rules, .promql or .sql files, or folders of them."`
 	To       string   `required:"" enum:"${targets}" placeholder:"TARGET" help:"One of ${targets}."`
 	Output   string   `short:"o" placeholder:"PATH" help:"The file to write, or for substrait the folder. By default, standard output."`
 	inputs
@@ -39,7 +39,7 @@ func (*exportCommand) Help() string {
 
 func (c *exportCommand) Run(p *process) error {
 	planner.CollectSeldom()
-	w, err := c.workload(c.Workload)
+	w, err := c.requiredWorkload(p, c.Workload)
 	if err != nil {
 		return err
 	}

@@ -24,20 +24,23 @@ import (
 
 // inputs are the flags that most commands share. Each overrides the workload file.
 type inputs struct {
-	Upstream       string   `placeholder:"URL" help:"The Prometheus to read from."`
-	Replica        []string `placeholder:"URL" sep:"none" help:"A server with the upstream's targets, for when that is down. Repeatable."`
-	UpstreamConfig string   `placeholder:"FILE" help:"TLS and credentials for the upstream, as Prometheus's http_config."`
-	Tenant         string   `placeholder:"ID" help:"The upstream's tenant (X-Scope-OrgID)."`
-	Table          []string `placeholder:"NAME=PATH" sep:"none" help:"A table for SQL: a file, folder or glob of Parquet, CSV, NDJSON or Arrow, or the DSN of a ClickHouse. Repeatable."`
-	Memory         string   `placeholder:"1GiB" help:"The memory for states and queries together. SQL that needs more spills to disk."`
-	Retention      string   `placeholder:"6h" help:"How far back states reach. By default, as far as their queries do."`
-	Accuracy       string   `placeholder:"1%" help:"exact (the default), N%, 'rank N%' or best-effort."`
-	Confidence     string   `placeholder:"0.99" help:"How sure an approximate bound must be."`
-	Staleness      string   `placeholder:"15s" help:"How old the newest points may be; 0 asks the upstream for them."`
-	Lateness       string   `placeholder:"1m" help:"How late a sample may arrive. By default, from the upstream's intervals."`
-	ScrapeInterval string   `placeholder:"30s" help:"The scrape interval of Grafana's data source, from which it derives steps. By default, the upstream's."`
-	Costs          string   `placeholder:"FILE" help:"Cost constants written by asapd calibrate."`
-	DisableRule    []string `placeholder:"NAME" help:"Switch a rule of Pass 1 off, and with it the states that it leads to. Repeatable."`
+	Upstream         string   `placeholder:"URL" help:"The Prometheus to read from."`
+	Replica          []string `placeholder:"URL" sep:"none" help:"A server with the upstream's targets, for when that is down. Repeatable."`
+	UpstreamConfig   string   `placeholder:"FILE" help:"TLS and credentials for the upstream, as Prometheus's http_config."`
+	Tenant           string   `placeholder:"ID" help:"The upstream's tenant (X-Scope-OrgID)."`
+	Table            []string `placeholder:"NAME=PATH" sep:"none" help:"A table for SQL: a file, folder or glob of Parquet, CSV, NDJSON or Arrow, or the DSN of a ClickHouse. Repeatable."`
+	Memory           string   `placeholder:"1GiB" help:"The memory for states and queries together. SQL that needs more spills to disk."`
+	Retention        string   `placeholder:"6h" help:"How far back states reach. By default, as far as their queries do."`
+	Accuracy         string   `placeholder:"1%" help:"exact (the default), N%, 'rank N%' or best-effort."`
+	Confidence       string   `placeholder:"0.99" help:"How sure an approximate bound must be."`
+	Staleness        string   `placeholder:"15s" help:"How old the newest points may be; 0 asks the upstream for them."`
+	Lateness         string   `placeholder:"1m" help:"How late a sample may arrive. By default, from the upstream's intervals."`
+	ScrapeInterval   string   `placeholder:"30s" help:"The scrape interval of Grafana's data source, from which it derives steps. By default, from --grafana, or else the upstream's."`
+	Grafana          string   `placeholder:"URL" help:"A Grafana whose dashboards belong to the workload."`
+	GrafanaTokenFile string   `placeholder:"FILE" help:"The token of a service account that may read Grafana's dashboards and data sources."`
+	DataSource       string   `name:"datasource" placeholder:"UID" help:"Plan only the panels of this data source of Grafana. Its name works too."`
+	Costs            string   `placeholder:"FILE" help:"Cost constants written by asapd calibrate."`
+	DisableRule      []string `placeholder:"NAME" help:"Switch a rule of Pass 1 off, and with it the states that it leads to. Repeatable."`
 }
 
 // feedChoice is the flag of the commands that plan how PromQL states are kept current.
@@ -63,11 +66,24 @@ func override[T int64 | float64 | time.Duration | workload.Accuracy](stages **T,
 	return nil
 }
 
-// workload reads the files and applies the flags.
-func (in *inputs) workload(paths []string) (*workload.Workload, error) {
-	return in.workloadFrom(disk{}, paths)
+// workload reads the files and Grafana, and applies the flags.
+func (in *inputs) workload(p *process, paths []string) (*workload.Workload, error) {
+	w, err := in.workloadFrom(disk{}, paths)
+	if err != nil {
+		return nil, err
+	}
+	return w, readGrafana(p, w)
 }
 
+// requiredWorkload is workload for a command that has nothing to do without one.
+func (in *inputs) requiredWorkload(p *process, paths []string) (*workload.Workload, error) {
+	if len(paths) == 0 && in.Grafana == "" {
+		return nil, usage("expected a workload file or folder, or --grafana")
+	}
+	return in.workload(p, paths)
+}
+
+// workloadFrom reads the files and applies the flags.
 func (in *inputs) workloadFrom(files fs.FS, paths []string) (*workload.Workload, error) {
 	slashed := make([]string, len(paths))
 	for i, p := range paths {
@@ -92,6 +108,12 @@ func (in *inputs) workloadFrom(files fs.FS, paths []string) (*workload.Workload,
 		w.Tables[i].Locate(path)
 	}
 	w.Upstream = cmp.Or(in.Upstream, w.Upstream)
+	if in.Grafana != "" && in.Grafana != w.Grafana && w.Grafana != "" {
+		w.GrafanaTokenFile = "" // it is for the file's Grafana
+	}
+	w.Grafana = cmp.Or(in.Grafana, w.Grafana)
+	w.GrafanaTokenFile = cmp.Or(in.GrafanaTokenFile, w.GrafanaTokenFile)
+	w.DataSource = cmp.Or(in.DataSource, w.DataSource)
 	if len(in.Replica) > 0 {
 		w.Replicas = in.Replica
 	}

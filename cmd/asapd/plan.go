@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -20,7 +21,7 @@ import (
 )
 
 type planCommand struct {
-	Workload []string `arg:"" help:"Workload files, dashboards, rules, query logs, .promql or .sql files, or folders of them."`
+	Workload []string `arg:"" optional:"" help:"Workload files, dashboards, rules, query logs, .promql or .sql files, or folders of them."`
 	Format   string   `enum:"text,json" default:"text" help:"text or json."`
 	Output   string   `short:"o" placeholder:"FILE" help:"Also write the plan as JSON, for serve --plan."`
 	HTML     string   `placeholder:"FILE" help:"Also write the plan as a web page that works offline."`
@@ -39,12 +40,12 @@ func (c *planCommand) Run(p *process) error {
 	if err != nil {
 		return err
 	}
-	w, err := c.workload(c.Workload)
+	w, err := c.requiredWorkload(p, c.Workload)
 	if err != nil {
 		return err
 	}
 	if len(w.Queries) == 0 {
-		fmt.Fprintln(p.stderr, "asapd: no query was found in", strings.Join(c.Workload, ", "))
+		fmt.Fprintln(p.stderr, "asapd: no query was found in", cmp.Or(strings.Join(c.Workload, ", "), "Grafana"))
 	}
 	stages, err := c.open(p, w, c.Feed)
 	if err != nil {

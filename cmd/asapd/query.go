@@ -57,7 +57,7 @@ func (c *queryCommand) Run(p *process) error {
 	if err != nil {
 		return err
 	}
-	w, err := c.workload(c.Workload)
+	w, err := c.workload(p, c.Workload)
 	if err != nil {
 		return err
 	}

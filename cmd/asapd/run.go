@@ -14,7 +14,7 @@ import (
 )
 
 type runCommand struct {
-	Workload  []string `arg:"" help:"Workload files, dashboards, rules, .promql or .sql files, or folders of them."`
+	Workload  []string `arg:"" optional:"" help:"Workload files, dashboards, rules, .promql or .sql files, or folders of them."`
 	Out       string   `required:"" placeholder:"DIR" help:"The folder for each query's NAME.csv, and plan.json."`
 	BareCells bool     `help:"Write each text as it is. By default, one that a spreadsheet would take for a formula gets an apostrophe before it."`
 	inputs
@@ -26,7 +26,7 @@ func (*runCommand) Help() string {
 
 func (c *runCommand) Run(p *process) error {
 	began := time.Now()
-	w, err := c.workload(c.Workload)
+	w, err := c.requiredWorkload(p, c.Workload)
 	if err != nil {
 		return err
 	}

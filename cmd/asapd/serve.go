@@ -32,21 +32,22 @@ import (
 )
 
 type serveCommand struct {
-	Workload       []string `arg:"" optional:"" help:"Workload files, dashboards, rules or folders. Without any, asapd learns from its traffic."`
-	Plan           string   `placeholder:"FILE" help:"Build the states of this plan file instead of planning."`
-	Listen         string   `default:"127.0.0.1:9095" placeholder:"ADDR" help:"Where to serve HTTP (default ${default})."`
-	PgListen       string   `placeholder:"ADDR" help:"Also serve SQL here, as PostgreSQL does. Without a password, only on loopback."`
-	PgPasswordFile string   `placeholder:"FILE" help:"The password of every PostgreSQL user. It also guards SQL, appends and the plan over HTTP."`
-	PgTLSCert      string   `name:"pg-tls-cert" placeholder:"FILE" and:"pg-tls" help:"Require TLS of PostgreSQL clients, with this certificate."`
-	PgTLSKey       string   `name:"pg-tls-key" placeholder:"FILE" and:"pg-tls" help:"The certificate's key."`
-	DataDir        string   `placeholder:"DIR" help:"Keep states, appended rows, the plan and what was learned here. Without it, nothing survives a restart, and appends are refused."`
-	Learn          bool     `help:"Also plan for the traffic that the workload does not name. Without queries, this is always on."`
-	Shadow         bool     `help:"Forward every query, and only compare the states' answers with the upstream's."`
-	WebConfig      string   `placeholder:"FILE" help:"TLS and basic authentication, as Prometheus's web configuration."`
-	IdentityHeader []string `placeholder:"NAME" help:"A header that changes what the upstream lets a caller see. Callers who send it are forwarded. Repeatable."`
-	AllowHost      []string `placeholder:"NAME" help:"A host name under which a loopback asapd may be reached, or whose web pages may call it. Repeatable."`
-	AllowWrites    bool     `help:"Also proxy the upstream's write and admin routes, and all others that are not known to only read."`
-	LogFormat      string   `enum:"text,json" default:"text" help:"text or json."`
+	Workload       []string      `arg:"" optional:"" help:"Workload files, dashboards, rules or folders. Without any, asapd learns from its traffic."`
+	Plan           string        `placeholder:"FILE" help:"Build the states of this plan file instead of planning."`
+	Listen         string        `default:"127.0.0.1:9095" placeholder:"ADDR" help:"Where to serve HTTP (default ${default})."`
+	PgListen       string        `placeholder:"ADDR" help:"Also serve SQL here, as PostgreSQL does. Without a password, only on loopback."`
+	PgPasswordFile string        `placeholder:"FILE" help:"The password of every PostgreSQL user. It also guards SQL, appends and the plan over HTTP."`
+	PgTLSCert      string        `name:"pg-tls-cert" placeholder:"FILE" and:"pg-tls" help:"Require TLS of PostgreSQL clients, with this certificate."`
+	PgTLSKey       string        `name:"pg-tls-key" placeholder:"FILE" and:"pg-tls" help:"The certificate's key."`
+	DataDir        string        `placeholder:"DIR" help:"Keep states, appended rows, the plan and what was learned here. Without it, nothing survives a restart, and appends are refused."`
+	Learn          bool          `help:"Also plan for the traffic that the workload does not name. Without queries, this is always on."`
+	Shadow         bool          `help:"Forward every query, and only compare the states' answers with the upstream's."`
+	WebConfig      string        `placeholder:"FILE" help:"TLS and basic authentication, as Prometheus's web configuration."`
+	IdentityHeader []string      `placeholder:"NAME" help:"A header that changes what the upstream lets a caller see. Callers who send it are forwarded. Repeatable."`
+	AllowHost      []string      `placeholder:"NAME" help:"A host name under which a loopback asapd may be reached, or whose web pages may call it. Repeatable."`
+	AllowWrites    bool          `help:"Also proxy the upstream's write and admin routes, and all others that are not known to only read."`
+	GrafanaPoll    time.Duration `default:"1m" placeholder:"1m" help:"How often Grafana is asked for changes."`
+	LogFormat      string        `enum:"text,json" default:"text" help:"text or json."`
 	feedChoice
 	inputs
 }
@@ -71,19 +72,19 @@ func (c *serveCommand) Run(p *process) error {
 	if err := planner.CheckRules(c.DisableRule); err != nil {
 		return usageError{err}
 	}
+	if w.Upstream == "" && len(w.Tables) == 0 {
+		return usage("serve needs --upstream or --table, or a workload file with an upstream or tables")
+	}
 	id, err := c.identity(w)
 	if err != nil {
 		return err
-	}
-	if id == nil && len(w.Tables) == 0 {
-		return usage("serve needs --upstream or --table, or a workload file with an upstream or tables")
 	}
 	gate, err := c.gate(id)
 	if err != nil {
 		return err
 	}
 	config := server.Config{Workload: w, Feed: c.Feed, DisabledRules: c.DisableRule, Log: p.logger(c.LogFormat), Shadow: c.Shadow, Seed: rand.Uint64()}
-	config.Learn = c.Plan == "" && (c.Learn || len(w.Queries) == 0)
+	config.Learn = c.Plan == "" && (c.Learn || len(w.Queries) == 0 && w.Grafana == "")
 	if config.Costs, err = c.costs(); err != nil {
 		return err
 	}
@@ -93,15 +94,22 @@ func (c *serveCommand) Run(p *process) error {
 		}
 	}
 	if c.DataDir != "" {
-		if id != nil {
-			if config.Credentials, err = id.Digest(); err != nil {
-				return err
-			}
-		}
 		if config.Dir, err = datadir.Open(c.DataDir, config.Log); err != nil {
 			return err
 		}
 		defer config.Dir.Close()
+	}
+	dashboards, err := c.startGrafana(p.ctx, w, config)
+	if err != nil {
+		return err
+	}
+	if id != nil {
+		id.Parameters = w.Parameters
+	}
+	if id != nil && config.Dir != nil {
+		if config.Credentials, err = id.Digest(); err != nil {
+			return err
+		}
 	}
 	listener, err := new(net.ListenConfig).Listen(p.ctx, "tcp", c.Listen)
 	if err != nil {
@@ -122,7 +130,7 @@ func (c *serveCommand) Run(p *process) error {
 	}
 	ctx, stop := context.WithCancel(p.ctx)
 	defer stop()
-	go c.watch(ctx, files, w, s)
+	go c.watch(ctx, files, dashboards, w, s)
 	return s.serve(ctx, listener, c.WebConfig)
 }
 
@@ -196,7 +204,7 @@ type service struct {
 // newService starts a server. Its identity is nil if there is no upstream.
 func newService(ctx context.Context, config server.Config, id *access.Identity, allowWrites bool) (*service, error) {
 	if id != nil {
-		config.Upstream = prom.NewClient(id.URL, id.Own)
+		config.Upstream = prom.NewClient(id.ReadURL(), id.Own)
 		config.Tenant = id.Tenant
 		config.NextServer = id.NextServer
 	}

@@ -52,18 +52,31 @@ func (w *watched) changed() bool {
 	return false
 }
 
-// watch reads the workload again when one of its files changes, and on SIGHUP. It polls, which
+// watch reads the workload again when one of its files or Grafana changes, and on SIGHUP. It polls, which
 // also sees a ConfigMap's swap of links.
-func (c *serveCommand) watch(ctx context.Context, files *watched, current *workload.Workload, s *service) {
-	hangups, ticker := make(chan os.Signal, 1), time.NewTicker(time.Second)
+func (c *serveCommand) watch(ctx context.Context, files *watched, dashboards *grafanaPoller, current *workload.Workload, s *service) {
+	hangups, ticker, pollTimer := make(chan os.Signal, 1), time.NewTicker(time.Second), time.NewTimer(c.GrafanaPoll)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
 	defer ticker.Stop()
+	var polled <-chan poll // nil unless Grafana is being read
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-hangups:
+			if polled == nil {
+				pollTimer.Reset(0)
+			}
+		case <-pollTimer.C:
+			polled = dashboards.begin(ctx)
+			continue
+		case result := <-polled:
+			polled = nil
+			pollTimer.Reset(c.GrafanaPoll)
+			if ctx.Err() != nil || !dashboards.take(result.snapshot, result.err) {
+				continue
+			}
 		case <-ticker.C:
 			if !files.changed() {
 				continue
@@ -71,6 +84,9 @@ func (c *serveCommand) watch(ctx context.Context, files *watched, current *workl
 		}
 		again := &watched{}
 		w, err := c.workloadFrom(again, c.Workload)
+		if err == nil {
+			err = dashboards.addTo(w)
+		}
 		for name := range files.seen { // a load that failed early did not reach them all
 			again.note(name)
 		}
@@ -80,6 +96,12 @@ func (c *serveCommand) watch(ctx context.Context, files *watched, current *workl
 		}
 		if w.Upstream != current.Upstream || !slices.Equal(w.Replicas, current.Replicas) || !slices.Equal(w.IdentityHeaders, current.IdentityHeaders) {
 			s.log.Warn("the workload names another upstream, replica or identity header, which takes a restart")
+		}
+		if w.Grafana != current.Grafana || w.GrafanaTokenFile != current.GrafanaTokenFile {
+			s.log.Warn("the workload names another Grafana or token file, which takes a restart")
+		}
+		if w.Parameters.Encode() != current.Parameters.Encode() {
+			s.log.Warn("the data source has other custom parameters; requests with them are forwarded until a restart")
 		}
 		for _, broken := range keepBroken(w, current) {
 			s.log.Error("a file cannot be read; its old queries stay", "file", broken.File, "error", broken.Reason)

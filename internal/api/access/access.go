@@ -42,6 +42,8 @@ type Identity struct {
 	WebAuth bool
 	// Headers names further headers that change what the upstream lets a caller see.
 	Headers []string
+	// Parameters are those that Grafana's data source adds to each request.
+	Parameters url.Values
 
 	config   config.HTTPClientConfig
 	replicas *replicas // nil if there are none
@@ -168,6 +170,9 @@ func (id *Identity) Digest() (string, error) {
 		for _, name := range slices.Sorted(maps.Keys(h.Headers)) {
 			parts = append(parts, values(h.Headers[name])...)
 		}
+	}
+	if selecting := id.selecting(); len(selecting) > 0 {
+		parts = append(parts, selecting.Encode())
 	}
 	all := strings.Join(parts, "\n")
 	if all == "" {

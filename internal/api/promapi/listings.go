@@ -29,6 +29,9 @@ func (s *Server) list(w http.ResponseWriter, r *http.Request, of prom.Listed) {
 		return
 	}
 	form, err := readForm(r)
+	if err == nil {
+		form, err = s.Identity.WithoutParameters(form)
+	}
 	if err != nil || s.whyNotFromStates(r) != nil {
 		s.pass(w, r)
 		return

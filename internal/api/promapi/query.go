@@ -105,5 +105,9 @@ func (s *Server) admit(r *http.Request, form url.Values, instant bool) (timeseri
 	if _, err := ParseDuration(form.Get("timeout")); err != nil && form.Get("timeout") != "" {
 		return timeseries.Request{}, err
 	}
+	form, err := s.Identity.WithoutParameters(form)
+	if err != nil {
+		return timeseries.Request{}, err
+	}
 	return ParseRequest(form, instant, s.Series.Now())
 }

@@ -58,6 +58,7 @@ func Identity(w *workload.Workload, opts Options) (*access.Identity, error) {
 		return nil, err
 	}
 	id.Headers = w.IdentityHeaders
+	id.Parameters = w.Parameters
 	return id, id.AddReplicas(servers[1:])
 }
 
@@ -75,7 +76,7 @@ func Connect(ctx context.Context, w *workload.Workload, opts Options) (*planner.
 	var client *prom.Client
 	profile := prom.DefaultProfile()
 	if id != nil {
-		client = prom.NewClient(id.URL, id.Own)
+		client = prom.NewClient(id.ReadURL(), id.Own)
 		profile, err = client.Probe(ctx)
 		if err != nil {
 			return nil, nil, fmt.Errorf("%s: %w", client.Address(), err)

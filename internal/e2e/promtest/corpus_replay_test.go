@@ -208,5 +208,5 @@ func (c *corpusReplay) expectAtLeast(ofAllPanels, ofAggregating int) {
 }
 
 func TestSomeDashboardsOfTheCorpusReplay(t *testing.T) {
-	replayCorpus(t, 11, 24, 20*time.Minute).expectAtLeast(46, 45)
+	replayCorpus(t, 11, 24, 20*time.Minute).expectAtLeast(94, 95)
 }

@@ -10,4 +10,6 @@
 //
 // Every panel outside a collapsed row is loaded, as on a very tall screen. Annotations, ad hoc
 // filters, library panels and a panel's time shift are left out.
+//
+// [API] stands in for Grafana's HTTP API.
 package grafanasim

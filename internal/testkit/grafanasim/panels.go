@@ -89,17 +89,24 @@ func (p shownPanel) zoom(t target, view View) (zoom, error) {
 	if err != nil {
 		return zoom{}, err
 	}
-	points := cmp.Or(p.maxDataPoints, p.pixels)
-	interval := roundInterval(view.length() / time.Duration(points))
-	interval = max(interval, cmp.Or(minStep, panelMinimum, view.ScrapeInterval))
-	interval = max(interval, (view.length()/mostPoints).Truncate(time.Second)+time.Second)
+	perPoint := view.length() / time.Duration(cmp.Or(p.maxDataPoints, p.pixels))
+	inBrowser := max(roundInterval(perPoint), cmp.Or(panelMinimum, view.ScrapeInterval))
 
-	scrape := cmp.Or(minStep, view.ScrapeInterval)
-	z := zoom{step: interval * time.Duration(t.intervalFactor), rateInterval: max(interval+scrape, 4*scrape)}
-	if strings.Contains(t.minStep, "__rate_interval") {
-		z.step = z.rateInterval
+	// The server works the step out again, and knows the panel's minimum only through the browser's interval.
+	step := roundInterval(perPoint)
+	if least := cmp.Or(minStep, inBrowser); perPoint < least {
+		step = least
 	}
-	return z, nil
+	step = max(step, roundInterval(view.length()/mostPoints))
+	window := func(interval, scrape time.Duration) time.Duration { return max(interval+scrape, 4*scrape) }
+	factored := step * time.Duration(t.intervalFactor)
+	switch t.minStep {
+	case "$__rate_interval", "${__rate_interval}":
+		return zoom{step: window(step, view.ScrapeInterval), rateInterval: window(step, view.ScrapeInterval)}, nil
+	case "$__interval", "${__interval}":
+		return zoom{step: factored, rateInterval: window(inBrowser, factored)}, nil
+	}
+	return zoom{step: factored, rateInterval: window(inBrowser, cmp.Or(minStep, view.ScrapeInterval))}, nil
 }
 
 // minimum reads a least interval. One that follows the zoom itself, like $__interval, sets no limit.
