@@ -5,7 +5,7 @@ import (
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/planner"
-	"github.com/asapd/asapd/internal/source/clickhouse"
+	"github.com/asapd/asapd/internal/source/remote"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -33,15 +33,15 @@ func (p *Planner) Explain(ctx context.Context, stage Stage) (*Explanation, error
 		return nil, err
 	}
 	if stage == AllStages {
-		x.Sent = p.sentToClickHouse(x)
+		x.Sent = p.sentToServers(x)
 	}
 	return x, nil
 }
 
-func (p *Planner) sentToClickHouse(x *Explanation) (all []planner.Sent) {
+func (p *Planner) sentToServers(x *Explanation) (all []planner.Sent) {
 	add := func(what string, plan ir.Node) {
-		for _, query := range clickhouse.Queries(plan, p.database.Env()) {
-			all = append(all, planner.Sent{For: what, Query: query})
+		for _, sent := range remote.Queries(plan, p.database.Env()) {
+			all = append(all, planner.Sent{For: what, Server: sent.Server, Query: sent.Query})
 		}
 	}
 	for _, state := range x.Plan.States {
@@ -50,7 +50,7 @@ func (p *Planner) sentToClickHouse(x *Explanation) (all []planner.Sent) {
 		}
 	}
 	for _, q := range x.Queries {
-		if len(clickhouse.Queries(q.Lowered.Root, p.database.Env())) == 0 {
+		if len(remote.Queries(q.Lowered.Root, p.database.Env())) == 0 {
 			continue
 		}
 		if plan, err := p.stages.Choose(q.Lowered.Root, ir.Guarantee{}, ""); err == nil {

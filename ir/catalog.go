@@ -18,6 +18,9 @@ type Table struct {
 	// file with only a header. SQL reads each column as NULL, so such a plan holds only until rows come.
 	Untyped bool
 
+	// Fetched marks a table whose rows come from another server one by one, which takes far longer than reading a file.
+	Fetched bool
+
 	// Metric marks the raw samples of the metric Name, or of every metric if Name is empty, with
 	// the columns of [VectorSchema]. SQL shows one as a projection: a text column for each of
 	// Labels, then ts and value.

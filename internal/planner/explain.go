@@ -31,10 +31,11 @@ type Explanation struct {
 	Sent    []Sent           `json:"sent,omitempty"`
 }
 
-// Sent is a query that goes to a ClickHouse.
+// Sent is a query that goes to another database.
 type Sent struct {
-	For   string `json:"for"` // the state or the query that it computes
-	Query string `json:"query"`
+	Server string `json:"server"`
+	For    string `json:"for"` // the state or the query that it computes
+	Query  string `json:"query"`
 }
 
 // Explained is one query at each stage.

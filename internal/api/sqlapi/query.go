@@ -12,7 +12,7 @@ import (
 	"github.com/asapd/asapd/internal/memory"
 	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/internal/server/timeseries"
-	"github.com/asapd/asapd/internal/source/clickhouse"
+	"github.com/asapd/asapd/internal/source/remote"
 )
 
 const (
@@ -106,7 +106,7 @@ func (r *response) setDeadline(t time.Time) {
 // failSQL does not blame a query for a server that is away, or busy.
 func failSQL(w http.ResponseWriter, status int, kind string, err error) {
 	var refusal *memory.Error
-	if sqlstate.Of(err, "") == clickhouse.Unreachable || errors.As(err, &refusal) {
+	if sqlstate.Of(err, "") == remote.Unreachable || errors.As(err, &refusal) {
 		status, kind = http.StatusServiceUnavailable, "unavailable"
 	}
 	promapi.Fail(w, status, kind, err.Error())

@@ -63,7 +63,7 @@ func Explanation(out io.Writer, x *planner.Explanation) error {
 		return err
 	}
 	for _, sent := range x.Sent {
-		fmt.Fprintf(w, "\nSent to ClickHouse for %s:\n", Plain(sent.For))
+		fmt.Fprintf(w, "\nSent to %s for %s:\n", sent.Server, Plain(sent.For))
 		for line := range strings.SplitSeq(sent.Query, "\n") {
 			fmt.Fprintln(w, " ", Plain(line))
 		}

@@ -20,9 +20,9 @@ import (
 	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/planner/routing"
 	"github.com/asapd/asapd/internal/server/timeseries"
-	"github.com/asapd/asapd/internal/source/clickhouse"
 	"github.com/asapd/asapd/internal/source/database"
 	"github.com/asapd/asapd/internal/source/files"
+	"github.com/asapd/asapd/internal/source/remote"
 	"github.com/asapd/asapd/internal/state/tablestate"
 	"github.com/asapd/asapd/ir"
 )
@@ -257,8 +257,8 @@ func (s *Service) Explain(ctx context.Context, st *Statement) (lines []string, e
 	for _, state := range route.States {
 		lines = append(lines, "State "+state.ID+": "+state.Definition)
 	}
-	for _, query := range clickhouse.Queries(route.Plan, db.Env()) {
-		lines = append(lines, "ClickHouse: "+strings.ReplaceAll(query, "\n", " "))
+	for _, sent := range remote.Queries(route.Plan, db.Env()) {
+		lines = append(lines, sent.Server+": "+strings.ReplaceAll(sent.Query, "\n", " "))
 	}
 	return lines, nil
 }

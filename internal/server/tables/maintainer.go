@@ -15,8 +15,8 @@ import (
 	"github.com/asapd/asapd/internal/pg/pgcatalog"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/planner/planfile"
-	"github.com/asapd/asapd/internal/source/clickhouse"
 	"github.com/asapd/asapd/internal/source/growing"
+	"github.com/asapd/asapd/internal/source/remote"
 	"github.com/asapd/asapd/internal/state/tablestate"
 	"github.com/asapd/asapd/ir"
 )
@@ -84,7 +84,7 @@ func (s *Maintainer) Run(ctx context.Context) {
 type held struct {
 	tablestate.Contents
 	marks map[string]*growing.Mark
-	seen  *clickhouse.Table // the inspection that it is of, if it reads a table of ClickHouse
+	seen  remote.Table // the inspection that it is of, if it reads a remote table
 }
 
 func (h held) at(v versions) bool {
@@ -101,7 +101,7 @@ func heldAt(state *planfile.State, v versions, c tablestate.Contents) held {
 	ir.Walk(state.Spec.Def, func(n ir.Node) {
 		if scan, ok := n.(*ir.Scan); ok && v[scan.Table.Name] != nil {
 			h.marks[scan.Table.Name] = v[scan.Table.Name].Mark
-			h.seen, _ = v[scan.Table.Name].Rows.(*clickhouse.Table)
+			h.seen, _ = v[scan.Table.Name].Rows.(remote.Table)
 		}
 	})
 	return h
@@ -198,8 +198,9 @@ func (s *Maintainer) build(ctx context.Context) {
 	})
 	env := engine.Env{Pool: s.pool, Tables: map[string]table.Table{}}
 	for name, v := range now.versions {
-		if env.Tables[name] = v.Rows; v.Err == nil && s.setup.Load().remotes[name] != nil {
-			env.Tables[name] = v.Rows.(*clickhouse.Table).Pinned()
+		env.Tables[name] = v.Rows
+		if t, isRemote := v.Rows.(remote.Table); isRemote {
+			env.Tables[name] = t.Pinned()
 		}
 	}
 	built := tablestate.Build(ctx, &planner.Plan{Plan: planfile.Plan{States: due}}, env, func(int) {})

@@ -13,6 +13,7 @@ import (
 	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/source/clickhouse"
 	"github.com/asapd/asapd/internal/source/growing"
+	"github.com/asapd/asapd/internal/source/remote"
 	"github.com/asapd/asapd/internal/state/tablestate"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
@@ -21,43 +22,44 @@ import (
 // inspectEvery is how often a table of ClickHouse is inspected when no query asks for it.
 const inspectEvery = 2 * time.Second
 
-// remote is a table of ClickHouse. Its mark changes whenever an inspection finds other rows.
-type remote struct {
-	source *clickhouse.Source
-	last   atomic.Pointer[listing]
-	turn   chan struct{} // full while it is inspected
+// remoteTable is a table of another server. Its mark changes whenever an inspection finds other rows.
+type remoteTable struct {
+	declared workload.Table
+	source   remote.Source
+	last     atomic.Pointer[listing]
+	turn     chan struct{} // full while it is inspected
 }
 
 // listing is what is known of a remote table.
 type listing struct {
-	*growing.Version                   // of the last inspection that succeeded, if any did
-	table            *clickhouse.Table // likewise
-	began, changed   time.Time         // when this inspection began, and the last that found other rows
-	failed           time.Time         // when it ended, if in an error
+	*growing.Version              // of the last inspection that succeeded, if any did
+	table            remote.Table // likewise
+	began, changed   time.Time    // when this inspection began, and the last that found other rows
+	failed           time.Time    // when it ended, if in an error
 	followed         bool
 	err              error
 }
 
-func openRemote(ctx context.Context, declared workload.Table) (*remote, error) {
+func openClickHouse(ctx context.Context, declared workload.Table) (*remoteTable, error) {
 	source, err := clickhouse.Open(context.WithoutCancel(ctx), declared) // requests are drained after the context has ended
 	if err != nil {
 		return nil, err
 	}
-	r := &remote{source: source, turn: make(chan struct{}, 1)}
+	r := &remoteTable{declared: declared, source: source, turn: make(chan struct{}, 1)}
 	r.last.Store(r.list(ctx, &listing{}, false))
 	return r, nil
 }
 
 // list lists the parts only for follow, since at first that reads the whole time column.
-func (r *remote) list(ctx context.Context, last *listing, follow bool) *listing {
+func (r *remoteTable) list(ctx context.Context, last *listing, follow bool) *listing {
 	next := *last
 	next.began = time.Now()
 	next.followed = follow
-	find := r.source.Inspect
+	depth := remote.Definition
 	if follow {
-		find = r.source.Follow
+		depth = remote.Watched
 	}
-	t, err := find(ctx, last.table)
+	t, err := r.source.Find(ctx, last.table, depth)
 	next.err = err
 	if err != nil {
 		next.failed = time.Now()
@@ -67,7 +69,7 @@ func (r *remote) list(ctx context.Context, last *listing, follow bool) *listing 
 		return &next
 	}
 	next.failed = time.Time{}
-	next.table, next.Version = t, &growing.Version{Table: t.Schema, Rows: t, Mark: &growing.Mark{}}
+	next.table, next.Version = t, &growing.Version{Table: t.Definition(), Rows: t, Mark: &growing.Mark{}}
 	if last.table != nil && t.Since(last.table).IsEmpty() {
 		next.Mark = last.Mark
 	} else if last.followed {
@@ -103,7 +105,7 @@ func (s *Maintainer) followsByPanes(state *planfile.State) bool {
 }
 
 // statesOver returns the plan's states that read a table and could follow it.
-func (s *Maintainer) statesOver(name string, t *clickhouse.Table) (states []planfile.State) {
+func (s *Maintainer) statesOver(name string, t remote.Table) (states []planfile.State) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.plan == nil || t == nil {
@@ -122,14 +124,14 @@ func (s *Maintainer) statesOver(name string, t *clickhouse.Table) (states []plan
 
 // follow has a table's states show every row that it had at some time since the given one. It computes
 // the panes that changed again, and drops the states for which that will not do.
-func (s *Maintainer) follow(ctx context.Context, r *remote, since time.Time) error {
+func (s *Maintainer) follow(ctx context.Context, r *remoteTable, since time.Time) error {
 	select {
 	case r.turn <- struct{}{}:
 		defer func() { <-r.turn }()
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	name, last := r.source.Declared.Name, r.last.Load()
+	name, last := r.declared.Name, r.last.Load()
 	states := s.statesOver(name, last.table)
 	if (last.began.After(since) || last.failed.After(since)) && last.followed == (len(states) > 0) {
 		return last.err
@@ -143,7 +145,7 @@ func (s *Maintainer) follow(ctx context.Context, r *remote, since time.Time) err
 		s.mu.Lock()
 		h := s.states[state.ID]
 		s.mu.Unlock()
-		if next.err == nil && sqlstate.Of(h.Err, "") == clickhouse.Unreachable {
+		if next.err == nil && sqlstate.Of(h.Err, "") == remote.Unreachable {
 			refilled[state.ID] = held{} // to be built again, now that the server is back
 		}
 		if next.err != nil || h.Rows == nil || h.marks[name] == next.Mark {

@@ -27,12 +27,12 @@ type Set struct {
 type setup struct {
 	workload *workload.Workload
 	tables   map[string]*growing.Table
-	remotes  map[string]*remote
+	remotes  map[string]*remoteTable
 }
 
 // Reload opens the tables that a workload adds. It is not called concurrently.
 func (s *Set) Reload(ctx context.Context, w *workload.Workload) error {
-	next := &setup{w, map[string]*growing.Table{}, map[string]*remote{}}
+	next := &setup{w, map[string]*growing.Table{}, map[string]*remoteTable{}}
 	for name, t := range s.setup.Load().tables { // appended rows have no other copy, so no table is let go
 		next.tables[name] = t
 	}
@@ -45,7 +45,7 @@ func (s *Set) Reload(ctx context.Context, w *workload.Workload) error {
 			s.log.Warn("a table is declared differently, which takes a restart", "table", declared.Name)
 		case open:
 		case declared.ClickHouse != "":
-			next.remotes[declared.Name], err = openRemote(ctx, declared)
+			next.remotes[declared.Name], err = openClickHouse(ctx, declared)
 		default:
 			next.tables[declared.Name], err = growing.Open(ctx, declared, s.dir, time.Now)
 		}
@@ -63,7 +63,7 @@ func (s *Set) Reload(ctx context.Context, w *workload.Workload) error {
 // declaration returns how an open table was declared.
 func (u *setup) declaration(name string) (_ workload.Table, open bool) {
 	if r := u.remotes[name]; r != nil {
-		return r.source.Declared, true
+		return r.declared, true
 	}
 	if t := u.tables[name]; t != nil {
 		return t.Declared, true

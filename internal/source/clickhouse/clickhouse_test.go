@@ -3,11 +3,9 @@ package clickhouse
 import (
 	"fmt"
 	"io"
-	"math/rand/v2"
 	"net"
 	"net/http"
 	"net/http/httptest"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -18,6 +16,7 @@ import (
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/internal/source/clickhouse/chsql"
+	"github.com/asapd/asapd/internal/source/remote"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/pass1"
 	"github.com/asapd/asapd/workload"
@@ -49,8 +48,8 @@ func TestTroubleNamesTheServerButNotThePassword(t *testing.T) {
 		code         sqlstate.Code
 		handler      http.HandlerFunc // nil for a server that has stopped
 	}{
-		{"clickhouse", "cannot be reached", Unreachable, nil},
-		{"http", "cannot be reached", Unreachable, nil},
+		{"clickhouse", "cannot be reached", remote.Unreachable, nil},
+		{"http", "cannot be reached", remote.Unreachable, nil},
 		{"http", "answers with error 516", refused, func(w http.ResponseWriter, r *http.Request) {
 			_, password, _ := r.BasicAuth()
 			http.Error(w, "Code: 516. DB::Exception: "+password+" is wrong. (AUTHENTICATION_FAILED)", http.StatusForbidden)
@@ -61,7 +60,7 @@ func TestTroubleNamesTheServerButNotThePassword(t *testing.T) {
 		{"http", "Unknown setting 'max_treads'", refused, func(w http.ResponseWriter, _ *http.Request) { // a DSN's own
 			http.Error(w, "Code: 115. DB::Exception: Unknown setting 'max_treads'. (UNKNOWN_SETTING)", http.StatusNotFound)
 		}},
-		{"http", "has not answered", Unreachable, func(_ http.ResponseWriter, r *http.Request) {
+		{"http", "has not answered", remote.Unreachable, func(_ http.ResponseWriter, r *http.Request) {
 			_, _ = io.Copy(io.Discard, r.Body)
 			<-r.Context().Done()
 		}},
@@ -116,10 +115,10 @@ func (c oneTable) Table(string) (*ir.Table, error) { return c.schema, nil }
 func (oneTable) Names() []string                   { return nil }
 
 func TestWhatIsSent(t *testing.T) {
-	remote := &Table{Schema: &ir.Table{Name: "e"}, From: chsql.Table{Name: "`e`", Prefix: "_c"}}
+	described := &Table{Schema: &ir.Table{Name: "e"}, From: chsql.Table{Name: "`e`", Prefix: "_c"}}
 	for _, c := range [][2]string{{"ts", "DateTime"}, {"k", "LowCardinality(String)"}, {"n", "Int64"}, {"x", "Float64"}} {
 		term, _ := chsql.Column(c[0], c[1])
-		remote.Schema.Columns, remote.From.Columns = append(remote.Schema.Columns, ir.Column{Name: c[0], Type: term.Type}), append(remote.From.Columns, term)
+		described.Schema.Columns, described.From.Columns = append(described.Schema.Columns, ir.Column{Name: c[0], Type: term.Type}), append(described.From.Columns, term)
 	}
 	for text, parts := range map[string][]string{ // with a minus, what is not sent
 		"SELECT k, avg(n) FROM e WHERE ts > '2026-03-01 00:00:00.5' GROUP BY 1": {"WHERE (`ts` >= toDateTime('2026-03-01 00:00:01', 'UTC'))", "toInt128(", "GROUP BY `_c1`", "-`x`"},
@@ -132,42 +131,15 @@ func TestWhatIsSent(t *testing.T) {
 		"SELECT k FROM e ORDER BY ts DESC LIMIT 5 OFFSET 2":                     {"ORDER BY `ts` DESC NULLS FIRST\nLIMIT 7"},
 		"SELECT k FROM e WHERE k LIKE '_' LIMIT 5":                              {"-LIMIT"},
 	} {
-		q, err := sql.Lower(text, sql.Options{Catalog: oneTable{remote.Schema}})
+		q, err := sql.Lower(text, sql.Options{Catalog: oneTable{described.Schema}})
 		if err != nil {
 			t.Fatal(err)
 		}
-		sent := Queries(pass1.Normalize(q.Root, pass1.Options{Fold: kernel.Evaluate}).Plan, engine.Env{Tables: map[string]table.Table{"e": remote}})
+		sent := remote.Queries(pass1.Normalize(q.Root, pass1.Options{Fold: kernel.Evaluate}).Plan, engine.Env{Tables: map[string]table.Table{"e": described}})
 		for _, part := range parts {
-			if part, absent := strings.CutPrefix(part, "-"); len(sent) != 1 || strings.Contains(sent[0], part) == absent {
+			if part, absent := strings.CutPrefix(part, "-"); len(sent) != 1 || strings.Contains(sent[0].Query, part) == absent {
 				t.Errorf("%s: %q is there: %v\n%s", text, part, absent, sent)
 			}
-		}
-	}
-}
-
-func TestTimesHoldWholePanesOfAllThatWasAdded(t *testing.T) {
-	const width = 60
-	r := rand.New(rand.NewPCG(1, 1))
-	for range 200 {
-		var times Times
-		var added []int64
-		for range 1 + r.IntN(80) {
-			at := r.Int64N(200_000) - 100_000
-			times.add(Times{Spans: []Span{{at, at + r.Int64N(50)}}})
-			added = append(added, at)
-		}
-		panes := times.Panes(width)
-		has := func(v ir.Value) bool {
-			in, err := kernel.Evaluate(panes.Has(ir.NewConst(v)))
-			if err != nil || in.Null {
-				t.Fatal(in, err)
-			}
-			return in.Int != 0
-		}
-		at := func(micros int64) ir.Value { return ir.TimeValue(time.UnixMicro(micros)) }
-		if len(panes.Spans) > mostSpans || !has(at(added[0])) || !has(at(added[len(added)-1])) || has(at(slices.Min(added)-width)) || has(ir.NullValue(at(0).Type)) ||
-			slices.ContainsFunc(panes.Spans, func(s Span) bool { return s.First%width != 0 || (s.Last+1)%width != 0 }) {
-			t.Fatalf("%v became %v", added, panes)
 		}
 	}
 }

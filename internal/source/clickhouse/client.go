@@ -18,11 +18,9 @@ import (
 
 	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/internal/source/clickhouse/chsql"
+	"github.com/asapd/asapd/internal/source/remote"
 	"github.com/asapd/asapd/workload"
 )
-
-// Unreachable is the code of an error that the server did not give, since it did not answer.
-const Unreachable sqlstate.Code = "08006"
 
 const (
 	refused sqlstate.Code = "58000" // system_error
@@ -125,7 +123,7 @@ func (s *Source) explain(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	code, what, text := Unreachable, "cannot be reached", err.Error()
+	code, what, text := remote.Unreachable, "cannot be reached", err.Error()
 	if request := (*url.Error)(nil); errors.As(err, &request) {
 		text = request.Err.Error()
 	}

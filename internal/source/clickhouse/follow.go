@@ -6,11 +6,12 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync/atomic"
+	"time"
 
 	"github.com/asapd/asapd/internal/pg/pgtime"
 	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/internal/source/clickhouse/chsql"
+	"github.com/asapd/asapd/internal/source/remote"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -19,13 +20,21 @@ type part struct {
 	name, partition              string
 	first, last, level, mutation int64 // first and last number the inserts that it is made of
 	rows                         int64
-	times                        Times
+	times                        remote.Times
 }
 
-// change is one link of a table's history.
-type change struct {
-	times Times // what differs from the link before
-	next  atomic.Pointer[change]
+// Find implements [remote.Source].
+func (s *Source) Find(ctx context.Context, earlier remote.Table, depth remote.Depth) (remote.Table, error) {
+	find := s.Follow
+	if depth == remote.Definition {
+		find = s.Inspect
+	}
+	last, _ := earlier.(*Table)
+	t, err := find(ctx, last)
+	if err != nil {
+		return nil, err
+	}
+	return t, nil
 }
 
 // Follow is [Source.Inspect], and also finds what has changed since the inspection before. It is not called concurrently.
@@ -44,23 +53,25 @@ func (s *Source) Follow(ctx context.Context, last *Table) (*Table, error) {
 		t.hidden, t.parts = "its parts cannot be listed: "+err.Error(), nil
 	case err != nil:
 		return nil, err
-	case known == nil || changed.All:
-		t.history = &change{}
-	case changed.IsEmpty():
-		t.history = last.history
+	case known == nil:
+		t.history = &remote.History{}
 	default:
-		t.history = &change{times: changed}
-		last.history.next.Store(t.history)
+		t.history = last.history.Then(changed)
 	}
 	return t, nil
 }
 
 // Pinned returns the table as only the server that was inspected reads it. Another replica may lack
 // rows that the inspection has counted as seen.
-func (t *Table) Pinned() *Table {
+func (t *Table) Pinned() remote.Table {
 	pinned := *t
-	pinned.guard = []string{"NOT (SELECT throwIf(" + thisServer + " != " + chsql.Text(t.server) + ", 'another replica answers at the address'))"}
+	pinned.guard = []string{t.sameServer()}
 	return &pinned
+}
+
+// sameServer returns the condition that fails on any server but the one that was inspected.
+func (t *Table) sameServer() string {
+	return "NOT (SELECT throwIf(" + thisServer + " != " + chsql.Text(t.server) + ", 'another replica answers at the address'))"
 }
 
 // Unfollowed returns why the inspections of a table cannot tell when these columns change, or "".
@@ -71,26 +82,18 @@ func (t *Table) Unfollowed(columns ir.Columns) string {
 	return t.hidden
 }
 
-// Since returns the times at which the table's rows may differ from those of an earlier inspection.
-func (t *Table) Since(earlier *Table) (changed Times) {
-	if t.history == nil {
-		return Times{All: true}
-	}
-	for link := earlier.history; link != t.history; changed.add(link.times) {
-		if link != nil {
-			link = link.next.Load()
-		}
-		if link == nil {
-			return Times{All: true}
-		}
-	}
-	return changed
+// Since implements [remote.Table].
+func (t *Table) Since(earlier remote.Table) remote.Times {
+	return t.history.Since(earlier.(*Table).history)
 }
 
+// Doubted implements [remote.Table]. Each inspection finds every change.
+func (t *Table) Doubted() time.Time { return time.Time{} }
+
 // survey lists the parts with the times of their rows, and returns those of the parts that came or went.
-func (t *Table) survey(ctx context.Context, known map[string]part) (changed Times, err error) {
+func (t *Table) survey(ctx context.Context, known map[string]part) (changed remote.Times, err error) {
 	const attempts = 5
-	timed := map[string]Times{} // of the new parts, by key
+	timed := map[string]remote.Times{} // of the new parts, by key
 	for attempt := 1; ; attempt++ {
 		server := t.server
 		if t.parts, err = t.listParts(ctx); err != nil {
@@ -101,7 +104,7 @@ func (t *Table) survey(ctx context.Context, known map[string]part) (changed Time
 		}
 		gone, asked := maps.Clone(known), map[string]string{}
 		maps.DeleteFunc(gone, func(key string, _ part) bool { _, stays := t.parts[key]; return stays })
-		changed = Times{}
+		changed = remote.Times{}
 		for key, p := range t.parts {
 			if old, ok := known[key]; ok {
 				p.times = old.times
@@ -109,12 +112,12 @@ func (t *Table) survey(ctx context.Context, known map[string]part) (changed Time
 				if p.times, ok = timed[key]; !ok {
 					asked[p.name] = key
 				}
-				changed.add(p.times)
+				changed.Add(p.times)
 			}
 			t.parts[key] = p
 		}
 		for _, p := range gone {
-			changed.add(p.times)
+			changed.Add(p.times)
 		}
 		found, err := t.timesOf(ctx, slices.Sorted(maps.Keys(asked)))
 		if err != nil {
@@ -127,7 +130,7 @@ func (t *Table) survey(ctx context.Context, known map[string]part) (changed Time
 				p.times.All = true
 			}
 			t.parts[key], timed[key] = p, p.times
-			changed.add(p.times)
+			changed.Add(p.times)
 		}
 		if len(found) == len(asked) || attempt == attempts {
 			return changed, nil
@@ -155,7 +158,7 @@ func (t *Table) merged(p *part, gone map[string]part) bool {
 		if old.partition == p.partition && old.first >= p.first && old.last <= p.last {
 			sum.first, sum.last, sum.rows = min(sum.first, old.first), max(sum.last, old.last), sum.rows+old.rows
 			sum.level, sum.mutation, keys = max(sum.level, old.level), max(sum.mutation, old.mutation), append(keys, key)
-			sum.times.add(old.times)
+			sum.times.Add(old.times)
 		}
 	}
 	if sum.first != p.first || sum.last != p.last || sum.rows != p.rows || sum.level >= p.level || sum.mutation != p.mutation {
@@ -169,13 +172,13 @@ func (t *Table) merged(p *part, gone map[string]part) bool {
 }
 
 // timesOf returns, for each of some parts that has rows, their first and last time on each day.
-func (t *Table) timesOf(ctx context.Context, names []string) (map[string]Times, error) {
+func (t *Table) timesOf(ctx context.Context, names []string) (map[string]remote.Times, error) {
 	const mostNames = 1000 // in one query
-	found, column := map[string]Times{}, t.timeColumn()
+	found, column := map[string]remote.Times{}, t.timeColumn()
 	var listed []string
 	for _, name := range names {
 		if column < 0 || strings.HasPrefix(name, "patch-") { // a lightweight update, of rows in other parts
-			found[name] = Times{All: true}
+			found[name] = remote.Times{All: true}
 		} else {
 			listed = append(listed, chsql.Text(name))
 		}
@@ -184,13 +187,13 @@ func (t *Table) timesOf(ctx context.Context, names []string) (map[string]Times, 
 		var name string
 		var first, last *int64
 		query := fmt.Sprintf("SELECT CAST(_part AS String), toNullable(min(%[1]s)), toNullable(max(%[1]s)) FROM %s WHERE _part IN (%s) AND %s GROUP BY _part, intDiv(%[1]s, %[5]d)",
-			t.From.Columns[column].SQL, t.From.Name, strings.Join(some, ", "), t.Pinned().guard[0], pgtime.Day)
+			t.From.Columns[column].SQL, t.From.Name, strings.Join(some, ", "), t.sameServer(), pgtime.Day)
 		err := t.source.each(ctx, query, func() {
 			times := found[name]
 			if first == nil || last == nil {
 				times.Null = true
 			} else {
-				times.add(Times{Spans: []Span{{*first, *last}}})
+				times.Add(remote.Times{Spans: []remote.Span{{First: *first, Last: *last}}})
 			}
 			found[name], first, last = times, nil, nil
 		}, &name, &first, &last)

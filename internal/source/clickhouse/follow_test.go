@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/asapd/asapd/internal/source/remote"
 	"github.com/asapd/asapd/internal/testkit/realclickhouse"
 	"github.com/asapd/asapd/workload"
 )
@@ -21,11 +22,11 @@ func TestAnotherReplicaDoesNotFeedAState(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if _, err := table.Pinned().request(nil).fetch(t.Context(), 1); err != nil {
+	if _, err := remote.Fetch(t.Context(), table.Pinned().(*Table).request(nil), 1); err != nil {
 		t.Errorf("the same server: %v", err)
 	}
 	table.server = "other"
-	if _, err := table.Pinned().request(nil).fetch(t.Context(), 1); err == nil || !strings.Contains(err.Error(), "another replica") {
+	if _, err := remote.Fetch(t.Context(), table.Pinned().(*Table).request(nil), 1); err == nil || !strings.Contains(err.Error(), "another replica") {
 		t.Errorf("another server: got %v", err)
 	}
 }

@@ -6,34 +6,34 @@ import (
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/source/clickhouse/chsql"
+	"github.com/asapd/asapd/internal/source/remote"
 	"github.com/asapd/asapd/ir"
 )
 
 // checked is the dialect of aggregates: one that throws is computed here from its rows instead.
 var checked = chsql.Dialect{Throws: true}
 
-// aggregate returns the plan that has ClickHouse compute an aggregate or its parts, or nil. The
-// aggregate's expressions read the table's columns.
-func (p *pusher) aggregate(n *ir.Aggregate, s selection) ir.Node {
-	pushed, left := s.split(checked)
-	if p.err != nil || n.OwnTraits().Has(ir.Volatile) {
+// Aggregate implements [remote.Table]. It is fetched at once, since only its result shows that ClickHouse could compute it.
+func (t *Table) Aggregate(p *remote.Pusher, n *ir.Aggregate, s remote.Selection) ir.Node {
+	pushed, left := t.split(checked, s.Where)
+	if n.OwnTraits().Has(ir.Volatile) {
 		return nil
 	}
-	r := s.table.request(pushed)
+	r := t.request(pushed)
 	finish := whole(r, n, left)
 	if finish == nil {
-		r = s.table.request(pushed)
+		r = t.request(pushed)
 		finish = partial(r, n, left)
 	}
 	if finish == nil {
 		return nil
 	}
-	rows, err := p.fetch(r)
+	rows, err := p.Fetch(r)
 	if errors.Is(err, errThrown) || rows == nil && err == nil {
 		return nil
 	}
-	p.err = err
-	return finish(p.scan(r, rows))
+	p.Fail(err)
+	return finish(p.Scan(t, r, rows))
 }
 
 func (r *request) addKey(e ir.Expr) (ir.Expr, bool) {
@@ -62,14 +62,6 @@ func (t *Table) measure(m ir.Measure) (field, bool) {
 	return field{}, false
 }
 
-// partsOf takes an average apart, and leaves any other measure whole.
-func partsOf(m ir.Measure) ir.Parts {
-	if parts, ok := m.SumAndCount(); ok {
-		return parts
-	}
-	return ir.Parts{Measures: []ir.Measure{m}, Finish: func(r []ir.Expr) ir.Expr { return r[0] }}
-}
-
 // whole asks for an aggregate's own groups. It returns what finishes them, or nil if ClickHouse cannot find them.
 func whole(r *request, n *ir.Aggregate, left []ir.Expr) func(ir.Node) ir.Node {
 	if len(left) > 0 || len(n.Sets) > 0 || len(n.Schema()) == 0 {
@@ -83,7 +75,7 @@ func whole(r *request, n *ir.Aggregate, left []ir.Expr) func(ir.Node) ir.Node {
 		}
 	}
 	for _, m := range n.Measures {
-		parts, results := partsOf(m), []ir.Expr(nil)
+		parts, results := remote.PartsOf(m), []ir.Expr(nil)
 		for _, part := range parts.Measures {
 			f, ok := r.table.measure(part)
 			if !ok {
@@ -138,7 +130,7 @@ func partial(r *request, n *ir.Aggregate, left []ir.Expr) func(ir.Node) ir.Node 
 	}
 	columns, sent := n.Schema().Refs()[:len(n.Keys):len(n.Keys)], map[int]field{}
 	for _, m := range n.Measures {
-		parts, results := partsOf(m), []ir.Expr(nil)
+		parts, results := remote.PartsOf(m), []ir.Expr(nil)
 		for _, part := range parts.Measures {
 			var result ir.Expr = ir.NewRef(len(n.Keys)+len(outer.Measures), part.Type)
 			rolled := ir.Measure{Fn: part.Fn.RollUp, Type: part.Type, Sketch: part.Sketch}

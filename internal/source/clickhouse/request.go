@@ -12,6 +12,7 @@ import (
 	"github.com/asapd/asapd/internal/pg/pgtext"
 	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/internal/source/clickhouse/chsql"
+	"github.com/asapd/asapd/internal/source/remote"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -35,8 +36,13 @@ func (t *Table) request(where []string) *request {
 	return &request{Select: chsql.Select{From: t.From, Where: slices.Concat(t.guard, where)}, table: t}
 }
 
+// Columns implements [remote.Request].
+func (r *request) Columns() ir.Schema { return r.schema }
+
 func (r *request) add(f field) ir.Expr {
-	r.Columns, r.fields, r.schema = append(r.Columns, f.sent...), append(r.fields, f), append(r.schema, ir.Column{Type: f.typ})
+	r.Select.Columns = append(r.Select.Columns, f.sent...)
+	r.fields = append(r.fields, f)
+	r.schema = append(r.schema, ir.Column{Type: f.typ})
 	return r.schema.Ref(len(r.schema) - 1)
 }
 
@@ -104,9 +110,7 @@ func nullable[T wire](t ir.Type) field {
 }
 
 // Scan implements [table.Table].
-func (r *request) Scan(ctx context.Context) (table.Scan, error) { return r.start(ctx) }
-
-func (r *request) start(ctx context.Context) (*stream, error) {
+func (r *request) Scan(ctx context.Context) (table.Scan, error) {
 	c, err := r.table.source.query(ctx, r.String())
 	if err != nil {
 		return nil, err
@@ -138,7 +142,7 @@ func (s *stream) Next() (table.Morsel, error) {
 	if b.Rows == 0 || err != nil {
 		return nil, err
 	}
-	return table.Sliced(b.Rows, func(column, from, to int) (*vector.Vector, error) { return b.Columns[column].Slice(from, to), nil }), nil
+	return remote.MorselOf(b), nil
 }
 
 // batch returns no rows only at the end.
@@ -164,23 +168,4 @@ func (s *stream) batch() (*vector.Batch, error) {
 		}
 	}
 	return b.Slice(0, b.Rows), nil
-}
-
-// fetch returns all of a request's rows, or nil if they take more than some bytes.
-func (r *request) fetch(ctx context.Context, room int64) (table.Table, error) {
-	s, err := r.start(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer s.Close()
-	var batches []*vector.Batch
-	for room >= 0 {
-		b, err := s.batch()
-		if b.Rows == 0 || err != nil {
-			return table.FromBatches(batches...), err
-		}
-		kept := &vector.Batch{}
-		room, batches = room-kept.Append(b), append(batches, kept)
-	}
-	return nil, nil
 }

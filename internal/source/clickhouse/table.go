@@ -12,6 +12,7 @@ import (
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/internal/source/clickhouse/chsql"
+	"github.com/asapd/asapd/internal/source/remote"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -32,9 +33,15 @@ type Table struct {
 	counted  float64    // the rows that its statistics were taken at
 	hidden   string     // why its parts do not tell its rows
 	parts    map[string]part
-	history  *change
+	history  *remote.History
 	guard    []string // conditions that each query of it has
 }
+
+// Server implements [remote.Table].
+func (t *Table) Server() string { return "ClickHouse" }
+
+// Definition implements [remote.Table].
+func (t *Table) Definition() *ir.Table { return t.Schema }
 
 // patience is how long a server has to show that it is there.
 var patience = 15 * time.Second
@@ -124,7 +131,7 @@ func (t *Table) describe(ctx context.Context) error {
 // Marker starts the name of the column that exported views add to their table. SQL does not see it.
 const Marker = "asap_viewed_"
 
-// Scan implements [table.Table]. It fetches every row: a plan should go through [Push] instead.
+// Scan implements [table.Table]. It fetches every row: a plan should go through [remote.Push] instead.
 func (t *Table) Scan(ctx context.Context) (table.Scan, error) {
 	r := t.request(nil)
 	for _, c := range t.From.Columns {

@@ -8,7 +8,7 @@ import (
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/engine/vector"
-	"github.com/asapd/asapd/internal/source/clickhouse"
+	"github.com/asapd/asapd/internal/source/remote"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -21,7 +21,7 @@ func (db *Database) Add(t *ir.Table, rows table.Table) {
 
 // RunIn is Run in an environment of the database's, to which the caller has added parameters or states.
 func RunIn(ctx context.Context, plan ir.Node, env engine.Env, yield func(*vector.Batch) error) error {
-	plan, env, err := clickhouse.Push(ctx, plan, env)
+	plan, env, err := remote.Push(ctx, plan, env)
 	if err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ import (
 	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/planner/planfile"
-	"github.com/asapd/asapd/internal/source/clickhouse"
+	"github.com/asapd/asapd/internal/source/remote"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -74,7 +74,7 @@ func pack(chunks []chunk, b *vector.Batch) ([]chunk, int64) {
 type Set map[string]Contents
 
 // Build computes a plan's table states. One scan of each table feeds all the states over it alone;
-// a state over a join has scans of its own, and one over ClickHouse a query.
+// a state over a join has scans of its own, and one over a remote table a query.
 // A state that fails leaves the others unharmed. progress is told, from any goroutine, of the rows that the shared scans read.
 func Build(ctx context.Context, plan *planner.Plan, env engine.Env, progress func(rows int)) Set {
 	ctx = engine.WithoutWaiting(ctx)
@@ -88,7 +88,7 @@ func Build(ctx context.Context, plan *planner.Plan, env engine.Env, progress fun
 	for i := range plan.States {
 		state := &plan.States[i]
 		name := TableOf(state)
-		if _, remote := env.Tables[name].(*clickhouse.Table); name != "" && !remote {
+		if _, elsewhere := env.Tables[name].(remote.Table); name != "" && !elsewhere {
 			byTable[name] = append(byTable[name], state)
 		} else if state.Kind == coverage.Table {
 			set[state.ID] = b.collect(ctx, state.Feeds[0])
@@ -151,7 +151,7 @@ func (b builder) buildTogether(ctx context.Context, name string, states []*planf
 }
 
 func (b builder) collect(ctx context.Context, plan ir.Node) Contents {
-	plan, env, err := clickhouse.Push(ctx, plan, b.env)
+	plan, env, err := remote.Push(ctx, plan, b.env)
 	if err != nil {
 		return Contents{Err: err}
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/asapd/asapd/internal/engine/kernel"
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/planner/planfile"
-	"github.com/asapd/asapd/internal/source/clickhouse"
+	"github.com/asapd/asapd/internal/source/remote"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -33,7 +33,7 @@ func PaneKey(state *planfile.State) (key int, width time.Duration) {
 }
 
 // Refill returns a state's contents with the panes that hold some times computed again.
-func Refill(ctx context.Context, state *planfile.State, c Contents, times clickhouse.Times, env engine.Env) Contents {
+func Refill(ctx context.Context, state *planfile.State, c Contents, times remote.Times, env engine.Env) Contents {
 	key, width := PaneKey(state)
 	if width == 0 {
 		return Contents{Err: errors.New("it has no panes")}
