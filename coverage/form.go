@@ -289,6 +289,7 @@ func (s *Splitter) grouping(n *ir.Aggregate) Grouping {
 	g := Grouping{Input: s.input(n)}
 	g.Keys = ir.SubstituteAll(n.Keys, g.Input.Columns)
 	for _, m := range n.Measures {
+		m.Allows = ir.Guarantee{} // it decides the query's accuracy, and not what is computed
 		g.Measures = append(g.Measures, m.Map(func(e ir.Expr) ir.Expr { return ir.Substitute(e, g.Input.Columns) }))
 	}
 	return g

@@ -222,7 +222,7 @@ func (r *roller) derive(m ir.Measure) ir.Expr {
 		}
 	}
 	decompositions := make([]ir.Parts, 0, 2)
-	if parts, ok := m.SumAndCount(); ok {
+	if parts, ok := m.Sums(); ok {
 		decompositions = append(decompositions, parts)
 	}
 	for _, s := range r.measures {

@@ -73,31 +73,49 @@ var fieldGrains = map[pgtime.Unit]time.Duration{
 // grain returns the widest panes within which a bucket stays the same, or 0 if e is no bucket.
 func (t Timeline) grain(e ir.Expr) time.Duration {
 	c, ok := e.(*ir.Call)
-	switch {
-	case !ok:
-	case c.Fn == ir.Cast && c.Type().Kind == ir.Date && t.is(c.Args[0]):
-		return day
-	case (c.Fn == ir.DateTrunc || c.Fn == ir.Extract) && len(c.Args) == 2 && t.is(c.Args[1]):
-		name, _ := ir.ConstOf(c.Args[0])
-		unit, _ := pgtime.ParseUnit(name.Text)
-		if unit == "second" && c.Fn == ir.DateTrunc {
-			return time.Second
-		}
-		return fieldGrains[unit]
-	case (c.Fn == ir.DateBin || c.Fn == ir.TimeBucket) && t.is(c.Args[1]):
-		return binGrain(c)
-	case c.Fn == ir.Floor:
-		return t.epochGrain(c.Args[0])
+	if !ok {
+		return 0
 	}
-	return 0
+	var width time.Duration
+	var at ir.Expr
+	switch {
+	case c.Fn == ir.Cast && c.Type().Kind == ir.Date:
+		width, at = day, c.Args[0]
+	case c.Fn == ir.DateTrunc || c.Fn == ir.Extract:
+		width, at = unitGrain(c), c.Args[1]
+	case c.Fn == ir.DateBin || c.Fn == ir.TimeBucket:
+		width, at = binGrain(c.Args[0], c.Args[2]), c.Args[1]
+	case c.Fn == ir.TimeBucketInZone:
+		width, at = zonedBinGrain(c), c.Args[1]
+	case c.Fn == ir.Floor:
+		width, at = epochGrain(c.Args[0])
+	}
+	if width == 0 {
+		return 0
+	}
+	ofShift, shifted := t.shiftGrain(at)
+	ofZone, known := zoneGrain(c)
+	if !shifted || !known {
+		return 0
+	}
+	return CommonGrain(width, CommonGrain(ofShift, ofZone))
+}
+
+func unitGrain(c *ir.Call) time.Duration {
+	name, _ := ir.ConstOf(c.Args[0])
+	unit, _ := pgtime.ParseUnit(name.Text)
+	if unit == "second" && c.Fn == ir.DateTrunc {
+		return time.Second
+	}
+	return fieldGrains[unit]
 }
 
 // maxGrainDays keeps widths far from overflowing a duration.
 const maxGrainDays = 10_000
 
-func binGrain(c *ir.Call) time.Duration {
-	stride, fixed := ir.ConstOf(c.Args[0])
-	origin, anchored := ir.ConstOf(c.Args[2])
+func binGrain(every, from ir.Expr) time.Duration {
+	stride, fixed := ir.ConstOf(every)
+	origin, anchored := ir.ConstOf(from)
 	if !fixed || !anchored || stride.Null || origin.Null || stride.Months < 0 || stride.Days < 0 || stride.Int < 0 ||
 		stride.Days > maxGrainDays || stride.Int > maxGrainDays*day.Microseconds() {
 		return 0
@@ -112,8 +130,8 @@ func binGrain(c *ir.Call) time.Duration {
 	return CommonGrain(width, time.Duration(origin.Int%width.Microseconds())*time.Microsecond)
 }
 
-// epochGrain reads extract(epoch from time), alone or divided by whole seconds.
-func (t Timeline) epochGrain(e ir.Expr) time.Duration {
+// epochGrain reads extract(epoch from time), alone or divided by whole seconds. It also returns the time.
+func epochGrain(e ir.Expr) (time.Duration, ir.Expr) {
 	seconds := 1.0
 	if div := ir.CallOf(e, ir.Div); div != nil {
 		by, _ := ir.ConstOf(div.Args[1])
@@ -123,13 +141,13 @@ func (t Timeline) epochGrain(e ir.Expr) time.Duration {
 		e = cast.Args[0]
 	}
 	c := ir.CallOf(e, ir.Extract)
-	if c == nil || !t.is(c.Args[1]) || !(seconds >= 1 && seconds <= maxGrainDays*day.Seconds()) || seconds != float64(int64(seconds)) {
-		return 0
+	if c == nil || !(seconds >= 1 && seconds <= maxGrainDays*day.Seconds()) || seconds != float64(int64(seconds)) {
+		return 0, nil
 	}
 	if unit, _ := ir.ConstOf(c.Args[0]); unit.Text != "epoch" {
-		return 0
+		return 0, nil
 	}
-	return time.Duration(seconds) * time.Second
+	return time.Duration(seconds) * time.Second, c.Args[1]
 }
 
 // Grain returns the widest panes that compose all the buckets of time in e, or 0 if it has none.
@@ -151,13 +169,27 @@ func (t Timeline) OverPanes(e ir.Expr, width time.Duration) ir.Expr {
 		if e.ID() == pane.ID() {
 			return e
 		}
-		return ir.Replace(e, func(e ir.Expr) ir.Expr {
-			if e.ID() == t.column.ID() {
-				return pane
-			}
-			return nil
-		})
+		return t.fromPane(e, width)
 	})
+}
+
+// fromPane puts the start of the row's pane in place of its time.
+func (t Timeline) fromPane(e ir.Expr, width time.Duration) ir.Expr {
+	c, ok := e.(*ir.Call)
+	if e.ID() == t.column.ID() {
+		return t.Pane(width)
+	}
+	if !ok || len(e.Columns()) == 0 {
+		return e
+	}
+	args := make([]ir.Expr, len(c.Args))
+	for i, a := range c.Args {
+		args[i] = t.fromPane(a, width)
+	}
+	if zone, named := zoneOf(c); zone != nil && named {
+		args[1] = whereAligned(args[1], zone, width)
+	}
+	return c.WithArgs(args...)
 }
 
 // Bounds reports whether a condition is one end of a time range.

@@ -44,6 +44,15 @@ var (
 	Corr          = &AggregateFunction{Name: "corr", Traits: Overflows}
 	RegrSlope     = &AggregateFunction{Name: "regr_slope", Traits: Overflows}
 	RegrIntercept = &AggregateFunction{Name: "regr_intercept", Traits: Overflows}
+	RegrR2        = &AggregateFunction{Name: "regr_r2", Traits: Overflows}
+	RegrSXX       = &AggregateFunction{Name: "regr_sxx", Traits: Overflows}
+	RegrSYY       = &AggregateFunction{Name: "regr_syy", Traits: Overflows}
+	RegrSXY       = &AggregateFunction{Name: "regr_sxy", Traits: Overflows}
+
+	// The bitwise aggregates take an integer, and give one of its type.
+	BitAnd = &AggregateFunction{Name: "bit_and"}
+	BitOr  = &AggregateFunction{Name: "bit_or"}
+	BitXor = &AggregateFunction{Name: "bit_xor"}
 
 	// The percentiles take (x, fraction), the fraction a constant double in [0, 1] or NULL, and
 	// rank x upward, or downward if Measure.Order is x descending. PercentileCont takes doubles or
@@ -59,6 +68,11 @@ var (
 	// First is its argument in the group's first row by Measure.Order, NULL or not.
 	First = &AggregateFunction{Name: "first", Positional: true, KeepsNulls: true}
 )
+
+// Statistics are the aggregates that follow from the count, the means and the spread of their arguments.
+var Statistics = []*AggregateFunction{
+	VarSamp, VarPop, StddevSamp, StddevPop, CovarSamp, CovarPop, Corr, RegrSlope, RegrIntercept, RegrR2, RegrSXX, RegrSYY, RegrSXY,
+}
 
 // SQL's window functions. Every aggregate above is one too.
 var (
@@ -101,6 +115,9 @@ func init() {
 	for _, f := range []*AggregateFunction{Sum, Min, Max, BoolAnd, BoolOr, PromSum, PromMin, PromMax, PromGroup} {
 		f.RollUp, f.IgnoresRepeats = f, f != Sum && f != PromSum
 	}
+	for _, f := range []*AggregateFunction{BitAnd, BitOr, BitXor} {
+		f.RollUp = f
+	}
 	Count.RollUp, PromCount.RollUp = Sum, PromSum
 }
 
@@ -113,6 +130,9 @@ type Measure struct {
 	Distinct bool      // equal argument tuples count once, after Filter
 	Order    []SortKey // the order in which rows reach Fn, where that matters
 	Sketch   Sketch    // for Summarize and MergeSummaries
+	// Allows is the error that the query asked for by naming an estimate, such as approx_count_distinct.
+	// The measure itself is exact: see [AccuracyAsked].
+	Allows Guarantee
 }
 
 // ID identifies the measure by its structure.
@@ -120,7 +140,7 @@ func (m Measure) ID() ID { return m.digest(newDigest("measure")).sum() }
 
 func (m Measure) digest(d digest) digest {
 	return d.text(m.Fn.Name).typ(m.Type).exprs(m.Args).expr(m.Filter).bool(m.Distinct).order(m.Order).
-		text(string(m.Sketch.Family)).float(m.Sketch.Epsilon).float(m.Sketch.Delta)
+		text(string(m.Sketch.Family)).float(m.Sketch.Epsilon).float(m.Sketch.Delta).float(m.Allows.Epsilon)
 }
 
 // Exprs returns every expression that the measure evaluates. The list may be shared, so never change it.

@@ -40,6 +40,29 @@ type ColumnStats struct {
 	Nulls    float64 // how many
 	Width    float64 // mean bytes of a value; 0 when unknown
 	Min, Max *Value  // nil when unknown
+	// Sample has the column's values in some rows, the same rows for each column of the table. It may be nil.
+	Sample ColumnSample
+}
+
+// ColumnSample is some values of one column.
+type ColumnSample interface {
+	Len() int
+	Value(row int, t Type) Value
+}
+
+// smallTable is the most rows of a table that costs no more to read than the ends of a time range do.
+const smallTable = 100_000
+
+// IsLookup reports whether a relation reads tables, all of which are known to be small.
+func IsLookup(root Node) bool {
+	scans, small := false, true
+	Walk(root, func(n Node) {
+		if scan, ok := n.(*Scan); ok {
+			scans = true
+			small = small && scan.Table.Stats.Rows > 0 && scan.Table.Stats.Rows <= smallTable
+		}
+	})
+	return scans && small
 }
 
 // VectorSchema is the shape of raw samples and of every PromQL result.

@@ -1,6 +1,10 @@
 package ir
 
-import "github.com/asapd/asapd/internal/pg/pgnumeric"
+import (
+	"slices"
+
+	"github.com/asapd/asapd/internal/pg/pgnumeric"
+)
 
 // Parts is a measure taken apart into measures that roll up.
 type Parts struct {
@@ -38,26 +42,45 @@ func (m Measure) SumAndCount() (Parts, bool) {
 	}}, true
 }
 
-var estimates = map[*AggregateFunction]*Function{PercentileCont: EstimateCont, PercentileDisc: EstimateDisc, PromQuantile: EstimateQuantile}
+// Sums takes any measure apart that follows from plain sums and a count, and reports whether m is one.
+func (m Measure) Sums() (Parts, bool) {
+	if parts, ok := m.SumAndCount(); ok {
+		return parts, true
+	}
+	count := Measure{Fn: Count, Type: Int64.Type(), Args: m.Args, Filter: m.Filter}
+	sumOf := func(e Expr) Measure { return Measure{Fn: Sum, Type: e.Type(), Args: []Expr{e}, Filter: m.Filter} }
+	switch {
+	case m.Distinct:
+	case m.Fn == Avg && m.Type.Kind == Interval:
+		return Parts{[]Measure{sumOf(m.Args[0]), count}, func(r []Expr) Expr {
+			double := Float64.Type()
+			return NewCall(IntervalDiv, m.Type, r[0], NewCall(NullIf, double, NewCast(r[1], double), NewConst(FloatValue(0))))
+		}}, true
+	case slices.Contains(Statistics, m.Fn) && m.Type.Kind == Numeric: // exact sums lose nothing to their difference
+		x := NewCast(m.Args[0], m.Type)
+		return Parts{[]Measure{count, sumOf(x), sumOf(NewCall(Mul, m.Type, x, x))}, func(r []Expr) Expr {
+			return NewCall(SpreadOf, m.Type, r[0], r[1], r[2], NewConst(TextValue(m.Fn.Name)))
+		}}, true
+	}
+	return Parts{}, false
+}
 
-// Summarized takes a quantile or a distinct count apart into a summary and its estimate, and
-// reports whether the sketch's family serves m.
-func (m Measure) Summarized(s Sketch) (Parts, bool) {
-	if len(m.Args) == 0 {
-		return Parts{}, false
+// Mergeable returns measures that roll up, from which m follows, and reports whether there are any. Of
+// the sketches it takes the last that serves m.
+func (m Measure) Mergeable(sketches []Sketch) (Parts, bool) {
+	if m.Fn.RollUp != nil && !m.Distinct && (m.Fn != Sum || m.Type.Kind != Float32) { // a real's sum rounds at each step
+		return Parts{[]Measure{m}, func(r []Expr) Expr { return r[0] }}, true
 	}
-	summary := Measure{Fn: Summarize, Type: Summary.Type(), Args: m.Args[:1], Filter: m.Filter, Sketch: s}
-	if s.Family == DistinctSet || s.Family == HyperLogLog {
-		finish := func(r []Expr) Expr { return NewCall(EstimateDistinct, m.Type, r[0]) }
-		return Parts{[]Measure{summary}, finish}, m.Fn == Count && m.Distinct && len(m.Args) == 1
+	if parts, ok := m.Sums(); ok {
+		return parts, true
 	}
-	estimate := estimates[m.Fn]
-	if estimate == nil || m.Distinct || m.Type.Kind != Float64 || len(m.Order) > 0 && m.Order[0].Descending {
-		return Parts{}, false
+	always := []Sketch{{Family: Moments}, {Family: FirstRow}, {Family: Frequencies}}
+	for _, s := range slices.Backward(append(always, sketches...)) {
+		if parts, ok := m.Summarized(s); ok {
+			return parts, true
+		}
 	}
-	fraction, ok := ConstOf(m.Args[1])
-	finish := func(r []Expr) Expr { return NewCall(estimate, m.Type, r[0], m.Args[1]) }
-	return Parts{[]Measure{summary}, finish}, ok && !fraction.Null && fraction.Float >= 0 && fraction.Float <= 1
+	return Parts{}, false
 }
 
 // Sketches returns, for each family that might meet an accuracy, the sketch sized for it.

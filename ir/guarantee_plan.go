@@ -1,6 +1,8 @@
 package ir
 
-import "slices"
+import (
+	"slices"
+)
 
 // Guarantee returns what an estimate read straight from the sketch promises.
 func (s Sketch) Guarantee() Guarantee {
@@ -38,10 +40,7 @@ func GuaranteeOf(root Node) Guarantee {
 	bounds := map[ID][]bound{}
 	broken, risk := false, 0.0
 	Walk(root, func(n Node) {
-		var input []bound
-		for _, in := range n.Inputs() {
-			input = append(input, bounds[in.ID()]...)
-		}
+		input := inputBounds(n, bounds)
 		columns, ok := boundsOf(n, input)
 		if p, is := n.(*Project); is && p.Margin > 0 {
 			risk += markVerdicts(p, input, columns)
@@ -176,47 +175,21 @@ func measureBound(m Measure, input []bound) bound {
 	return unbounded
 }
 
-func boundOf(e Expr, input []bound) bound {
-	c, isCall := e.(*Call)
-	switch v, constant := ConstOf(e); {
-	case constant:
-		return bound{nonNegative: v.Int >= 0 && v.Float >= 0 && v.High >= 0}
-	case !isCall && len(e.Columns()) == 1:
-		return input[e.Columns()[0]]
-	case !isCall:
-		return bound{}
-	case allExact(input, e):
-		return bound{nonNegative: c.Fn == EstimateDistinct}
-	}
-	a, b := boundOf(c.Args[0], input), bound{nonNegative: true}
-	if len(c.Args) > 1 {
-		b = boundOf(c.Args[1], input)
-	}
-	sameSign := a.nonNegative && b.nonNegative
-	switch fn := c.Fn; {
-	case fn == EstimateCont || fn == EstimateDisc || fn == EstimateQuantile || fn == EstimateDistinct:
-		return bound{a.Guarantee, fn == EstimateDistinct}
-	case fn == Cast && (c.typ.Kind == Float64 || c.typ.Kind == Numeric || c.typ.Kind.IsNumeric() && c.Args[0].Type().Kind.IsInteger()):
-		return a
-	case fn == Coalesce && len(c.Args) == 2:
-		return bound{a.Weaker(b.Guarantee), sameSign}
-	case a.Kind > RelativeError || b.Kind > RelativeError:
-		return unbounded
-	case fn == Neg || fn == PromFunction("neg"):
-		return bound{Guarantee: a.Guarantee}
-	case fn == NullIf && b.Kind == Exact && isZeroConst(c.Args[1]) && a.Epsilon < 1:
-		return a // an estimate within a relative error is 0 only if the value is
-	case (fn == Add || fn == PromFunction("+")) && sameSign:
-		return bound{Guarantee{RelativeError, max(a.Epsilon, b.Epsilon), a.Delta + b.Delta}, true}
-	case fn == Mul || fn == PromFunction("*"):
-		return bound{Guarantee{RelativeError, (1+a.Epsilon)*(1+b.Epsilon) - 1, a.Delta + b.Delta}, sameSign}
-	case (fn == Div && !c.typ.Kind.IsInteger() || fn == PromFunction("/")) && b.Epsilon < 1:
-		return bound{Guarantee{RelativeError, (1+a.Epsilon)/(1-b.Epsilon) - 1, a.Delta + b.Delta}, sameSign}
-	}
-	return unbounded
-}
-
-func isZeroConst(e Expr) bool {
-	v, ok := ConstOf(withoutSafeCasts(e))
-	return ok && isZero(v)
+// LostBound names the first place where a plan's estimates lose their bound, or is empty if they keep it.
+func LostBound(root Node) (place string) {
+	bounds, printer := map[ID][]bound{}, NewPrinter()
+	Walk(root, func(n Node) {
+		input := inputBounds(n, bounds)
+		columns, ok := boundsOf(n, input)
+		bounds[n.ID()] = columns
+		lost := slices.IndexFunc(columns, func(b bound) bool { return b.Kind == NoGuarantee })
+		if place != "" || ok && lost < 0 {
+			return
+		}
+		place = printer.Line(n)
+		if p, is := n.(*Project); is {
+			place = FormatExpr(p.Exprs[lost], printer.Names(p.Input))
+		}
+	})
+	return place
 }

@@ -157,6 +157,7 @@ func clause(prefix string, e Expr, names []string) string {
 func FormatMeasure(m Measure, names []string) string {
 	args := strings.Join(texts(m.Args, names), ", ") + when(m.Fn == Count && len(m.Args) == 0, "*")
 	sketch := when(m.Sketch.Family != "", "<"+string(m.Sketch.Family)+when(m.Sketch.Epsilon > 0, fmt.Sprint(" ", m.Sketch.Epsilon))+">")
+	sketch += when(m.Allows.Epsilon > 0, fmt.Sprint("<within ", m.Allows.Epsilon, ">"))
 	return m.Fn.Name + sketch + "(" + when(m.Distinct, "distinct ") + args +
 		when(len(m.Order) > 0, " order "+orderText(m.Order, names)) + clause(" filter ", m.Filter, names) + ")"
 }

@@ -16,7 +16,15 @@ func Summarizes(c ir.Candidate) bool { return slices.Contains(c.Rules, Summarize
 
 // NeedsStates reports whether a workload's query may take a candidate only if states answer all of it.
 // Over raw rows, a wider one may overflow where its query does not, and a summary may give up.
-func NeedsStates(c ir.Candidate) bool { return Widens(c) || Summarizes(c) }
+func NeedsStates(c ir.Candidate) bool { return Widens(c) || Summarizes(c) || Regroups(c) }
+
+// RegroupingRules give a query an aggregate that it did not have, for a state to hold.
+var RegroupingRules = []string{PushAggregateBelowJoin, SummarizeTop}
+
+// Regroups reports whether one of [RegroupingRules] made a candidate.
+func Regroups(c ir.Candidate) bool {
+	return slices.ContainsFunc(RegroupingRules, func(rule string) bool { return slices.Contains(c.Rules, rule) })
+}
 
 // Narrowest returns the place of the candidate whose filters went below the most aggregates, and
 // that is changed in no other way.

@@ -50,7 +50,7 @@ func rankedBy(n ir.Node, e ir.Expr, accuracy ir.Guarantee) (ranked, bool) {
 		_, ok := m.Summarized(s)
 		return ok
 	})
-	if !served {
+	if !served || !m.Distinct && m.Type.Kind != ir.Float64 { // a threshold is read as a double, or as a count
 		return ranked{}, false
 	}
 	return ranked{a, ir.NewCast(e, ir.Float64.Type()), m.Distinct, accuracy.Epsilon}, true

@@ -45,18 +45,24 @@ func (r rollUp) build(input ir.Node, extra []ir.Expr, where ir.Expr, filters map
 			if filters[i] != nil {
 				m.Filter = nil
 			}
-			merged := ir.Measure{Fn: m.Fn.RollUp, Type: m.Type, Filter: filters[i], Sketch: m.Sketch}
-			merged.Args = []ir.Expr{ir.NewRef(len(fine.Keys)+len(fine.Measures), m.Type)}
-			var result ir.Expr = ir.NewRef(len(coarse.Keys)+len(coarse.Measures), m.Type)
-			if m.Fn.Counts && !merged.Fn.Counts { // the sum of no counts is NULL
-				result = ir.NewCall(ir.Coalesce, m.Type, result, ir.NewConst(ir.IntValue(0)))
-			}
-			fine.Measures, coarse.Measures, results = append(fine.Measures, m), append(coarse.Measures, merged), append(results, result)
+			results = append(results, addRollUp(&coarse, m, len(fine.Keys)+len(fine.Measures), filters[i]))
+			fine.Measures = append(fine.Measures, m)
 		}
 		columns = append(columns, parts.Finish(results))
 	}
 	coarse.Input = ir.Where(fine.Build(), where)
 	return ir.Select(coarse.Build(), columns...)
+}
+
+// addRollUp has coarse merge the results of m, which are a column of its input, and returns the result over coarse.
+func addRollUp(coarse *ir.Aggregate, m ir.Measure, column int, filter ir.Expr) ir.Expr {
+	merged := ir.Measure{Fn: m.Fn.RollUp, Type: m.Type, Args: []ir.Expr{ir.NewRef(column, m.Type)}, Filter: filter, Sketch: m.Sketch}
+	result := ir.NewRef(len(coarse.Keys)+len(coarse.Measures), m.Type)
+	coarse.Measures = append(coarse.Measures, merged)
+	if m.Fn.Counts && !merged.Fn.Counts { // the sum of no counts is NULL
+		return ir.NewCall(ir.Coalesce, m.Type, result, ir.NewConst(ir.IntValue(0)))
+	}
+	return result
 }
 
 // keyOf returns what a predicate picks values of: the x of x = 1, x IN (1, 2) or x =~ $v. Grouping by

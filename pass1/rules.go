@@ -29,8 +29,10 @@ const (
 	PushFilterBelowAggregate = "PushFilterBelowAggregate"
 	LiftFilterAboveAggregate = "LiftFilterAboveAggregate"
 	TurnMeasureFilterIntoKey = "TurnMeasureFilterIntoKey"
-	// SummarizeMeasures is the one rule whose candidates may be estimates.
-	SummarizeMeasures = "SummarizeMeasures"
+	// The candidates of these three may be estimates.
+	PushAggregateBelowJoin = "PushAggregateBelowJoin"
+	SummarizeTop           = "SummarizeTop"
+	SummarizeMeasures      = "SummarizeMeasures"
 )
 
 const (
@@ -80,6 +82,8 @@ var offers = []offer{
 	{"ReuseAggregate", reuseAggregate, false, "Joins a table's groups instead of its rows, where the query computes those groups anyway."},
 	{TurnMeasureFilterIntoKey, turnMeasureFilterIntoKey, true, "Groups by what a measure's filter reads, and applies the filter while rolling up."},
 	{LiftFilterAboveAggregate, liftFilterAboveAggregate, true, "Moves a predicate from a scan, through joins too, to above the aggregate, which makes its column a key."},
+	{PushAggregateBelowJoin, pushAggregateBelowJoin, false, "Groups a large table before it is joined with small ones, so that a state over that table alone answers."},
+	{SummarizeTop, summarizeTop, false, "Reads the top few of very many groups, by count or sum, from a summary of the heaviest keys."},
 }
 
 // summarize runs last, over every exact candidate.

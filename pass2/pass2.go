@@ -35,6 +35,8 @@ type Options struct {
 	Lookback time.Duration
 	// Disabled names rules of Pass 1. No state is proposed that one of them would be behind.
 	Disabled []string
+	// ForExport says that another engine is to hold the states.
+	ForExport bool
 }
 
 type proposer struct {
@@ -181,7 +183,7 @@ func shareOfAccuracy(root ir.Node, accuracy ir.Guarantee) ir.Guarantee {
 	}
 	for _, parts := range []float64{1, 2.1, 3.3, 4.5} {
 		share := ir.Guarantee{Kind: accuracy.Kind, Epsilon: accuracy.Epsilon / parts, Delta: accuracy.Delta / parts}
-		if ir.GuaranteeOf(ir.Transform(root, func(n ir.Node) ir.Node { return sketched(n, share) })).Meets(accuracy) {
+		if ir.GuaranteeOf(withSketches(root, share, accuracy)).Meets(accuracy) {
 			return share
 		}
 	}
@@ -190,9 +192,17 @@ func shareOfAccuracy(root ir.Node, accuracy ir.Guarantee) ir.Guarantee {
 
 // CanEstimate reports whether a plan has a measure that a sketch could answer at an accuracy.
 func CanEstimate(root ir.Node, accuracy ir.Guarantee) bool {
-	share := shareOfAccuracy(root, accuracy)
-	g := ir.GuaranteeOf(ir.Transform(root, func(n ir.Node) ir.Node { return sketched(n, share) }))
+	g := ir.GuaranteeOf(Estimated(root, accuracy))
 	return g.Kind != ir.Exact && g.Meets(accuracy)
+}
+
+// Estimated returns a plan with each measure estimated that can be, as closely as an accuracy needs.
+func Estimated(root ir.Node, accuracy ir.Guarantee) ir.Node {
+	return withSketches(root, shareOfAccuracy(root, accuracy), accuracy)
+}
+
+func withSketches(root ir.Node, each, whole ir.Guarantee) ir.Node {
+	return ir.WithChecks(ir.Transform(root, func(n ir.Node) ir.Node { return sketched(n, each) }), whole)
 }
 
 // sketched returns an aggregate with an estimate for each measure that has one at that accuracy.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/pass1"
 	"github.com/asapd/asapd/summaries"
 )
 
@@ -35,21 +36,45 @@ func (p *proposer) visitTables(root ir.Node, accuracy ir.Guarantee) {
 		overFiles[n.ID()] = isScan && !scan.Table.Metric ||
 			len(n.Inputs()) > 0 && !slices.ContainsFunc(n.Inputs(), func(in ir.Node) bool { return !overFiles[in.ID()] })
 		a, ok := n.(*ir.Aggregate)
-		if p.from.widened && ok && isMerge(a) {
+		if ok && (p.from.widened && isMerge(a) || slices.Contains(p.from.rules, pass1.PushAggregateBelowJoin) && hasJoin(a)) {
 			return
 		}
-		if !ok || !overFiles[n.ID()] || slices.ContainsFunc(a.Measures, func(m ir.Measure) bool { return m.Fn.Positional || m.Type.Kind == ir.Summary }) {
+		if !ok || !overFiles[n.ID()] || slices.ContainsFunc(a.Measures, p.cannotHold) {
 			return
 		}
 		g, ok := p.splitter.Grouping(a)
 		if !ok || len(g.Input.After) > 0 || g.Input.Base.Traits().Has(ir.Parametric) {
 			return
 		}
-		p.propose(tableState(&g, shareIdentical), p.from.rules)
-		if !p.from.widened {
+		if !slices.ContainsFunc(g.Measures, func(m ir.Measure) bool { return m.Fn.Positional }) {
+			p.propose(tableState(&g, shareIdentical), p.from.rules)
+		}
+		if !p.from.widened && (!p.ForExport || exportable(g.Measures, accuracy)) {
 			p.relationOf(g.Input.Base).enlist(g, p.from, accuracy)
 		}
 	})
+}
+
+// cannotHold reports whether a measure rules out any state for its aggregate.
+func (p *proposer) cannotHold(m ir.Measure) bool {
+	inArrivalOrder := m.Fn.Positional && len(m.Order) == 0
+	return inArrivalOrder || m.Fn == ir.MergeSummaries || m.Fn == ir.Summarize && p.ForExport
+}
+
+// exportable reports whether another engine could merge and finish the parts of some measures.
+func exportable(measures []ir.Measure, accuracy ir.Guarantee) bool {
+	return !slices.ContainsFunc(measures, func(m ir.Measure) bool {
+		parts, ok := m.Mergeable(sketches(accuracy))
+		return !ok || slices.Contains(ir.Statistics, m.Fn) || parts.Measures[0].Fn == ir.Summarize && !parts.Measures[0].IsPlainSummary()
+	})
+}
+
+func hasJoin(root ir.Node) (has bool) {
+	ir.Walk(root, func(n ir.Node) {
+		_, join := n.(*ir.Join)
+		has = has || join
+	})
+	return has
 }
 
 // isMerge reports whether an aggregate reads the groups of another, as one that a wider state is rolled up by does.
@@ -82,18 +107,21 @@ func (r *relation) enlist(g coverage.Grouping, from source, accuracy ir.Guarante
 	c := &consumer{Grouping: g, source: from}
 	c.Measures = nil
 	for _, m := range g.Measures {
-		parts := partsOf(m, accuracy)
-		if parts == nil {
+		parts, ok := m.Mergeable(sketches(accuracy))
+		if !ok && !m.Distinct {
 			return
 		}
-		c.Measures = append(c.Measures, parts...)
+		if !ok { // it needs only the different values, which are the keys of finer groups
+			c.Keys = slices.Concat(c.Keys, m.Exprs())
+		}
+		c.Measures = append(c.Measures, parts.Measures...)
 		for _, e := range m.Exprs() {
 			if e.Traits().Has(ir.Raises) {
 				c.raising = append(c.raising, e.ID())
 			}
 		}
-		if parts[0].Fn == ir.Summarize {
-			c.summaries = append(c.summaries, subject(parts[0]))
+		if ok && parts.Measures[0].Fn == ir.Summarize {
+			c.summaries = append(c.summaries, subject(parts.Measures[0]))
 		}
 	}
 	slices.SortFunc(c.summaries, ir.ID.Compare)
@@ -108,22 +136,6 @@ func (r *relation) enlist(g coverage.Grouping, from source, accuracy ir.Guarante
 	r.consumers = append(r.consumers, c)
 }
 
-// partsOf returns measures that roll up, from which m follows. A summary is the smallest that will do.
-func partsOf(m ir.Measure, accuracy ir.Guarantee) []ir.Measure {
-	if m.Fn.RollUp != nil && !m.Distinct && (m.Fn != ir.Sum || m.Type.Kind != ir.Float32) { // a real's sum rounds at each step
-		return []ir.Measure{m}
-	}
-	if parts, ok := m.SumAndCount(); ok {
-		return parts.Measures
-	}
-	for _, s := range slices.Backward(sketches(accuracy)) {
-		if parts, ok := m.Summarized(s); ok {
-			return parts.Measures
-		}
-	}
-	return nil
-}
-
 // sketches returns the sketches that meet an accuracy at a size that can be held, the exact ones first.
 func sketches(accuracy ir.Guarantee) []ir.Sketch {
 	return slices.DeleteFunc(ir.Sketches(accuracy), func(s ir.Sketch) bool { return summaries.Check(s) != nil })
@@ -131,10 +143,13 @@ func sketches(accuracy ir.Guarantee) []ir.Sketch {
 
 // exactFamily returns the family that answers what another does, exactly.
 func exactFamily(f ir.Family) ir.Family {
-	if f == ir.HyperLogLog || f == ir.DistinctSet {
+	switch {
+	case f.CountsDistinct():
 		return ir.DistinctSet
+	case f.HoldsQuantiles():
+		return ir.SortedValues
 	}
-	return ir.SortedValues
+	return f
 }
 
 // subject identifies what a measure holds, whatever its sketch's bound and its filter.

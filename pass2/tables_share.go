@@ -49,7 +49,7 @@ func (r *relation) alike(consumers []*consumer, offer func([]*consumer)) {
 		},
 		func(c *consumer) string { return fmt.Sprint(c.summaries) },
 		func(c *consumer) string { // a distinct count's summary is far larger than the others, so it wants fewer keys
-			return fmt.Sprint(slices.ContainsFunc(c.Measures, func(m ir.Measure) bool { return exactFamily(m.Sketch.Family) == ir.DistinctSet }))
+			return fmt.Sprint(slices.ContainsFunc(c.Measures, func(m ir.Measure) bool { return m.Sketch.Family.CountsDistinct() }))
 		},
 		func(*consumer) string { return "" },
 	} {

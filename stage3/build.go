@@ -6,6 +6,7 @@ import (
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/pass1"
 )
 
 // builder turns queries and candidates into a problem.
@@ -130,7 +131,7 @@ func (b *builder) demandOf(q Query) int {
 	root := &goal{alternatives: []alternative{{cost: never}}}
 	answer := b.model.answer(q.Plan(), q.Grid)
 	for i, c := range searched(q) {
-		if i == 0 || !c.Plan.Traits().Has(ir.OnGrid) && !ir.Estimates(c.Plan) {
+		if i == 0 || !c.Plan.Traits().Has(ir.OnGrid) && !ir.Estimates(c.Plan) && !pass1.NeedsStates(c) {
 			root.alternatives[0].cost = min(root.alternatives[0].cost, b.model.withoutStates(q, c.Plan))
 		}
 		root.alternatives = append(root.alternatives, alternative{cost: answer, parts: []*goal{b.goalOf(c.Plan, c.Plan, b.contextOf(q, c.Plan))}})
@@ -235,10 +236,14 @@ func Forwardable(n ir.Node) (small bool) {
 
 // Acceptable reports whether a query keeps its accuracy when a part of it is answered by a cover.
 func Acceptable(root, part ir.Node, cover coverage.Cover, accuracy ir.Guarantee) bool {
-	return !ir.Estimates(cover.Plan) || ir.GuaranteeOf(ir.Transform(root, func(n ir.Node) ir.Node {
+	if !ir.Estimates(cover.Plan) {
+		return true
+	}
+	plan := ir.Transform(root, func(n ir.Node) ir.Node {
 		if n.ID() == part.ID() {
 			return cover.Plan
 		}
 		return n
-	})).Meets(accuracy)
+	})
+	return ir.GuaranteeOf(ir.WithChecks(plan, accuracy)).Meets(accuracy)
 }

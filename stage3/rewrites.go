@@ -12,12 +12,14 @@ import (
 // wider or a summarized candidate also covers the one that it was made from, so those are priced only
 // once the states are chosen.
 func searched(q Query) []ir.Candidate {
-	return slices.DeleteFunc(slices.Clone(q.Candidates), pass1.NeedsStates)
+	return slices.DeleteFunc(slices.Clone(q.Candidates), coveredAnyway)
 }
+
+func coveredAnyway(c ir.Candidate) bool { return pass1.Widens(c) || pass1.Summarizes(c) }
 
 // unsearched returns the other candidates, if they are to be priced.
 func unsearched(q Query) []ir.Candidate {
-	return slices.DeleteFunc(slices.Clone(q.Candidates), func(c ir.Candidate) bool { return !q.Reported || !pass1.NeedsStates(c) })
+	return slices.DeleteFunc(slices.Clone(q.Candidates), func(c ir.Candidate) bool { return !q.Reported || !coveredAnyway(c) })
 }
 
 // withoutStates returns the cost of forwarding a PromQL query, or of running one plan of a SQL query over its tables.
@@ -46,7 +48,7 @@ func (b *builder) priceCandidates(s *solution, q Query, baseline float64) []floa
 	for i, c := range q.Candidates {
 		costs[i] = baseline
 		needsStates := pass1.NeedsStates(c)
-		if needsStates && !ir.GuaranteeOf(c.Plan).Meets(q.Accuracy) {
+		if needsStates && !ir.GuaranteeOf(ir.WithChecks(c.Plan, q.Accuracy)).Meets(q.Accuracy) {
 			continue
 		}
 		if !needsStates && !c.Plan.Traits().Has(ir.OnGrid) && !ir.Estimates(c.Plan) {

@@ -22,7 +22,7 @@ const (
 // measureWeight says how many simple operations a measure takes for each row.
 func measureWeight(m ir.Measure) float64 {
 	switch family := m.Sketch.Family; {
-	case family == ir.DDSketch || family == ir.HyperLogLog:
+	case family == ir.DDSketch || family == ir.HyperLogLog || family == ir.Moments || family == ir.FirstRow:
 		return 1
 	case family == ir.SortedValues:
 		return 3
@@ -70,7 +70,7 @@ func (m *Model) tableBytes(a *ir.Aggregate) float64 {
 			continue
 		}
 		values := ir.Where(a.Input, measure.Filter)
-		if family := measure.Sketch.Family; family == ir.DistinctSet || family == ir.HyperLogLog {
+		if family := measure.Sketch.Family; family.CountsDistinct() || family == ir.Frequencies {
 			values = ir.Aggregate{Input: values, Keys: slices.Concat(a.Keys, measure.Args)}.Build()
 		}
 		row += summaries.ExpectedEncoding(measure.Sketch, m.Rows(values)/groups)

@@ -15,11 +15,10 @@ const version = 1
 
 const headerLen = 2 + 2*8
 
-// spaceSaving names the family of [TopK], which no measure holds.
-const spaceSaving ir.Family = "spacesaving"
-
 // familyCodes gives each family its code, by position. Only append to it.
-var familyCodes = []ir.Family{ir.SortedValues, ir.DDSketch, ir.KLL, ir.DistinctSet, ir.HyperLogLog, spaceSaving}
+var familyCodes = []ir.Family{
+	ir.SortedValues, ir.DDSketch, ir.KLL, ir.DistinctSet, ir.HyperLogLog, ir.SpaceSaving, ir.Moments, ir.FirstRow, ir.Frequencies,
+}
 
 var errCorrupt = errors.New("the summary's bytes are corrupt")
 
@@ -41,7 +40,7 @@ func Decode(data []byte) (Summary, error) {
 	r.require(!math.Signbit(sketch.Epsilon) && !math.Signbit(sketch.Delta)) // not even −0
 	var s decodable
 	var err error
-	if sketch.Family == spaceSaving {
+	if sketch.Family == ir.SpaceSaving {
 		r.require(math.Float64bits(sketch.Delta) == 0)
 		s, err = NewTopK(sketch.Epsilon)
 	} else if err = Check(sketch); err == nil {

@@ -17,6 +17,16 @@ func MergeEncoded(into Summary, data []byte) error {
 		merged = bytes.HasPrefix(data, appendHeader(header[:0], ir.Sketch{Family: ir.DDSketch, Epsilon: s.epsilon})) && s.mergeFrom(&r)
 	case *hyperLogLog:
 		merged = bytes.HasPrefix(data, appendHeader(header[:0], s.sketch)) && s.mergeFrom(&r)
+	case *TopK:
+		merged = bytes.HasPrefix(data, appendHeader(header[:0], ir.Sketch{Family: ir.SpaceSaving, Epsilon: s.epsilon}))
+		if merged {
+			s.mergeFrom(&r)
+		}
+	case *Frequencies:
+		merged = bytes.HasPrefix(data, appendHeader(header[:0], ir.Sketch{Family: ir.Frequencies}))
+		if merged {
+			s.decode(&r)
+		}
 	}
 	if merged && (r.bad || len(r.rest) > 0) {
 		return errCorrupt
@@ -80,4 +90,31 @@ func (h *hyperLogLog) mergeFrom(r *reader) bool {
 	}
 	r.require(h.raise(r.take(len(h.registers))))
 	return true
+}
+
+// mergeFrom adds an encoded summary. A key that it lacks may have weighed as much as its floor.
+func (t *TopK) mergeFrom(r *reader) {
+	type entry struct {
+		at   int
+		most float64
+	}
+	var room [StoredKeys]entry
+	floor, theirs := r.float(), room[:0]
+	for range r.length(17) {
+		key := r.take(r.length(1))
+		at, held := t.places[string(key)]
+		if !held {
+			at = t.indexOf(string(key), false)
+		}
+		t.items[at].Least += r.float()
+		theirs = append(theirs, entry{at, t.items[at].Most + r.float()})
+	}
+	for i := range t.items {
+		t.items[i].Most += floor
+	}
+	for _, e := range theirs {
+		t.items[e.at].Most = e.most
+	}
+	t.floor += floor
+	t.evict()
 }

@@ -27,9 +27,11 @@ type Interpolation uint8
 
 // The rules.
 const (
-	PromQL     Interpolation = iota // linear, with NaN below every number; NaN over no values
-	Continuous                      // percentile_cont: linear, with NaN above every number
-	Discrete                        // percentile_disc: the first value that reaches the fraction
+	PromQL         Interpolation = iota // linear, with NaN below every number; NaN over no values
+	Continuous                          // percentile_cont: linear, with NaN above every number
+	Discrete                            // percentile_disc: the first value that reaches the fraction
+	ContinuousDown                      // Continuous, counting from the greatest value
+	DiscreteDown                        // Discrete, likewise
 )
 
 // Quantiles is a summary of numbers that estimates any quantile. Reading one from several
@@ -55,8 +57,10 @@ func Check(s ir.Sketch) error {
 	bounded, confident := s.Epsilon > 0 && s.Epsilon < 1, s.Delta > 0 && s.Delta < 1
 	var ok bool
 	switch s.Family {
-	case ir.SortedValues, ir.DistinctSet:
+	case ir.SortedValues, ir.DistinctSet, ir.Moments, ir.FirstRow, ir.Frequencies:
 		ok = s.Epsilon == 0 && s.Delta == 0
+	case ir.SpaceSaving:
+		ok = s.Epsilon >= 0 && s.Epsilon < 1 && s.Delta == 0
 	case ir.DDSketch:
 		ok = bounded && s.Epsilon >= minRelativeError && s.Delta == 0
 	case ir.KLL:
@@ -70,7 +74,7 @@ func Check(s ir.Sketch) error {
 	return nil
 }
 
-// New returns an empty summary, which is a [Quantiles] or a [Distinct].
+// New returns an empty summary: a [Quantiles], a [Distinct], a [*Covariance], a [*First], a [*Frequencies] or a [*TopK].
 func New(s ir.Sketch) (Summary, error) {
 	if err := Check(s); err != nil {
 		return nil, err
@@ -88,6 +92,14 @@ func newSummary(s ir.Sketch) decodable {
 		return &exactSet{}
 	case ir.HyperLogLog:
 		return &hyperLogLog{sketch: s, precision: uint8(hllPrecision(s))}
+	case ir.Moments:
+		return &Covariance{}
+	case ir.FirstRow:
+		return &First{}
+	case ir.Frequencies:
+		return &Frequencies{}
+	case ir.SpaceSaving: // the sketch's bound is checked when the leaders are read, and sizes nothing
+		return &TopK{epsilon: LeastShare, places: map[string]int{}}
 	default:
 		return &values{}
 	}
@@ -128,6 +140,14 @@ func ExpectedBytes(s ir.Sketch, values float64) float64 {
 func ExpectedEncoding(s ir.Sketch, values float64) float64 {
 	const header = 20
 	switch {
+	case s.Family == ir.Moments:
+		return header + 8*8
+	case s.Family == ir.FirstRow:
+		return 2 * header
+	case s.Family == ir.Frequencies:
+		return header + 21*values
+	case s.Family == ir.SpaceSaving:
+		return 2*header + 28*min(values, StoredKeys)
 	case s.Family == ir.DDSketch && values > fewValues:
 		buckets := usualSpread / (2 * s.Epsilon) * 1.08
 		return 2*header + buckets*max(1, math.Ceil(math.Log2(values/buckets)/7))

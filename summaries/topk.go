@@ -11,6 +11,14 @@ import (
 	"github.com/asapd/asapd/ir"
 )
 
+// The size of the summary that a measure holds.
+const (
+	// LeastShare of the total weight makes a key sure to be held while rows are added.
+	LeastShare = 1.0 / 2048
+	// StoredKeys is how many of the heaviest keys are kept afterwards.
+	StoredKeys = 256
+)
+
 // Item is a key with bounds on the sum of its weights.
 type Item struct {
 	Key         string
@@ -35,9 +43,11 @@ func NewTopK(epsilon float64) (*TopK, error) {
 	return &TopK{epsilon: epsilon, places: map[string]int{}}, nil
 }
 
-// Add adds to a key's weight. A weight that is negative or not finite gives [ErrAssumption].
+// Add adds to a key's weight. A weight that is negative or not finite gives [ErrAssumption], and
+// from then on nothing is known of any key.
 func (t *TopK) Add(key string, weight float64) error {
 	if !(weight >= 0 && weight <= math.MaxFloat64) {
+		t.floor = math.Inf(1)
 		return ErrAssumption
 	}
 	item := t.item(key)
@@ -72,7 +82,14 @@ func heavierFirst(a, b Item) int {
 // that much of each key that stays, so the floor never passes epsilon of the total.
 func (t *TopK) evict() {
 	kept := int(math.Ceil(1 / t.epsilon))
-	if len(t.items) <= 2*kept {
+	if len(t.items) > 2*kept {
+		t.Keep(kept)
+	}
+}
+
+// Keep drops all but some of the heaviest keys.
+func (t *TopK) Keep(kept int) {
+	if len(t.items) <= kept {
 		return
 	}
 	weights := make([]float64, len(t.items))
@@ -80,7 +97,7 @@ func (t *TopK) evict() {
 		weights[i] = -item.Most
 	}
 	place(weights, kept)
-	t.floor, t.keyBytes = -weights[kept], 0
+	t.floor, t.keyBytes = max(t.floor, -weights[kept]), 0
 	t.items = slices.DeleteFunc(t.items, func(item Item) bool { return item.Most <= t.floor })
 	clear(t.places)
 	for i, item := range t.items {
@@ -96,6 +113,36 @@ func (t *TopK) Top(k int) (top []Item, others float64) {
 	}
 	return top, t.floor
 }
+
+// Leaders returns the k heaviest keys and those tied with the last, the heaviest first. It gives [ErrAssumption]
+// unless these and their order are certain, and each one's Least is within a relative error of its weight.
+func (t *TopK) Leaders(k int, epsilon float64) (*TopK, error) {
+	const largestWhole = 1 << 53 // a greater sum of integers has been rounded
+	all, _ := t.Top(len(t.items))
+	n := min(k, len(all))
+	for n > 0 && n < len(all) && all[n].Most >= all[n-1].Least {
+		n++
+	}
+	if t.floor > 0 && (n < k || all[n-1].Least <= t.floor) {
+		return nil, ErrAssumption
+	}
+	for i, item := range all[:n] {
+		if item.Least <= 0 || item.Most >= largestWhole || item.Most-item.Least > epsilon*item.Most {
+			return nil, ErrAssumption
+		}
+		if i > 0 && all[i-1].Least <= item.Most && (all[i-1].Least != all[i-1].Most || item.Least != item.Most) {
+			return nil, ErrAssumption
+		}
+	}
+	leaders := &TopK{epsilon: t.epsilon, places: map[string]int{}}
+	for _, item := range all[:n] {
+		*leaders.item(item.Key) = item
+	}
+	return leaders, nil
+}
+
+// Items returns the keys that are held. Those of [TopK.Leaders] are in order.
+func (t *TopK) Items() []Item { return t.items }
 
 // Merge implements [Summary].
 func (t *TopK) Merge(other Summary) error {
@@ -123,7 +170,7 @@ func (t *TopK) Bytes() int { return 2*headerBytes + 32*cap(t.items) + 40*len(t.i
 
 // AppendBinary implements [Summary].
 func (t *TopK) AppendBinary(b []byte) ([]byte, error) {
-	b = appendFloat(appendHeader(b, ir.Sketch{Family: spaceSaving, Epsilon: t.epsilon}), t.floor)
+	b = appendFloat(appendHeader(b, ir.Sketch{Family: ir.SpaceSaving, Epsilon: t.epsilon}), t.floor)
 	b = binary.AppendUvarint(b, uint64(len(t.items)))
 	for _, item := range t.items {
 		b = appendFloat(appendFloat(appendText(b, item.Key), item.Least), item.Most)

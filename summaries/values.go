@@ -25,12 +25,15 @@ func (r ranked) quantile(fraction float64, rule Interpolation) (float64, error) 
 		return fraction * math.Inf(1), nil // PromQL's answer; SQL refuses such a fraction earlier
 	}
 	whole, share := math.Modf(fraction * float64(n-1))
-	if rule == Discrete {
+	if rule == Discrete || rule == DiscreteDown {
 		whole, share = max(math.Ceil(fraction*float64(n))-1, 0), 0
 	}
-	rank := int64(whole)
-	if rule == PromQL {
+	rank, down := int64(whole), rule == ContinuousDown || rule == DiscreteDown
+	switch {
+	case rule == PromQL:
 		rank -= int64(r.nans)
+	case down:
+		rank = int64(n-1) - rank - int64(math.Ceil(share))
 	}
 	if rank < 0 || rank+int64(math.Ceil(share)) >= int64(r.numbers) {
 		return math.NaN(), nil
@@ -39,6 +42,8 @@ func (r ranked) quantile(fraction float64, rule Interpolation) (float64, error) 
 	switch {
 	case share == 0:
 		return below, err
+	case down:
+		return above + float64(share*(below-above)), err
 	case rule == PromQL:
 		return float64(below*(1-share)) + float64(above*share), err
 	}

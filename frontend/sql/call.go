@@ -23,6 +23,10 @@ func (b *binder) call(call *pg.FuncCall, s *scope) ir.Expr {
 		return b.windowCall(name, call, s)
 	case typing.AggregateNamed(name) != nil:
 		return b.aggregateCall(name, call, s)
+	case accessorOf[name] != "":
+		at.unsupported(name + " anywhere but directly inside " + accessorOf[name])
+	case name == approxPercentile || name == distinctCount:
+		return b.accessorCall(name, call, s)
 	case call == s.block.series:
 		return s.block.seriesColumn
 	case tableFunctions[name] != nil:
@@ -89,7 +93,7 @@ func (b *binder) arguments(function string, parameters typing.Parameters, nodes 
 // measure binds the call of an aggregate or window function, without its OVER.
 func (b *binder) measure(name string, call *pg.FuncCall, s *scope) ir.Measure {
 	at, fn := position(call.Location), typing.AggregateNamed(name)
-	args, order := b.measureArguments(fn, call, s), b.innerOrder(call.AggOrder, s)
+	args, order := b.measureArguments(name, call, s), b.innerOrder(call.AggOrder, s)
 	orderedSet := strings.HasPrefix(name, "percentile_") || fn == ir.Mode
 	switch {
 	case call.AggWithinGroup && fn.WindowOnly:
@@ -98,14 +102,17 @@ func (b *binder) measure(name string, call *pg.FuncCall, s *scope) ir.Measure {
 		at.fail(sqlstate.WrongObjectType, "%s is not an ordered-set aggregate, so it cannot have WITHIN GROUP", name)
 	case orderedSet && !call.AggWithinGroup:
 		at.fail(sqlstate.WrongObjectType, "WITHIN GROUP is required for ordered-set aggregate %s", name)
-	case fn == ir.Count && len(args) == 0 && !call.AggStar:
+	case name == ir.Count.Name && len(args) == 0 && !call.AggStar:
 		at.fail(sqlstate.WrongObjectType, "count(*) must be used to call a parameterless aggregate function")
 	case orderedSet:
 		args = append(logical.OrderExprs(order), args...)
 	}
 	m, err := typing.Measure(name, args...)
 	at.check(err)
-	m.Distinct = call.AggDistinct
+	if call.AggDistinct && strings.HasPrefix(name, "regr_") && len(m.Args) < len(args) {
+		at.unsupported("DISTINCT in " + name)
+	}
+	m.Distinct = m.Distinct || call.AggDistinct
 	switch {
 	case orderedSet && order[0].Descending:
 		m.Order = []ir.SortKey{{Expr: m.Args[0], Descending: true, NullsFirst: true}}
@@ -126,11 +133,11 @@ func (b *binder) measure(name string, call *pg.FuncCall, s *scope) ir.Measure {
 
 // measureArguments also takes the row of count(DISTINCT (a, b)). A row with a NULL in it counts, where a
 // NULL argument would not, so each item becomes two arguments that are never NULL.
-func (b *binder) measureArguments(fn *ir.AggregateFunction, call *pg.FuncCall, s *scope) []ir.Expr {
-	if fn == ir.Count && len(call.Args) > 1 {
+func (b *binder) measureArguments(name string, call *pg.FuncCall, s *scope) []ir.Expr {
+	if name == ir.Count.Name && len(call.Args) > 1 && !b.opts.Definition {
 		position(call.Location).fail(sqlstate.UndefinedFunction, "count takes one argument: write count(DISTINCT (a, b))")
 	}
-	if fn != ir.Count || !call.AggDistinct || call.Args[0].GetRowExpr() == nil {
+	if name != ir.Count.Name || !call.AggDistinct || call.Args[0].GetRowExpr() == nil {
 		return b.exprs(call.Args, s)
 	}
 	var args []ir.Expr
@@ -153,7 +160,11 @@ func (b *binder) aggregateCall(name string, call *pg.FuncCall, s *scope) ir.Expr
 	if strings.HasPrefix(name, "percentile_") && len(call.Args) == 1 && len(call.Args[0].GetAArrayExpr().GetElements()) > 0 {
 		return b.percentiles(name, call, s)
 	}
-	m := b.measure(name, call, s)
+	return b.addMeasure(name, b.measure(name, call, s), s, at)
+}
+
+// addMeasure gives a measure to the SELECT that it belongs to, and returns its result.
+func (b *binder) addMeasure(name string, m ir.Measure, s *scope, at position) ir.Expr {
 	k := b.blockOf(ir.ColumnsOf(m.Exprs()...), s)
 	switch {
 	case k.clause != "":

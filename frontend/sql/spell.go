@@ -182,7 +182,9 @@ func (s *speller) measure(m ir.Measure, input []string) string {
 	}
 	text := m.Fn.Name + "("
 	switch {
-	case m.Fn.Positional || m.Type.Kind == ir.Summary || m.Fn == ir.Count && len(args) > 1:
+	case m.Fn == ir.First && len(m.Order) > 0 && !m.Distinct:
+		return "(array_agg(" + args[0] + " ORDER BY " + s.order(m.Order, input) + ")" + s.filter(m, input) + ")[1]"
+	case m.Fn.Positional || m.Type.Kind == ir.Summary:
 		return s.refuse("this call of " + m.Fn.Name)
 	case m.Fn == ir.PercentileCont || m.Fn == ir.PercentileDisc || m.Fn == ir.Mode:
 		text += strings.Join(args[1:], "") + ") WITHIN GROUP (ORDER BY " + args[0] + direction + ")"
@@ -193,10 +195,30 @@ func (s *speller) measure(m ir.Measure, input []string) string {
 	default:
 		text += strings.Join(args, ", ") + ")"
 	}
-	if m.Filter != nil {
-		text += " FILTER (WHERE " + s.bare(m.Filter, input) + ")"
+	return text + s.filter(m, input)
+}
+
+func (s *speller) filter(m ir.Measure, input []string) string {
+	if m.Filter == nil {
+		return ""
 	}
-	return text
+	return " FILTER (WHERE " + s.bare(m.Filter, input) + ")"
+}
+
+func (s *speller) order(keys []ir.SortKey, input []string) string {
+	texts := make([]string, len(keys))
+	for i, key := range keys {
+		texts[i] = s.bare(key.Expr, input)
+		if key.Descending {
+			texts[i] += " DESC"
+		}
+		if key.NullsFirst {
+			texts[i] += " NULLS FIRST"
+		} else if key.Descending {
+			texts[i] += " NULLS LAST"
+		}
+	}
+	return strings.Join(texts, ", ")
 }
 
 func (s *speller) exprs(exprs []ir.Expr, input []string) []string {

@@ -21,8 +21,9 @@ import (
 
 // loweredForm is one form of one query, lowered.
 type loweredForm struct {
-	query   int // in the plan
-	lowered ir.Node
+	query    int // in the plan
+	lowered  ir.Node
+	whyExact string // should it get an exact plan, though it allows an error
 	stage3.Query
 }
 
@@ -106,7 +107,7 @@ func (s *Planner) start(ctx context.Context, w *workload.Workload) (*job, error)
 		return nil, ctx.Err()
 	}
 	for _, q := range w.Queries {
-		if err := j.admit(q, lowered); err != nil {
+		if err := j.admit(ctx, q, lowered); err != nil {
 			if q.File != "" && q.Line > 0 {
 				err = fmt.Errorf("line %d: %w", q.Line, err)
 			}
@@ -153,8 +154,8 @@ func (s *Planner) modelOver(sizes *sizes) *stage3.Model {
 func isPromQL(root ir.Node) bool { return root.Traits().Has(ir.OnGrid) }
 
 // admit takes in each form of a query. Only its usual form has to be valid.
-func (j *job) admit(q workload.Query, lowered map[source]*lowering) error {
-	accuracy := Accuracy(j.workload.AccuracyOf(q), j.workload.Confidence)
+func (j *job) admit(ctx context.Context, q workload.Query, lowered map[source]*lowering) error {
+	declared := Accuracy(j.workload.AccuracyOf(q), j.workload.Confidence)
 	first := len(j.forms)
 	for i, form := range formsOf(q) {
 		l := lowered[sourceOf(j.workload, q, form)]
@@ -164,6 +165,8 @@ func (j *job) admit(q workload.Query, lowered map[source]*lowering) error {
 			continue
 		}
 		root := l.candidates[0].Plan
+		allowed := ir.AccuracyAsked(l.root, declared)
+		accuracy, cause := usableAccuracy(ctx, root, allowed)
 		grid := gridOf(form)
 		if !isPromQL(root) {
 			grid = coverage.Grid{}
@@ -171,13 +174,13 @@ func (j *job) admit(q workload.Query, lowered map[source]*lowering) error {
 			grid.Range = min(grid.Range, *j.workload.Retention)
 		}
 		if i == 0 {
-			j.plan.Queries = append(j.plan.Queries, entry(q, form, grid, accuracy, root))
+			j.plan.Queries = append(j.plan.Queries, entry(q, form, grid, allowed, root))
 		}
 		every := cmp.Or(form.Every, workload.DefaultEvery)
 		if j.Batch && !isPromQL(root) {
 			every = stage3.TableHorizon
 		}
-		j.forms = append(j.forms, loweredForm{len(j.plan.Queries) - 1, l.root, stage3.Query{
+		j.forms = append(j.forms, loweredForm{len(j.plan.Queries) - 1, l.root, cause, stage3.Query{
 			Candidates: l.candidates, Reported: i == 0, Grid: grid, Accuracy: accuracy, Frequency: 1 / every.Seconds(),
 		}})
 	}
@@ -237,8 +240,11 @@ func (j *job) propose(ctx context.Context, queries []stage3.Query) []*coverage.S
 	for i, q := range queries {
 		shared[i] = pass2.Query{Candidates: q.Candidates, Grid: q.Grid, Accuracy: q.Accuracy}
 	}
-	all := pass2.Propose(ctx, j.splitter, shared, pass2.Options{Lookback: j.model.Lookback, Disabled: j.Disabled})
-	all = slices.DeleteFunc(all, func(s *coverage.State) bool { return j.pinsTime(s) || !j.canFeed(s) || j.widenedIntoFailure(s) })
+	all := pass2.Propose(ctx, j.splitter, shared, pass2.Options{Lookback: j.model.Lookback, Disabled: j.Disabled, ForExport: j.ForExport})
+	all = slices.DeleteFunc(all, func(s *coverage.State) bool {
+		return j.pinsTime(s) || !j.canFeed(s) || j.widenedIntoFailure(s) || lacksLeaders(s)
+	})
+	all = j.withoutNeedlessJoins(all)
 	for _, s := range all {
 		j.narrow(s)
 	}

@@ -75,6 +75,6 @@ var rulesThatNeedStates = append(slices.Clip(wideningRules), pass1.SummarizeMeas
 // winnerFirst returns the candidates with an id, and then those that can be run whichever states there are.
 func winnerFirst(candidates []ir.Candidate, winner string) iter.Seq[ir.Candidate] {
 	won := slices.DeleteFunc(slices.Clone(candidates), func(c ir.Candidate) bool { return c.ID != winner })
-	others := slices.DeleteFunc(slices.Clone(candidates), func(c ir.Candidate) bool { return c.ID == winner || pass1.NeedsStates(c) })
+	others := slices.DeleteFunc(slices.Clone(candidates), func(c ir.Candidate) bool { return c.ID == winner || pass1.Widens(c) || pass1.Summarizes(c) })
 	return slices.Values(append(won, others...))
 }

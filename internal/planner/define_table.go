@@ -13,8 +13,8 @@ import (
 	"github.com/asapd/asapd/workload"
 )
 
-// describeTable is describe for a table state. SQL has no summaries, so one is written as the median
-// or the distinct count that it could give, with its sketch beside the text.
+// describeTable is describe for a table state. SQL has no summaries, so one is written as an aggregate
+// that it could give, such as the median, with its sketch beside the text.
 func describeTable(spec *coverage.State) (state planfile.State, err error) {
 	def, ok := spec.Def.(*ir.Aggregate)
 	if !ok {
@@ -35,10 +35,7 @@ func describeTable(spec *coverage.State) (state planfile.State, err error) {
 			continue
 		}
 		state.Sketches = append(state.Sketches, planfile.ColumnSketch{Column: len(def.Keys) + i + 1, Sketch: planfile.Sketch(m.Sketch)})
-		plain.Measures[i] = ir.Measure{Fn: ir.Count, Type: ir.Int64.Type(), Args: m.Args, Filter: m.Filter, Distinct: true}
-		if _, counts := plain.Measures[i].Summarized(m.Sketch); !counts {
-			plain.Measures[i] = ir.Measure{Fn: ir.PercentileCont, Type: ir.Float64.Type(), Args: []ir.Expr{m.Args[0], median}, Filter: m.Filter}
-		}
+		plain.Measures[i] = m.StandIn()
 	}
 	state.Definition, err = sql.Spell(plain.Build())
 	return state, err
@@ -79,11 +76,11 @@ func (s *Planner) tableDefinition(lowered ir.Node, sketches []planfile.ColumnSke
 		if i < 0 || i >= len(g.Measures) {
 			return nil, errors.New("a sketch's column is no measure")
 		}
-		parts, ok := g.Measures[i].Summarized(ir.Sketch(sketch.Sketch))
+		summary, ok := g.Measures[i].AsSummary(ir.Sketch(sketch.Sketch))
 		if !ok {
 			return nil, errors.New("a sketch does not suit its column")
 		}
-		g.Measures[i] = parts.Measures[0]
+		g.Measures[i] = summary
 	}
 	return s.narrowed(g.Node()), nil
 }

@@ -90,7 +90,7 @@ func (s *Planner) Choose(lowered ir.Node, accuracy ir.Guarantee, id string) (ir.
 	if coverage.IsTooLarge(lowered) {
 		return lowered, nil
 	}
-	candidates := s.explore(lowered, accuracy, wideningRules...)
+	candidates := s.explore(lowered, accuracy, slices.Concat(wideningRules, pass1.RegroupingRules)...)
 	best := candidates[0].Plan
 	model := stage3.Model{
 		Costs: cmp.Or(s.Costs, stage3.DefaultCosts), Rows: ir.NewEstimator().Rows,

@@ -68,10 +68,11 @@ func (s *Planner) lowerForm(q workload.Query, form source, usual bool) (l loweri
 		return lowering{err: err}
 	}
 	l.root = plannable(lowered.Root, form.text)
+	accuracy := ir.AccuracyAsked(l.root, form.accuracy)
 	if usual {
-		l.candidates = s.candidatesOf(l.root, form.accuracy)
+		l.candidates = s.candidatesOf(l.root, accuracy)
 	} else {
-		l.candidates = s.candidatesOf(l.root, form.accuracy, rulesThatNeedStates...)
+		l.candidates = s.candidatesOf(l.root, accuracy, rulesThatNeedStates...)
 	}
 	return l
 }

@@ -61,6 +61,9 @@ func (j *job) recordQuery(q *planfile.Query, a loweredForm, route *routing.Route
 	if route.Source == planfile.FromUpstream { // it is forwarded, even where evaluating it here would be sooner
 		q.Seconds, q.SpeedUp = outcome.Baseline, 1
 	}
+	if route.Guarantee.Kind == ir.Exact {
+		q.WhyExact = a.whyExact
+	}
 	q.Candidate = route.Candidate
 	q.Rewrites = rewritesOf(a.Candidates, outcome.Rewrites)
 	for _, s := range route.States {

@@ -41,6 +41,9 @@ func (c *sizes) groups(g *coverage.Grouping) float64 {
 				distinct = min(distinct, 1+span/float64(timeline.Grain(k).Microseconds()))
 			}
 		}
+		if measured, ok := distinctInSample(g.Input.Base, k); ok {
+			distinct = min(distinct, measured)
+		}
 		possible *= max(1, distinct)
 	}
 	if len(g.Keys) == 1 {

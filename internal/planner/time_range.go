@@ -5,6 +5,7 @@ import (
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/pass1"
 )
 
 // pinsTime reports whether a state holds only one time range, and so would answer only one refresh.
@@ -19,10 +20,41 @@ func (j *job) pinsTime(s *coverage.State) (pins bool) {
 		}
 		if a, ok := n.(*ir.Aggregate); ok && !pins {
 			if g, ok := j.splitter.Grouping(a); ok {
-				timeline, timed := coverage.TimelineOf(g.Input.Base)
-				pins = timed && slices.ContainsFunc(slices.Concat(g.Input.Where, g.Keys), timeline.Bounds)
+				pins = slices.ContainsFunc(slices.Concat(g.Input.Where, g.Keys), func(e ir.Expr) bool { return boundsTime(g.Input.Base, e) })
 			}
 		}
 	})
 	return pins
+}
+
+// boundsTime reports whether a condition is one end of a time range of a table, or of a large table in a join.
+func boundsTime(base ir.Node, condition ir.Expr) bool {
+	join, ok := base.(*ir.Join)
+	if !ok {
+		timeline, timed := coverage.TimelineOf(base)
+		return timed && timeline.Bounds(condition)
+	}
+	side, width := join.Left, len(join.Left.Schema())
+	if condition.Columns().Within(width, len(join.Schema())) {
+		side, condition = join.Right, ir.Shift(condition, -width)
+	}
+	return !ir.IsLookup(side) && boundsTime(side, condition)
+}
+
+// withoutNeedlessJoins drops the states over joins with small tables, if the large one can have states of its own.
+// Those take in appended rows, while a state over a join is built again for each.
+func (j *job) withoutNeedlessJoins(states []*coverage.State) []*coverage.State {
+	const shareOfBudget = 4
+	regrouped := map[string]bool{}
+	for _, s := range states {
+		if j.Batch || !slices.Contains(s.Rules, pass1.PushAggregateBelowJoin) {
+			continue
+		}
+		if scan, ok := s.Def.Inputs()[0].(*ir.Scan); ok && j.model.Bytes(s) < float64(j.plan.Budget/shareOfBudget) {
+			regrouped[scan.Table.Name] = true
+		}
+	}
+	return slices.DeleteFunc(states, func(s *coverage.State) bool {
+		return s.Kind == coverage.Table && len(regrouped) > 0 && regrouped[pass1.TableRegrouped(s.Def)]
+	})
 }

@@ -49,6 +49,13 @@ var folders = map[*ir.AggregateFunction]func(m ir.Measure) Folder{
 	ir.Corr:          newMoments,
 	ir.RegrSlope:     newMoments,
 	ir.RegrIntercept: newMoments,
+	ir.RegrR2:        newMoments,
+	ir.RegrSXX:       newMoments,
+	ir.RegrSYY:       newMoments,
+	ir.RegrSXY:       newMoments,
+	ir.BitAnd:        bitwise(func(a, b int64) int64 { return a & b }),
+	ir.BitOr:         bitwise(func(a, b int64) int64 { return a | b }),
+	ir.BitXor:        bitwise(func(a, b int64) int64 { return a ^ b }),
 }
 
 var collectors = map[*ir.AggregateFunction]finisher{
@@ -77,7 +84,7 @@ func Inputs(m ir.Measure) []ir.Expr {
 		return m.Args[:1:1]
 	}
 	inputs := append([]ir.Expr{}, m.Args...)
-	for _, k := range m.Order[:len(m.Order)*vector.Bit(Ordered(m))] {
+	for _, k := range m.Order[:len(m.Order)*vector.Bit(Ordered(m) || m.Sketch.Family == ir.FirstRow)] {
 		inputs = append(inputs, k.Expr)
 	}
 	return inputs

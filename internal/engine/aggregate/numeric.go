@@ -88,7 +88,7 @@ func newNumericSpread(m ir.Measure) Folder {
 			into.squares.add(&from.squares)
 		},
 		finish: func(s *powerSums[numberSum]) (vector.Number, bool, error) {
-			result, ok, err := spread(m.Fn, s.values.count, s.values.total, s.squares.total)
+			result, ok, err := kernel.Spread(m.Fn.Name, s.values.count, s.values.total, s.squares.total)
 			return result, ok, cmp.Or(s.values.err, s.squares.err, err)
 		},
 	}
@@ -109,29 +109,7 @@ func newIntSpread(fn *ir.AggregateFunction, scale int) Folder {
 			into.squares.merge(&from.squares)
 		},
 		finish: func(s *powerSums[exactSum]) (vector.Number, bool, error) {
-			return spread(fn, s.values.count, s.values.number(scale), s.squares.number(2*scale))
+			return kernel.Spread(fn.Name, s.values.count, s.values.number(scale), s.squares.number(2*scale))
 		},
 	}
-}
-
-// spread computes (n × Σx² - (Σx)²) ÷ n ÷ its degrees of freedom, or the root of that.
-func spread(fn *ir.AggregateFunction, n int64, sum, squares vector.Number) (result vector.Number, ok bool, err error) {
-	freedom := n
-	if fn == ir.VarSamp || fn == ir.StddevSamp {
-		freedom--
-	}
-	if freedom <= 0 {
-		return result, false, nil
-	}
-	scaled, scaledErr := squares.Mul(pgnumeric.FromScaled(n, 0))
-	squared, squaredErr := sum.Mul(sum)
-	above, err := scaled.Sub(squared)
-	if err = cmp.Or(scaledErr, squaredErr, err); err != nil || above.Sign() == 0 {
-		return result, true, err
-	}
-	result, err = above.Div(pgnumeric.FromBig(new(big.Int).Mul(big.NewInt(n), big.NewInt(freedom)), 0))
-	if (fn == ir.StddevSamp || fn == ir.StddevPop) && result.IsFinite() {
-		result = result.SqrtTo(result.Scale())
-	}
-	return result, true, err
 }

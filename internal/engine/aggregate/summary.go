@@ -3,8 +3,6 @@ package aggregate
 import (
 	"cmp"
 	"context"
-	"encoding/binary"
-	"math"
 	"unsafe"
 
 	"github.com/asapd/asapd/internal/engine/vector"
@@ -15,19 +13,34 @@ import (
 func summarizes(m ir.Measure) bool { return m.Fn == ir.Summarize || m.Fn == ir.MergeSummaries }
 
 func newSummarizer(m ir.Measure) Accumulator {
-	if m.Sketch.Family == ir.DistinctSet || m.Sketch.Family == ir.HyperLogLog {
+	switch family := m.Sketch.Family; {
+	case family.CountsDistinct() && len(m.Args) > 1:
+		return &summarizer[summaries.Distinct]{measure: m, update: addDistinctRows}
+	case family.CountsDistinct():
 		return &summarizer[summaries.Distinct]{measure: m, update: addDistinct}
+	case family == ir.Moments:
+		return &summarizer[*summaries.Covariance]{measure: m, update: addPairs}
+	case family == ir.FirstRow:
+		return &summarizer[*summaries.First]{measure: m, update: firstRows(m.Order), keepsNulls: true}
+	case family == ir.Frequencies:
+		return &summarizer[*summaries.Frequencies]{measure: m, update: addFrequencies}
+	case family == ir.SpaceSaving:
+		trim := func(t *summaries.TopK) { t.Keep(summaries.StoredKeys) }
+		return &summarizer[*summaries.TopK]{measure: m, update: addWeights, keepsNulls: true, trim: trim}
 	}
 	return &summarizer[summaries.Quantiles]{measure: m, update: addNumbers}
 }
 
 // summarizer keeps a summary for each group, and gives their encodings.
 type summarizer[S summaries.Summary] struct {
-	measure ir.Measure
-	update  func(states []S, groups []int32, v *vector.Vector)
-	states  []S
-	nulls   nullSkipper
-	err     error // the first, kept for Result
+	measure    ir.Measure
+	update     func(states []S, groups []int32, inputs []*vector.Vector)
+	keepsNulls bool    // update also sees the rows in which an input is NULL
+	trim       func(S) // if set, it shrinks a summary before that is encoded
+
+	states []S
+	nulls  nullSkipper
+	err    error // the first, kept for Result
 
 	bytes   int64
 	unsized int // the work done since bytes was counted
@@ -41,59 +54,18 @@ func (s *summarizer[S]) Grow(groups int) {
 }
 
 func (s *summarizer[S]) Add(groups []int32, inputs []*vector.Vector) {
-	groups, inputs = s.nulls.skip(groups, inputs, 1)
-	if s.unsized += len(groups); s.measure.Fn == ir.Summarize {
-		s.update(s.states, groups, inputs[0])
+	if !s.keepsNulls || s.measure.Fn != ir.Summarize {
+		groups, inputs = s.nulls.skip(groups, inputs, len(inputs))
+	}
+	s.unsized += len(groups)
+	if s.measure.Fn == ir.Summarize {
+		s.update(s.states, groups, inputs)
 		return
 	}
 	for i, encoded := range vector.Values[string](inputs[0])[:len(groups)] {
 		s.unsized += len(encoded) / 8
 		data := unsafe.Slice(unsafe.StringData(encoded), len(encoded)) // which is only read, and not kept
 		s.err = cmp.Or(s.err, summaries.MergeEncoded(s.states[groups[i]], data))
-	}
-}
-
-func addNumbers(states []summaries.Quantiles, groups []int32, v *vector.Vector) {
-	summaries.AddNumbers(states, groups, vector.Values[float64](v))
-}
-
-// addDistinct gives values that SQL calls equal one spelling.
-func addDistinct(states []summaries.Distinct, groups []int32, v *vector.Vector) {
-	pair := func(a, b int64) string {
-		return string(binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(make([]byte, 0, 16), uint64(a)), uint64(b)))
-	}
-	switch v.Kind() {
-	case vector.Ints:
-		summaries.AddWords(states, groups, vector.Values[int64](v))
-	case vector.Texts:
-		for i, x := range vector.Values[string](v)[:len(groups)] {
-			states[groups[i]].AddText(x)
-		}
-	case vector.Floats:
-		for i, x := range vector.Values[float64](v)[:len(groups)] {
-			if math.IsNaN(x) {
-				x = math.NaN()
-			} else if x == 0 {
-				x = 0
-			}
-			states[groups[i]].AddWord(math.Float64bits(x))
-		}
-	case vector.Bools:
-		for i, x := range vector.Values[bool](v)[:len(groups)] {
-			states[groups[i]].AddWord(uint64(vector.Bit(x)))
-		}
-	case vector.Wides:
-		for i, x := range vector.Values[vector.Wide](v)[:len(groups)] {
-			states[groups[i]].AddText(pair(x.HighBits(), int64(x.LowBits())))
-		}
-	case vector.Numbers:
-		for i, x := range vector.Values[vector.Number](v)[:len(groups)] {
-			states[groups[i]].AddText(x.Key())
-		}
-	case vector.Intervals:
-		for i, x := range vector.Values[vector.Interval](v)[:len(groups)] {
-			states[groups[i]].AddText(pair(vector.Span(x)))
-		}
 	}
 }
 
@@ -110,6 +82,9 @@ func (s *summarizer[S]) Result(ctx context.Context) (*vector.Vector, error) {
 	encodings := vector.Reset[string](out, len(s.states))
 	var buffer []byte
 	for i := 0; i < len(encodings) && s.err == nil; i++ {
+		if s.trim != nil {
+			s.trim(s.states[i])
+		}
 		buffer, s.err = s.states[i].AppendBinary(buffer[:0])
 		encodings[i] = string(buffer)
 		clear(s.states[i : i+1])

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
-	"math"
 	"slices"
 
 	"golang.org/x/sync/errgroup"
@@ -31,6 +30,21 @@ func Compare(keys []ir.SortKey, a, b []*vector.Vector) func(i, j int32) int {
 		}
 		return 0
 	}
+}
+
+// AppendKey appends bytes for a row of the columns that sort as [Compare] does. No column may hold numerics.
+func AppendKey(b []byte, keys []ir.SortKey, columns []*vector.Vector, row int) []byte {
+	for c, v := range columns {
+		key, start := keyAt(keys, c), len(b)
+		b = vector.AppendKey(b, v, row)
+		if key.NullsFirst && v.IsNull(row) {
+			b[start] = 0 // the first byte only tells NULL from a value
+		}
+		for i := start + 1; key.Descending && i < len(b); i++ {
+			b[i] = ^b[i]
+		}
+	}
+	return b
 }
 
 func keyAt(keys []ir.SortKey, i int) ir.SortKey {
@@ -144,16 +158,7 @@ func prefixOf(v *vector.Vector) func(i int) uint64 {
 		return func(i int) uint64 { return uint64(values[i]) ^ sign }
 	case vector.Floats:
 		values := vector.Values[float64](v)
-		return func(i int) uint64 {
-			switch x := values[i]; {
-			case math.IsNaN(x):
-				return math.MaxUint64
-			case x < 0:
-				return ^math.Float64bits(x)
-			default:
-				return math.Float64bits(x) | sign
-			}
-		}
+		return func(i int) uint64 { return vector.FloatKey(values[i]) }
 	case vector.Wides:
 		values := vector.Values[vector.Wide](v)
 		return func(i int) uint64 {

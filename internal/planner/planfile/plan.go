@@ -70,6 +70,8 @@ type Query struct {
 	Guarantee string   `json:"guarantee"`
 	States    []string `json:"states"`
 	Reason    string   `json:"reason"`
+	// WhyExact says why a query that allows an error, and has a quantile or a distinct count, gets no estimate.
+	WhyExact string `json:"why_exact,omitempty"`
 
 	File     string         `json:"file,omitempty"`
 	Line     int            `json:"line,omitempty"`

@@ -140,7 +140,7 @@ func (r *Router) AccuracyOf(root ir.Node) ir.Guarantee {
 	if accuracy, ok := r.accuracies[keyOf(root)]; ok {
 		return accuracy
 	}
-	return r.plan.Accuracy.Guarantee()
+	return ir.AccuracyAsked(root, r.plan.Accuracy.Guarantee())
 }
 
 // RouteWithin is [Router.Route] for a request that names its own accuracy.
@@ -195,7 +195,11 @@ func (r *Router) routePlan(splitter *coverage.Splitter, root ir.Node, g coverage
 		}
 		return usable == nil || usable(r.State(c.State.ID), c.Assumes)
 	})
-	return r.finish(root, rt.route(root, g))
+	found := rt.route(root, g)
+	if found.plan != nil {
+		found.plan = ir.WithChecks(found.plan, accuracy)
+	}
+	return r.finish(root, found)
 }
 
 // How much states do for a query, the least first.
@@ -321,6 +325,9 @@ func (rt *search) compute(n ir.Node, g coverage.Grid) routed {
 		if part.plan == nil {
 			return routed{}
 		}
+		if rt.looksUp(n, i, g) {
+			part.outside = 0
+		}
 		inputs[i], out.outside = part.plan, min(1, out.outside+part.outside)
 		for _, c := range part.covers {
 			if !slices.ContainsFunc(out.covers, func(known coverage.Cover) bool { return known.State == c.State }) {
@@ -330,6 +337,17 @@ func (rt *search) compute(n ir.Node, g coverage.Grid) routed {
 	}
 	out.plan = n.WithInputs(inputs...)
 	return out
+}
+
+// looksUp reports whether an input of n is a small table that a state's groups are joined with. Like the
+// rows at the ends of a time range, it is read as part of answering from the state.
+func (rt *search) looksUp(n ir.Node, input int, g coverage.Grid) bool {
+	join, ok := n.(*ir.Join)
+	if !ok || input == 0 && join.Kind != ir.InnerJoin || !ir.IsLookup(n.Inputs()[input]) {
+		return false
+	}
+	other := n.Inputs()[1-input]
+	return !ir.IsLookup(other) && len(rt.route(other, g).covers) > 0
 }
 
 // compare puts the cover that has the least to read first.

@@ -52,7 +52,7 @@ func (t *Table) measure(m ir.Measure) (field, bool) {
 	if ir.TraitsOf(m.Exprs()...).Has(ir.Raises) {
 		return field{}, false
 	}
-	if m.Fn == ir.Summarize {
+	if m.Fn == ir.Summarize && m.IsPlainSummary() {
 		if x, err := checked.Argument(m, t.From.Columns); err == nil {
 			return summary(m, x), true
 		}
@@ -102,7 +102,11 @@ func (f *finer) over(e ir.Expr) ir.Expr {
 	}
 	timeline, timed := coverage.TimelineOf(ir.ScanAll(f.table.Schema))
 	if _, ok := f.table.term(checked, e); !ok && timed && timeline.Grain(e) > 0 {
-		e = timeline.OverPanes(e, timeline.Grain(e))
+		overPanes := timeline.OverPanes(e, timeline.Grain(e))
+		mayGiveUp := ir.Contains(overPanes, func(e ir.Expr) bool { return ir.CallOf(e, ir.NotBefore) != nil })
+		if !mayGiveUp {
+			e = overPanes
+		}
 	}
 	e = ir.Replace(e, func(e ir.Expr) ir.Expr {
 		if len(e.Columns()) == 0 {

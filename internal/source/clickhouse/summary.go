@@ -14,7 +14,7 @@ import (
 )
 
 func countsDistinct(m ir.Measure) bool {
-	return m.Sketch.Family == ir.DistinctSet || m.Sketch.Family == ir.HyperLogLog
+	return m.Sketch.Family.CountsDistinct()
 }
 
 // summary returns the field of a summary of x, which is made here from the least that decides it: a

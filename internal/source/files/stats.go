@@ -3,6 +3,7 @@ package files
 import (
 	"context"
 	"math"
+	"math/rand/v2"
 
 	"github.com/asapd/asapd/internal/engine/keys"
 	"github.com/asapd/asapd/internal/engine/table"
@@ -74,12 +75,34 @@ type columnSample struct {
 	seen   *keys.Table
 	counts []int32
 	runs   float64 // stretches of equal neighbours
+	kept   *vector.Vector
+	random *rand.Rand // every column's gives the same numbers, and so keeps the same rows
+}
+
+// keep adds some of a batch's rows to the column's sample. They are drawn at random, since data is often periodic.
+func (s *columnSample) keep(v *vector.Vector) {
+	const oneIn = 8
+	if s.kept == nil {
+		s.kept = vector.New(v.Kind())
+		s.random = rand.New(rand.NewPCG(1, 1))
+		s.Sample = s.kept
+	}
+	var rows []int32
+	for row := range int32(v.Len()) {
+		if s.random.IntN(oneIn) == 0 {
+			rows = append(rows, row)
+		}
+	}
+	var some vector.Vector
+	some.Gather(v, rows)
+	s.kept.Append(&some)
 }
 
 func (s *columnSample) add(v *vector.Vector, t ir.Type) {
 	if s.seen == nil {
 		s.seen = keys.NewTable([]vector.Kind{v.Kind()})
 	}
+	s.keep(v)
 	ids, fresh := s.seen.Insert([]*vector.Vector{v}, v.Len())
 	s.counts = vector.Extended(s.counts, s.seen.Len())
 	for i, id := range ids {

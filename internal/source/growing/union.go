@@ -52,6 +52,7 @@ type union struct {
 func (u union) stats() ir.Stats {
 	all := ir.Stats{Columns: make([]ir.ColumnStats, len(u.columns))}
 	for _, p := range u.parts {
+		mostSoFar := p.stats.Rows > all.Rows
 		all.Rows += p.stats.Rows
 		for i, c := range u.columns {
 			at := files.Position(p.columns, c.Name)
@@ -63,6 +64,9 @@ func (u union) stats() ir.Stats {
 				s.Distinct += sum.Distinct
 			}
 			sum.Distinct, sum.Nulls, sum.Width = max(sum.Distinct, s.Distinct), sum.Nulls+s.Nulls, max(sum.Width, s.Width)
+			if mostSoFar {
+				sum.Sample = s.Sample
+			}
 			if s.Min != nil && (sum.Min == nil || s.Min.Compare(*sum.Min) < 0) {
 				sum.Min = s.Min
 			}

@@ -26,6 +26,12 @@ var aggregates = func() map[string]aggregate {
 		"first":  {ir.First, 2, 2, firstBy(false)},
 		"last":   {ir.First, 2, 2, firstBy(true)},
 
+		"regr_count": {ir.Count, 2, 2, ofPairs(takes(bigint))},
+		"regr_avgy":  {ir.Avg, 2, 2, ofPairs(average, 0)},
+		"regr_avgx":  {ir.Avg, 2, 2, ofPairs(average, 1)},
+
+		"approx_count_distinct": {ir.Count, 1, 1, approximateCount},
+
 		FirstOfArray: {ir.First, 1, 1, valueAt},
 	}
 	add := func(least, most int, resolve func(*ir.Measure) (bool, error), fns ...*ir.AggregateFunction) {
@@ -40,6 +46,8 @@ var aggregates = func() map[string]aggregate {
 	add(1, 1, takes(boolean, boolean), ir.BoolAnd, ir.BoolOr)
 	add(1, 1, spread, ir.VarSamp, ir.VarPop, ir.StddevSamp, ir.StddevPop)
 	add(2, 2, takes(double, double, double), ir.CovarSamp, ir.CovarPop, ir.Corr, ir.RegrSlope, ir.RegrIntercept)
+	add(2, 2, takes(double, double, double), ir.RegrR2, ir.RegrSXX, ir.RegrSYY, ir.RegrSXY)
+	add(1, 1, bitwise, ir.BitAnd, ir.BitOr, ir.BitXor)
 	add(2, 2, percentile, ir.PercentileCont, ir.PercentileDisc)
 	add(2, 2, takes(text, text, text), ir.StringAgg)
 	add(1, 1, gathered, ir.ArrayAgg)
@@ -113,6 +121,38 @@ func spread(m *ir.Measure) (bool, error) {
 		return takes(numeric)(m)
 	}
 	return takes(double, double)(m)
+}
+
+// ofPairs lowers an aggregate of the pairs that have no NULL to a plain one of some of its arguments.
+func ofPairs(resolve func(*ir.Measure) (bool, error), kept ...int) func(*ir.Measure) (bool, error) {
+	return func(m *ir.Measure) (bool, error) {
+		if ok, err := takes(double, double, double)(m); !ok {
+			return false, err
+		}
+		pair := m.Args
+		m.Filter = ir.AllOf(ir.Predicate(ir.IsNotNull, pair[0]), ir.Predicate(ir.IsNotNull, pair[1]))
+		m.Args = nil
+		for _, i := range kept {
+			m.Args = append(m.Args, pair[i])
+		}
+		return resolve(m)
+	}
+}
+
+func bitwise(m *ir.Measure) (bool, error) {
+	m.Type = m.Args[0].Type()
+	return m.Type.Kind.IsInteger(), nil
+}
+
+// Estimate returns the error that a function allows which asks for an estimate.
+func Estimate(epsilon float64) ir.Guarantee {
+	return ir.Guarantee{Kind: ir.RelativeError, Epsilon: epsilon, Delta: 0.01}
+}
+
+func approximateCount(m *ir.Measure) (bool, error) {
+	m.Distinct = true
+	m.Allows = Estimate(0.02)
+	return takes(bigint)(m)
 }
 
 func ordered(m *ir.Measure) (bool, error) {

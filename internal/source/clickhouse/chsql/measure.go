@@ -85,7 +85,7 @@ func (d Dialect) measure(m ir.Measure, row []Term, finish Dialect, of Aggregator
 		sorted := call("arraySort", of("groupArray", x.SQL)) // NaN comes last, as in PostgreSQL
 		at := func(rank string) string { return call("arrayElement", sorted, infix(rank, "+", "1")) }
 		return Term{SQL: finish.quantile(fn == ir.PercentileCont, m.Args[1], call("length", sorted), at, false), most: x.most}
-	case fn == ir.Summarize || fn == ir.MergeSummaries:
+	case m.IsPlainSummary():
 		return summary(m, x, of)
 	}
 	refuse("ClickHouse is not known to compute this %s as PostgreSQL does", m.Fn.Name)
