@@ -141,7 +141,8 @@ func boundsOf(n Node, input []bound) (columns []bound, ok bool) {
 		}
 	}
 	copy(columns, input)
-	return columns, len(input) == 0 || allExact(input, ExprsOf(n)...)
+	inexact := func(e Expr) bool { return !allExact(input, e) && boundOf(e, input).Kind != Exact }
+	return columns, !slices.ContainsFunc(ExprsOf(n), inexact)
 }
 
 func orderExprs(keys []SortKey) (exprs []Expr) {

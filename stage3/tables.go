@@ -89,8 +89,9 @@ func (m *Model) TableRead(s *coverage.State) (whole, edges float64) {
 	all := ir.ScanAll(scan.Table)
 	timeline, _ := coverage.TimelineOf(all)
 	panes := m.Rows(ir.Aggregate{Input: all, Keys: []ir.Expr{timeline.Pane(s.Step)}}.Build())
-	rows := min(m.Rows(all), m.Rows(all)/max(1, panes)+edgeFloor) // half a pane at each end
-	return whole, rows*float64(len(columnsRead(a)))*m.Costs.TableValue + m.grouping(a, rows)
+	inside := m.Rows(all) / max(1, panes) // half a pane at each end
+	decoded := min(m.Rows(all), inside+edgeFloor)
+	return whole, decoded*float64(len(columnsRead(a)))*m.Costs.TableValue + m.grouping(a, inside)
 }
 
 // tableCover returns the cost of answering a subplan from a table state.

@@ -85,7 +85,7 @@ func Plan(out io.Writer, p *planfile.Plan, candidates bool) error {
 	}
 	for _, q := range p.Queries {
 		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", cut(Plain(q.Name), 60), q.Source, q.Guarantee, Duration(q.Seconds), speedUp(q),
-			strings.TrimSpace(strings.Join(q.States, " ")+" "+Plain(q.Reason)))
+			strings.TrimSpace(strings.Join(q.States, " ")+" "+Plain(q.Reason)+" "+whyExact(q)))
 	}
 	States(w, p.States)
 	for _, q := range p.Queries {
@@ -114,6 +114,13 @@ func States(w io.Writer, states []planfile.State) {
 		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\t%d\t%s\t%s/s\t%s\n", s.ID, s.Kind, s.Feed, s.Family, strings.TrimPrefix(s.Step.String(), "0s"),
 			strings.TrimPrefix(s.Retention.String(), "0s"), s.Rows, bytes(s.Bytes), Duration(s.Upkeep), Plain(s.Definition))
 	}
+}
+
+func whyExact(q planfile.Query) string {
+	if q.WhyExact == "" {
+		return ""
+	}
+	return "(exact, because " + Plain(q.WhyExact) + ")"
 }
 
 func printRewrites(w io.Writer, q planfile.Query) {

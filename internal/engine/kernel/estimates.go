@@ -6,6 +6,7 @@ import (
 
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/pg/pgtime"
+	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/summaries"
 )
@@ -16,7 +17,7 @@ const largestWhole = 1 << 53
 func init() {
 	Register(ir.Microseconds, Fixed(Unary(func(v vector.Interval) (float64, error) {
 		if v.Months != 0 {
-			return 0, fmt.Errorf("%w: an interval has months", summaries.ErrAssumption)
+			return 0, fmt.Errorf("%w: %w", summaries.ErrAssumption, sqlstate.DatetimeFieldOverflow.Errorf("an interval has months"))
 		}
 		return float64(v.Days)*float64(pgtime.Day) + float64(v.Micros), nil
 	})))

@@ -18,9 +18,21 @@ func init() {
 		}
 		return Statistic(At[string](args[1], i), moments)
 	})))
+	Register(ir.Square, buildSquare)
 	Register(ir.SpreadOf, Fixed(Rows(func(args []*vector.Vector, i int) (vector.Number, bool, error) {
 		return Spread(At[string](args[3], i), At[int64](args[0], i), At[vector.Number](args[1], i), At[vector.Number](args[2], i))
 	})))
+}
+
+func buildSquare(c *ir.Call) (Func, error) {
+	var scratch vector.Vector
+	return func(out *vector.Vector, args []*vector.Vector, n int) error {
+		numbers := AsNumbers(args[0], c.Args[0].Type(), &scratch)
+		return Rows(func(_ []*vector.Vector, i int) (vector.Number, bool, error) {
+			square, err := numbers[i].Mul(numbers[i])
+			return square, true, err
+		})(out, args, n)
+	}, nil
 }
 
 // Statistic computes the one of [ir.Statistics] that has a name. It reports false for NULL.
