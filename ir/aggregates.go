@@ -139,8 +139,11 @@ type Measure struct {
 func (m Measure) ID() ID { return m.digest(newDigest("measure")).sum() }
 
 func (m Measure) digest(d digest) digest {
+	if m.Allows.Epsilon > 0 {
+		d = d.float(m.Allows.Epsilon)
+	}
 	return d.text(m.Fn.Name).typ(m.Type).exprs(m.Args).expr(m.Filter).bool(m.Distinct).order(m.Order).
-		text(string(m.Sketch.Family)).float(m.Sketch.Epsilon).float(m.Sketch.Delta).float(m.Allows.Epsilon)
+		text(string(m.Sketch.Family)).float(m.Sketch.Epsilon).float(m.Sketch.Delta)
 }
 
 // Exprs returns every expression that the measure evaluates. The list may be shared, so never change it.

@@ -57,11 +57,12 @@ func (m Measure) Sums() (Parts, bool) {
 			return NewCall(IntervalDiv, m.Type, r[0], NewCall(NullIf, double, NewCast(r[1], double), NewConst(FloatValue(0))))
 		}}, true
 	case slices.Contains(Statistics, m.Fn) && m.Type.Kind == Numeric: // exact sums lose nothing to their difference
-		mean, x := m, m.Args[0]
+		mean := m
 		mean.Fn = Avg
 		parts, _ := mean.SumAndCount()
-		if x.Type().Kind.IsInteger() {
-			x = NewCast(x, Int64.Type())
+		x := NewCast(m.Args[0], m.Type)
+		if m.Args[0].Type().Kind.IsInteger() {
+			x = NewCast(m.Args[0], Int64.Type())
 		}
 		return Parts{[]Measure{count, parts.Measures[0], sumOf(NewCall(Square, m.Type, x))}, func(r []Expr) Expr {
 			return NewCall(SpreadOf, m.Type, r[0], NewCast(r[1], m.Type), r[2], NewConst(TextValue(m.Fn.Name)))

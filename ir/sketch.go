@@ -53,8 +53,7 @@ var (
 	SpreadOf = define(Function{Name: "spread_of", Nulls: NullIfAnyIsOrNot, Traits: Overflows, Accepts: signature(Numeric, Int64, Numeric, Numeric, Text)})
 
 	// Square is x times x, with all its digits.
-	Square = overloaded(Function{Name: "square", Visibility: InDefinitions, Traits: Overflows},
-		gives(Numeric, Int64), gives(Numeric, Decimal), gives(Numeric, Numeric))
+	Square = overloaded(Function{Name: "square", Visibility: InDefinitions, Traits: Overflows}, gives(Numeric, Int64), gives(Numeric, Numeric))
 
 	// These give a value of the type that was summarized.
 	FirstOf      = define(Function{Name: "first_of", Nulls: NullIfAnyIsOrNot})      // (first row)

@@ -18,7 +18,14 @@ func (c *sizes) tableRows(n ir.Node) float64 {
 	switch rows = c.estimator.Rows(n); n := n.(type) {
 	case *ir.Aggregate:
 		if g, ok := c.splitter.Grouping(n); ok && len(g.Keys) > 0 {
-			rows = c.groups(&g)
+			rows = min(c.groups(&g), max(1, c.tableRows(n.Input)))
+		}
+	case *ir.Join: // a side with fewer groups than the estimator takes it to have gives fewer pairs
+		share := func(side ir.Node) float64 { return min(1, c.tableRows(side)/max(1, c.estimator.Rows(side))) }
+		if c.estimator.Rows(n.Left) >= c.estimator.Rows(n.Right) || n.Kind != ir.InnerJoin {
+			rows *= share(n.Left)
+		} else {
+			rows *= share(n.Right)
 		}
 	case *ir.Project, *ir.Sort, *ir.Filter, *ir.Window, *ir.Limit:
 		rows = min(rows, c.tableRows(n.Inputs()[0]))
