@@ -48,6 +48,7 @@ func run() error {
 	}
 	work := flag.String("work", filepath.Join(cache, "asapd"), "where generated data is kept between runs")
 	profile := flag.String("cpuprofile", "", "write a profile of this process to a file")
+	eventRows := flag.Int64("events", 50_000_000, "how many rows the events benchmark has")
 	flag.Parse()
 	if *profile != "" {
 		file, err := os.Create(*profile)
@@ -65,12 +66,15 @@ func run() error {
 
 	rig := &sidecar.Rig{}
 	defer rig.Close()
+	runEvents := func(ctx context.Context, work string, out io.Writer) error {
+		return events.Run(ctx, work, *eventRows, out)
+	}
 	all := []benchmark{
 		{"dashboards", sidecar.Dashboards}, {"idle", sidecar.Idle}, {"week", sidecar.Week},
 		{"panels", rig.Panels}, {"engine", rig.Engine}, {"upkeep", rig.Upkeep}, {"load", rig.Load}, {"learning", rig.Learning},
 		{"explosion", rig.Explosion}, {"window", sidecar.LongWindow}, {"pushdown", sidecar.PushDown},
 		{"groupby", groupby.Run}, {"tpch", runTPCH}, {"batch", batch.Run}, {"planning", planning.Run}, {"sketches", sketches.Run},
-		{"events", events.Run}, {"scaling", scaling.Run}, {"memory", memory.Run},
+		{"events", runEvents}, {"scaling", scaling.Run}, {"memory", memory.Run},
 	}
 	var names []string
 	for _, b := range all {

@@ -259,14 +259,23 @@ func (x *Index) rawCovers(s *Splitter, n *ir.Sample, g Grid) (all []Cover) {
 			case !ok:
 			case state.Kind == Head && state.Delay <= max(n.Offset, 0) && state.Delay+state.Retention >= g.Range+n.Offset+before:
 				all = append(all, Cover{State: state, Plan: n})
-			case !g.Instant:
-			case state.Kind == Panes && n.Fn.Mergeable && n.Range >= minPanes*state.Step && state.Retention >= g.Range+n.Offset+n.Range:
+			case state.Kind == Panes && state.composes(n, g):
 				// The edges are read raw, so the plan keeps all of the scan's conditions, not just the residue.
-				all = append(all, Cover{State: state, Plan: n.WithInputs(ir.Where(state.Read(), f.Where...))})
+				all = append(all, Cover{State: state, Plan: n.WithSketch(state.Sketch).WithInputs(ir.Where(state.Read(), f.Where...))})
 			}
 		}
 	}
 	return all
+}
+
+// composes reports whether a pane state can give a Sample's windows on a grid. Over a range, runs do so
+// through a step state. None holds an estimate, so sketches do it themselves.
+func (s *State) composes(n *ir.Sample, g Grid) bool {
+	merges := n.Fn.Mergeable && g.Instant
+	if s.Sketch.Family != "" {
+		merges = n.IsQuantile()
+	}
+	return merges && n.Range >= minPanes*s.Step && s.Retention >= g.Range+n.Offset+n.Range
 }
 
 // Alternative returns a subplan that equals n and may be covered in parts where n is not, or nil:

@@ -44,6 +44,23 @@ func PanesFor(n *ir.Sample, oldest time.Duration) *State {
 	return &State{Kind: Panes, Def: n.Input, Step: width, Retention: oldest + max(n.Offset, 0) + n.Range, Origin: "ComposeWindowFromPanes"}
 }
 
+// QuantilePanesFor is [PanesFor] for a quantile. A sketch takes as much as about an hour of samples, so its
+// panes are wider: the panes and the raw edges together are least where the width grows with the window's root.
+func QuantilePanesFor(n *ir.Sample, oldest time.Duration, sketch ir.Sketch) *State {
+	const windowPerSquareHour = 6 * time.Hour
+	if !n.IsQuantile() || n.Range < windowPerSquareHour {
+		return nil
+	}
+	var width time.Duration
+	for _, hours := range []time.Duration{1, 2, 4, 6, 12} {
+		if n.Range >= hours*hours*windowPerSquareHour {
+			width = hours * time.Hour
+		}
+	}
+	retention := oldest + max(n.Offset, 0) + n.Range
+	return &State{Kind: Panes, Def: n.Input, Sketch: sketch, Step: width, Retention: retention, Origin: "ComposeWindowFromPanes"}
+}
+
 // Edges returns the heads that hold the raw samples at both ends of a window over panes, for the
 // instants from newest to oldest ago.
 func Edges(n *ir.Sample, panes *State, newest, oldest time.Duration) []*State {
@@ -124,7 +141,7 @@ func Consolidate(states []*State) []*State {
 	return slices.DeleteFunc(all, func(s *State) bool {
 		scan, ok := s.Def.(*ir.Scan)
 		dropped[s] = ok && slices.ContainsFunc(byMetric[scan.Table.Name], func(wide *State) bool {
-			return wide != s && !dropped[wide] && wide.Kind == s.Kind && wide.Step == s.Step && wide.Delay <= s.Delay &&
+			return wide != s && !dropped[wide] && wide.Kind == s.Kind && wide.Step == s.Step && wide.Sketch == s.Sketch && wide.Delay <= s.Delay &&
 				wide.Delay+wide.Retention >= s.Delay+s.Retention && ScanContains(wide.Def, scan)
 		})
 		return dropped[s]

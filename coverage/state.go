@@ -1,6 +1,7 @@
 package coverage
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -30,6 +31,9 @@ type State struct {
 	Retention   time.Duration // how far back from its newest time it reaches
 	Delay       time.Duration // how far a head's newest time is behind the present
 
+	// Sketch is what a pane state holds of each pane, for quantiles. Without one it holds runs.
+	Sketch ir.Sketch
+
 	// Observed names raw labels that are no keys, but whose values are recorded. A matcher that
 	// accepts all of those, as a dashboard's "All" does, selects nothing away.
 	Observed []string
@@ -45,7 +49,11 @@ type State struct {
 // Key identifies a state whatever its retention.
 func (s *State) Key() string {
 	number := func(d time.Duration) string { return strconv.FormatInt(int64(d), 10) }
-	return string(s.Kind) + " " + s.Def.ID().String() + " " + number(s.Step) + " " + number(s.Phase) + " " + number(s.Delay) + " " + strings.Join(s.Observed, ",")
+	kind := string(s.Kind)
+	if s.Sketch.Family != "" {
+		kind += fmt.Sprint(s.Sketch)
+	}
+	return kind + " " + s.Def.ID().String() + " " + number(s.Step) + " " + number(s.Phase) + " " + number(s.Delay) + " " + strings.Join(s.Observed, ",")
 }
 
 // Read returns the node that reads the state.

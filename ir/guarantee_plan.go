@@ -22,6 +22,8 @@ func Estimates(root Node) (does bool) {
 		switch n := n.(type) {
 		case *Aggregate:
 			does = does || slices.ContainsFunc(n.Measures, inexact)
+		case *Sample:
+			does = does || n.Sketch.Epsilon != 0
 		case *Window:
 			does = does || slices.ContainsFunc(n.Calls, func(c WindowCall) bool { return inexact(c.Measure) })
 		}
@@ -128,6 +130,7 @@ func boundsOf(n Node, input []bound) (columns []bound, ok bool) {
 		}
 		return columns, n.Kind == Union && n.All || allExact(columns, n.Schema().Refs()...)
 	case *Sample:
+		columns[len(columns)-1].Guarantee = n.Sketch.Guarantee()
 		return columns, !slices.ContainsFunc(input, func(b bound) bool { return b.Kind != Exact })
 	case *Sort:
 		// The order follows the values shown. That matters only to a limit, which asks below.

@@ -29,17 +29,35 @@ type Sample struct {
 
 	Arg     float64 // the function's scalar
 	ArgFrom Node    // replaces Arg where that is computed: a scalar on this node's grid
+
+	// Sketch is set where a quantile is estimated from panes of that sketch.
+	Sketch Sketch
 }
 
 // Build seals the node.
 func (n Sample) Build() *Sample {
 	d := newDigest("sample").text(n.Fn.Name + n.Fn.Modifier).int(int64(n.Range)).int(int64(n.Offset)).int(int64(n.Anchor)).int(n.At).int(int64(n.Step)).float(n.Arg)
+	if n.Sketch.Family != "" {
+		d = d.text(string(n.Sketch.Family)).float(n.Sketch.Epsilon).float(n.Sketch.Delta)
+	}
 	inputs := []Node{n.Input}
 	if n.ArgFrom != nil {
 		inputs = append(inputs, n.ArgFrom)
 	}
 	n.nodeFacts = seal(d, VectorSchema, OnGrid, inputs...)
 	return &n
+}
+
+// IsQuantile reports whether the node is a fixed quantile of raw samples, which a sketch can estimate.
+func (n *Sample) IsQuantile() bool {
+	return n.Fn.Name == "quantile_over_time" && n.Fn.Modifier == "" && n.Step == 0 && n.ArgFrom == nil && n.Arg >= 0 && n.Arg <= 1
+}
+
+// WithSketch returns the node as an estimate from a sketch.
+func (n *Sample) WithSketch(s Sketch) *Sample {
+	c := *n
+	c.Sketch = s
+	return c.Build()
 }
 
 // Extent returns how far before and after t - Offset the samples lie that an instant t may read.

@@ -207,6 +207,10 @@ func withSketches(root ir.Node, each, whole ir.Guarantee) ir.Node {
 
 // sketched returns an aggregate with an estimate for each measure that has one at that accuracy.
 func sketched(n ir.Node, accuracy ir.Guarantee) ir.Node {
+	if sample, ok := n.(*ir.Sample); ok && coverage.QuantilePanesFor(sample, 0, ir.Sketch{}) != nil {
+		sketch, _ := quantileSketch(accuracy)
+		return sample.WithSketch(sketch)
+	}
 	a, ok := n.(*ir.Aggregate)
 	if !ok {
 		return n

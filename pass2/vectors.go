@@ -128,6 +128,7 @@ func (p *proposer) visitVector(n ir.Node, g coverage.Grid, accuracy ir.Guarantee
 	}
 	p.visited[here] = before.with(p.from.roles)
 	if sample, ok := n.(*ir.Sample); ok && sample.Step == 0 && sample.Anchor != ir.AtTime {
+		p.proposeQuantilePanes(sample, g, accuracy)
 		if g.Instant {
 			p.proposeRaw(sample, g)
 		} else if g.Phase < 0 {
@@ -202,6 +203,27 @@ func (p *proposer) proposeRaw(n *ir.Sample, g coverage.Grid) {
 		p.propose(coverage.HeadFor(wide, 0, g.Range, p.Lookback), p.from.rules)
 		p.propose(coverage.PanesFor(wide, g.Range), p.from.rules)
 	}
+}
+
+// proposeQuantilePanes proposes panes from which a quantile over a long window is estimated.
+func (p *proposer) proposeQuantilePanes(n *ir.Sample, g coverage.Grid, accuracy ir.Guarantee) {
+	if !n.IsQuantile() || p.ForExport {
+		return
+	}
+	sketch, ok := quantileSketch(accuracy)
+	if wide, isSample := p.without(n, choose(p.matchersOf(n), matcher.isVariable)).(*ir.Sample); ok && isSample {
+		p.propose(coverage.QuantilePanesFor(wide, g.Range, sketch), withRule(p.from.rules, pass1.SummarizeMeasures))
+	}
+}
+
+// quantileSketch returns the sketch that estimates quantiles at an accuracy, if there is one.
+func quantileSketch(accuracy ir.Guarantee) (ir.Sketch, bool) {
+	for _, s := range sketches(accuracy) {
+		if s.Family.HoldsQuantiles() && s.Epsilon > 0 {
+			return s, true
+		}
+	}
+	return ir.Sketch{}, false
 }
 
 func (p *proposer) proposeSteps(def ir.Node, g coverage.Grid, observed []string, origin string, rules []string) {

@@ -30,6 +30,7 @@ const (
 	rowBytes        = 88  // for a series in a block
 	labelBytes      = 100 // a raw series' labels; an aggregate's are about half
 	paneBytes       = 96
+	packedBytes     = 48  // beside the encoding of a pane's sketch
 	headSeriesBytes = 140 // its header, its last chunk's, and that chunk's first sample, which is not compressed
 	headSampleBytes = 2
 )
@@ -46,6 +47,9 @@ func (m *Model) Bytes(s *coverage.State) float64 {
 	instants, cell := float64((s.Retention+m.Unsealed)/s.Step)+2, m.cellBytes(s)
 	if s.Kind == coverage.Panes {
 		cell = paneBytes
+	}
+	if s.Sketch.Family != "" {
+		cell = packedBytes + summaries.ExpectedEncoding(s.Sketch, m.samples(s.Step))
 	}
 	blocks, cells := 1.0, 1.0
 	if shown := m.resultRows(s.Def); shown < rows { // a topk's winners are not known, so they are taken to change at random

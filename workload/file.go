@@ -124,7 +124,9 @@ func (f workloadFile) fields(includes *[]*yaml.Node) fields {
 	}
 }
 
-func (f workloadFile) parsePath(name string) (string, error) { return relativeTo(f.src.name, name), nil }
+func (f workloadFile) parsePath(name string) (string, error) {
+	return relativeTo(f.src.name, name), nil
+}
 
 // global makes a field of the whole workload. An including file overrides those that it includes;
 // files side by side must agree, since their order is an accident.
@@ -168,10 +170,7 @@ func ParseHeaderName(s string) (string, error) {
 }
 
 func (f workloadFile) include(n *yaml.Node) error {
-	name, err := scalar(n)
-	if err == nil {
-		err = f.path(relativeTo(f.src.name, name))
-	}
+	err := f.includeItem(n)
 	if fault := (*Error)(nil); err == nil || errors.As(err, &fault) && fault.Line > 0 {
 		return err
 	}

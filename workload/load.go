@@ -45,6 +45,7 @@ type loader struct {
 	fsys     fs.FS
 	out      *Workload
 	read     map[string]bool
+	named    []string // the files that were reached, in order, also those that were read before
 	open     []string // the chain of workload files whose includes are being read
 	settings map[string]setting
 }
@@ -135,6 +136,7 @@ func (l *loader) found(name string) error {
 }
 
 func (l *loader) file(name string, named bool) error {
+	l.named = append(l.named, name)
 	if l.read[name] {
 		return nil
 	}

@@ -1,7 +1,6 @@
 package events
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -9,8 +8,6 @@ import (
 	"io"
 	"log/slog"
 	"math"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -18,14 +15,10 @@ import (
 	"strings"
 	"time"
 
-	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
-
 	"github.com/asapd/asapd/bench/duckdb"
-	"github.com/asapd/asapd/internal/api/promapi"
-	"github.com/asapd/asapd/internal/api/sqlapi"
 	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/engine/vector"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/server"
 	"github.com/asapd/asapd/internal/server/tables"
 	"github.com/asapd/asapd/internal/state/datadir"
@@ -35,45 +28,32 @@ import (
 const (
 	month = 30 * 24 * time.Hour
 	tries = 3
-	// generator has 50 routes of falling popularity and a million users.
+	// generator has 50 routes of falling popularity, a million users, and five million customers by Zipf's law.
 	generator = `SELECT TIMESTAMP '2026-01-01' + to_microseconds(i * %d) AS ts,
 		'/api/route/' || floor(50 * pow(hash(i, 'route') %% 1000003 / 1000003.0, 2))::INT AS route,
-		(hash(i, 'user') %% 1000000)::BIGINT AS user_id, exp(hash(i, 'ms') %% 1000003 / 125000.0) AS ms
+		(hash(i, 'user') %% 1000000)::BIGINT AS user_id, exp(hash(i, 'ms') %% 1000003 / 125000.0) AS ms,
+		floor(pow(5000000, hash(i, 'customer') %% 100000007 / 100000007.0))::BIGINT AS customer,
+		(100 + hash(i, 'bytes') %% 50000)::BIGINT AS bytes
 		FROM range(%d) r(i)`
+	teams = `SELECT '/api/route/' || i AS route, 'team' || i % 5 AS team FROM range(50) r(i)`
 )
 
 var start = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
-// A panel's text has a place for what it reads. Each row is a key and a number.
-type panel struct {
-	name, exact, approximate string
-	epsilon                  float64
-}
-
-var panels = []panel{
-	{"p99 by route", "SELECT route, percentile_cont(0.99) WITHIN GROUP (ORDER BY ms) FROM %s GROUP BY 1", "SELECT route, approx_quantile(ms, 0.99) FROM %s GROUP BY 1", 0.01},
-	{"distinct users", "SELECT 'all', count(DISTINCT user_id) FROM %s", "SELECT 'all', approx_count_distinct(user_id) FROM %s", 0.02},
-	{"top 10 routes", "SELECT route, count(*) FROM %s GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 10", "SELECT unnest(approx_top_k(route, 10)), 0 FROM %s", 0},
-}
-
-// during is about four weeks of a table, between times that are on no pane's edge.
-func during(table string, try int) string {
-	from := start.Add(time.Duration(try+1) * (7*time.Hour + 13*time.Minute + 17*time.Second))
-	return fmt.Sprintf("%s WHERE ts BETWEEN '%s' AND '%s'", table, from.Format(time.DateTime), from.Add(28*24*time.Hour+19*time.Minute).Format(time.DateTime))
-}
-
-// Run writes the data to workDir unless it is there.
-func Run(ctx context.Context, workDir string, out io.Writer) error {
-	return run(ctx, workDir, 50_000_000, out)
-}
-
-func run(ctx context.Context, workDir string, rows int64, out io.Writer) error {
-	path := filepath.Join(workDir, fmt.Sprintf("events-%d.parquet", rows))
-	if err := duckdb.WriteOnce(ctx, path, fmt.Sprintf(generator, month.Microseconds()/rows, rows)); err != nil {
+// Run times the panels over some rows. It writes those to workDir unless they are there.
+func Run(ctx context.Context, workDir string, rows int64, out io.Writer) error {
+	if rows < 1 {
+		return errors.New("it needs at least one event")
+	}
+	w := newWorkload(workDir, rows)
+	events := w.Tables[0].Path
+	err := errors.Join(
+		duckdb.WriteOnce(ctx, events, fmt.Sprintf(generator, month.Microseconds()/rows, rows)), duckdb.WriteOnce(ctx, w.Tables[1].Path, teams))
+	if err != nil {
 		return err
 	}
-	info, err := os.Stat(path)
-	data, dataErr := os.MkdirTemp(workDir, "events-appends")
+	info, err := os.Stat(events)
+	data, dataErr := os.MkdirTemp(workDir, "events-data")
 	if err = errors.Join(err, dataErr); err != nil {
 		return err
 	}
@@ -83,123 +63,145 @@ func run(ctx context.Context, workDir string, rows int64, out io.Writer) error {
 		return err
 	}
 	defer dir.Close()
-	w := &workload.Workload{Tables: []workload.Table{{Name: "events", Path: path, Time: "ts"}}}
-	for _, p := range panels {
-		q := workload.Query{Name: p.name, Language: workload.SQL, Text: fmt.Sprintf(p.exact, during("events", tries)), Every: 30 * time.Second, Range: month}
-		if p.epsilon > 0 {
-			q.Accuracy = &workload.Accuracy{Kind: workload.Relative, Epsilon: p.epsilon}
-		}
-		w.Queries = append(w.Queries, q)
-	}
-	began := time.Now()
-	s, err := server.New(ctx, server.Config{Workload: w, Dir: dir})
+	s, built, err := serve(ctx, w, dir)
 	if err != nil {
 		return err
 	}
-	if err := s.Backfill(ctx); err != nil {
+	held := float64(s.Status().Bytes)
+	fmt.Fprintf(out, "%d events, %.0f MB of Parquet: %d states of %.1f MB (%.1f%%), built in %.1f s\n",
+		rows, float64(info.Size())/1e6, len(s.Plan().States), held/1e6, 100*held/float64(info.Size()), built.Seconds())
+	s, restarted, err := serve(ctx, w, dir)
+	if err != nil {
 		return err
 	}
-	held := float64(s.Status().Bytes)
-	fmt.Fprintf(out, "%d events, %.0f MB of Parquet: states of %.1f MB (%.1f%%), built in %.1f s\n",
-		rows, float64(info.Size())/1e6, held/1e6, 100*held/float64(info.Size()), time.Since(began).Seconds())
+	fmt.Fprintf(out, "a restart has its plan and its states in %.2f s\n", restarted.Seconds())
 	for _, p := range panels {
-		if err := p.compare(ctx, s.Tables, duckdb.Quote(path), out); err != nil {
+		if err := p.compare(ctx, s.Tables, w.Tables, out); err != nil {
 			return fmt.Errorf("%s: %w", p.name, err)
 		}
 	}
 	return appends(ctx, s.Tables, int(rows/10), out)
 }
 
-func (p panel) compare(ctx context.Context, s *tables.Service, file string, out io.Writer) error {
-	var ours, exact, approximate []float64
-	worst, how := 0.0, ""
+func newWorkload(workDir string, rows int64) *workload.Workload {
+	w := &workload.Workload{Tables: []workload.Table{
+		{Name: "events", Path: filepath.Join(workDir, fmt.Sprintf("requests-%d.parquet", rows)), Time: "ts"},
+		{Name: "teams", Path: filepath.Join(workDir, "teams.parquet")},
+	}}
+	for _, p := range panels {
+		q := workload.Query{Name: p.name, Language: workload.SQL, Text: during(p.text, tries), Every: 30 * time.Second, Range: month}
+		if p.epsilon > 0 {
+			q.Accuracy = &workload.Accuracy{Kind: workload.Relative, Epsilon: p.epsilon}
+		}
+		w.Queries = append(w.Queries, q)
+	}
+	return w
+}
+
+// serve also returns how long the server took to have its states.
+func serve(ctx context.Context, w *workload.Workload, dir *datadir.Dir) (*server.Server, time.Duration, error) {
+	began := time.Now()
+	s, err := server.New(ctx, server.Config{Workload: w, Dir: dir})
+	if err == nil {
+		err = s.Backfill(ctx)
+	}
+	return s, time.Since(began), err
+}
+
+// result is the last column of an answer.
+type result struct {
+	numbers []float64
+	seconds float64
+	how     string
+}
+
+func median(all []result) float64 {
+	bySeconds := func(a, b result) int { return cmp.Compare(a.seconds, b.seconds) }
+	return slices.SortedFunc(slices.Values(all), bySeconds)[len(all)/2].seconds
+}
+
+func (p panel) compare(ctx context.Context, s *tables.Service, files []workload.Table, out io.Writer) error {
+	var ours, exact, sketched []result
+	worst := 0.0
 	for try := range tries {
-		began, got := time.Now(), map[string]float64{}
-		st, err := s.Prepare(ctx, fmt.Sprintf(p.exact, during("events", try)), nil)
+		got, err := ask(ctx, s, during(p.text, try))
+		want, exactErr := askDuckDB(ctx, files, during(p.exactForDuckDB(), try))
+		if err = errors.Join(err, exactErr); err != nil || len(got.numbers) != len(want.numbers) {
+			return cmp.Or(err, fmt.Errorf("asapd gives %d rows, and DuckDB %d", len(got.numbers), len(want.numbers)))
+		}
+		ours, exact = append(ours, got), append(exact, want)
+		for i, x := range want.numbers {
+			worst = max(worst, math.Abs(got.numbers[i]/x-1))
+		}
+		if p.sketched == "" {
+			continue
+		}
+		estimate, err := askDuckDB(ctx, files, during(p.sketched, try))
 		if err != nil {
 			return err
 		}
-		a, err := s.Answer(ctx, st, nil, func(b *vector.Batch) (err error) {
-			for row := 0; row < b.Rows && err == nil; row++ {
-				got[vector.Values[string](b.Columns[0])[row]], err = strconv.ParseFloat(engine.Text(b.Columns[1].Value(row, st.Root.Schema()[1].Type)), 64)
-			}
-			return err
-		})
-		ours, how = append(ours, time.Since(began).Seconds()), a.Source+", "+a.Guarantee.String()
-		want, slow, exactErr := duckDB(ctx, fmt.Sprintf(p.exact, during(file, try)))
-		_, quick, approximateErr := duckDB(ctx, fmt.Sprintf(p.approximate, during(file, try)))
-		if err = errors.Join(err, exactErr, approximateErr); err != nil || len(got) != len(want) {
-			return cmp.Or(err, fmt.Errorf("asapd gives %d rows, and DuckDB %d", len(got), len(want)))
-		}
-		exact, approximate = append(exact, slow), append(approximate, quick)
-		for key, v := range want {
-			worst = max(worst, math.Abs(got[key]/v-1))
+		sketched = append(sketched, estimate)
+	}
+	line := fmt.Sprintf("%s: asapd %.1f ms (%s), worst error %.2f%%; DuckDB exact %.0f ms (%.0f times)",
+		p.name, 1e3*median(ours), ours[0].how, 100*worst, 1e3*median(exact), median(exact)/median(ours))
+	for _, other := range ours[1:] {
+		if other.how != ours[0].how {
+			line += "; one try was " + other.how
 		}
 	}
-	median := func(seconds []float64) float64 { return slices.Sorted(slices.Values(seconds))[tries/2] }
-	_, err := fmt.Fprintf(out, "%s: asapd %.1f ms (%s), worst error %.2f%%; DuckDB exact %.0f ms (%.0f times), approximate %.0f ms (%.0f times)\n", p.name,
-		1e3*median(ours), how, 100*worst, 1e3*median(exact), median(exact)/median(ours), 1e3*median(approximate), median(approximate)/median(ours))
+	if sketched != nil {
+		line += fmt.Sprintf(", approximate %.0f ms (%.0f times)", 1e3*median(sketched), median(sketched)/median(ours))
+	}
+	_, err := fmt.Fprintln(out, line)
 	return err
 }
 
-// duckDB returns a statement's rows and its seconds by DuckDB's own timer, which leaves out its start.
-func duckDB(ctx context.Context, statement string) (rows map[string]float64, seconds float64, err error) {
+// ask times a statement from its text to its last batch of rows.
+func ask(ctx context.Context, s *tables.Service, text string) (r result, _ error) {
+	began := time.Now()
+	st, err := s.Prepare(ctx, text, nil)
+	if err != nil {
+		return r, err
+	}
+	var rows vector.Batch
+	a, err := s.Answer(ctx, st, nil, func(b *vector.Batch) error {
+		rows.Append(b)
+		return nil
+	})
+	r.seconds, r.how = time.Since(began).Seconds(), a.Source+", "+a.Guarantee.String()
+	if a.Source != planfile.FromState {
+		r.how += ": " + a.Reason
+	}
+	last := len(st.Root.Schema()) - 1
+	for row := 0; row < rows.Rows && err == nil; row++ {
+		var x float64
+		x, err = strconv.ParseFloat(engine.Text(rows.Columns[last].Value(row, st.Root.Schema()[last].Type)), 64)
+		r.numbers = append(r.numbers, x)
+	}
+	return r, err
+}
+
+// askDuckDB times a statement by DuckDB's own timer, which leaves out its start.
+func askDuckDB(ctx context.Context, files []workload.Table, statement string) (r result, _ error) {
+	script := "SET enable_progress_bar = false;\n"
+	for _, t := range files {
+		script += fmt.Sprintf("CREATE VIEW %s AS FROM %s;\n", t.Name, duckdb.Quote(t.Path))
+	}
 	command := duckdb.Command(ctx, "-list", "-noheader", "-bail")
-	command.Stdin = strings.NewReader("SET enable_progress_bar = false;\n.timer on\n" + statement + ";\n")
+	command.Stdin = strings.NewReader(script + ".timer on\n" + statement + ";\n")
 	output, err := command.CombinedOutput()
 	if err != nil {
-		return nil, 0, fmt.Errorf("running DuckDB (set ASAPD_DUCKDB to its path): %w %s", err, output)
+		return r, fmt.Errorf("running DuckDB (set ASAPD_DUCKDB to its path): %w %s", err, output)
 	}
-	rows = map[string]float64{}
 	for line := range strings.Lines(string(output)) {
-		if key, value, ok := strings.Cut(strings.TrimSpace(line), "|"); ok {
-			rows[key], err = strconv.ParseFloat(value, 64)
-		} else {
-			_, err = fmt.Sscanf(line, "Run Time (s): real %f", &seconds)
+		if _, err := fmt.Sscanf(line, "Run Time (s): real %f", &r.seconds); err == nil {
+			continue
 		}
+		x, err := strconv.ParseFloat(strings.TrimSpace(line[strings.LastIndex(line, "|")+1:]), 64)
 		if err != nil {
-			return nil, 0, fmt.Errorf("DuckDB printed %q: %w", line, err)
+			return r, fmt.Errorf("DuckDB printed %q: %w", line, err)
 		}
+		r.numbers = append(r.numbers, x)
 	}
-	return rows, seconds, nil
-}
-
-// appends times Arrow batches through the HTTP handler, until they are on disk and in the states.
-func appends(ctx context.Context, s *tables.Service, rows int, out io.Writer) error {
-	const n = 100_000
-	schema := arrow.NewSchema([]arrow.Field{
-		{Name: "ts", Type: &arrow.TimestampType{Unit: arrow.Microsecond}}, {Name: "route", Type: arrow.BinaryTypes.String},
-		{Name: "user_id", Type: arrow.PrimitiveTypes.Int64}, {Name: "ms", Type: arrow.PrimitiveTypes.Float64},
-	}, nil)
-	bodies := make([]bytes.Buffer, max(1, rows/n))
-	for b := range bodies {
-		times, routes, users, ms := make([]int64, n), make([]string, n), make([]int64, n), make([]float64, n)
-		for i := range n {
-			at := int64(b*n + i)
-			times[i], routes[i], users[i], ms[i] = start.Add(month).UnixMicro()+at*50_000, fmt.Sprint("/api/route/", at*7%50), at*7919%1_000_000, float64(1+at%2999)
-		}
-		record, err := (&vector.Batch{Rows: n, Columns: []*vector.Vector{vector.Of(times...), vector.Of(routes...), vector.Of(users...), vector.Of(ms...)}}).ToRecord(schema)
-		if err != nil {
-			return err
-		}
-		w := ipc.NewWriter(&bodies[b], ipc.WithSchema(schema))
-		if err := errors.Join(w.Write(record), w.Close()); err != nil {
-			return err
-		}
-	}
-	api := promapi.New(promapi.Config{})
-	sqlapi.Mount(api, s)
-	began := time.Now()
-	for b := range bodies {
-		r, w := httptest.NewRequestWithContext(ctx, http.MethodPost, "/asap/api/tables/events", &bodies[b]), httptest.NewRecorder()
-		r.Header.Set("Content-Type", "application/vnd.apache.arrow.stream")
-		if api.ServeHTTP(w, r); w.Code != http.StatusOK {
-			return fmt.Errorf("an append failed: %s", w.Body)
-		}
-		if b%5 == 4 || b == len(bodies)-1 {
-			s.Step(ctx)
-		}
-	}
-	_, err := fmt.Fprintf(out, "appends as Arrow, with fsync, compaction and the states kept current: %.0f rows/s\n", float64(n*len(bodies))/time.Since(began).Seconds())
-	return err
+	return r, nil
 }

@@ -9,7 +9,7 @@ import (
 
 func TestSmallRunAnswersFromStates(t *testing.T) {
 	var out strings.Builder
-	if err := run(t.Context(), t.TempDir(), 3_000_000, &out); err != nil {
+	if err := Run(t.Context(), t.TempDir(), 1_000_000, &out); err != nil {
 		t.Fatal(err)
 	}
 	if t.Log(out.String()); strings.Count(out.String(), "(state, ") != len(panels) {

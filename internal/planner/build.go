@@ -300,6 +300,9 @@ func (j *job) described(spec *coverage.State) planfile.State {
 	}
 	state.Kind, state.Family, state.Observed, state.Rule = spec.Kind, familyOf(spec), spec.Observed, spec.Origin
 	state.Rules = rulesBehind(spec)
+	if spec.Sketch.Family != "" {
+		state.Sketch = new(planfile.Sketch(spec.Sketch))
+	}
 	if spec.Kind != coverage.Table {
 		state.Feed = cmp.Or(spec.Feed, coverage.Pull)
 	}

@@ -95,7 +95,8 @@ func (s *Planner) teachRouter(p *Plan, q *planfile.Query) {
 	if !ownAccuracy && !ownWinner {
 		return
 	}
-	lowered, err := s.Lower(workload.Query{Language: workload.Language(q.Language)}, cmp.Or(q.Asked, q.Text))
+	form := workload.Form{Text: cmp.Or(q.Asked, q.Text)} // as a form, it may have variables
+	lowered, err := s.Lower(workload.Query{Language: workload.Language(q.Language), Forms: []workload.Form{form}}, form.Text)
 	if err != nil {
 		return
 	}

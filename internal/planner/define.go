@@ -15,6 +15,7 @@ import (
 	"github.com/asapd/asapd/frontend/promql"
 	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/summaries"
 	"github.com/asapd/asapd/workload"
 )
 
@@ -116,6 +117,12 @@ func (s *Planner) bind(state *planfile.State, text *lowering) error {
 		ID: state.ID, Kind: state.Kind, Def: def, Observed: state.Observed, Feed: state.Feed, Origin: state.Rule,
 		Step: time.Duration(state.Step), Phase: time.Duration(state.Phase), Retention: time.Duration(state.Retention), Delay: time.Duration(state.Delay),
 	}
+	if state.Kind == coverage.Panes && state.Sketch != nil {
+		state.Spec.Sketch = ir.Sketch(*state.Sketch)
+		if _, err := summaries.NewQuantiles(state.Spec.Sketch); err != nil {
+			return fmt.Errorf("the state %q: %w", state.Definition, err)
+		}
+	}
 	return nil
 }
 
@@ -125,7 +132,7 @@ func familyOf(s *coverage.State) string {
 	case s.Kind == coverage.Head:
 		return "samples"
 	case s.Kind == coverage.Panes:
-		return "runs"
+		return cmp.Or(string(s.Sketch.Family), "runs")
 	case a == nil:
 		return "result"
 	}

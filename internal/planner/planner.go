@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"runtime/debug"
@@ -93,6 +94,14 @@ func (p *Plan) Planner() *Planner { return p.planner }
 
 // Router returns what routes requests through the plan.
 func (p *Plan) Router() *routing.Router { return p.router }
+
+// Guarantee returns the weakest guarantee that meets an accuracy, at the confidence of the plan's workload.
+func (p *Plan) Guarantee(a workload.Accuracy) ir.Guarantee {
+	if p.workload != nil {
+		return Accuracy(a, p.workload.Confidence)
+	}
+	return Accuracy(a, new(1-cmp.Or(p.Accuracy.Delta, 1-DefaultConfidence)))
+}
 
 // CollectSeldom is for a process that only plans. Planning makes many small nodes and keeps most,
 // so at Go's usual pace a quarter of its time goes to looking at them. It returns the pace before.

@@ -71,7 +71,7 @@ func (j *job) recordQuery(q *planfile.Query, a loweredForm, route *routing.Route
 	}
 	for _, v := range outcome.Candidates {
 		record := j.described(v.State)
-		var guarantee ir.Guarantee
+		guarantee := v.State.Sketch.Guarantee()
 		if top := topAggregate(v.State.Def); top != nil {
 			for _, m := range top.Measures {
 				guarantee = guarantee.Weaker(m.Sketch.Guarantee())

@@ -48,9 +48,15 @@ func (s *Server) query(w http.ResponseWriter, r *http.Request, instant bool) {
 		Fail(w, http.StatusBadRequest, "bad_data", promql.ErrTooDeep.Error())
 		return
 	}
+	accuracy, accuracyErr := AccuracyOf(form, r.Header)
+	if accuracyErr != nil {
+		Fail(w, http.StatusBadRequest, "bad_data", accuracyErr.Error())
+		return
+	}
 	var request timeseries.Request
 	if err == nil {
 		request, err = s.admit(r, form, instant)
+		request.Accuracy = accuracy
 	}
 	limit := s.timeLimit(form.Get("timeout"))
 	answer := timeseries.Answer{Source: planfile.FromUpstream}

@@ -2,6 +2,7 @@ package promapi
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/server/timeseries"
+	"github.com/asapd/asapd/workload"
 )
 
 // ParseTime reads a time as Prometheus does: seconds since 1970, rounded to milliseconds, or RFC 3339.
@@ -52,7 +54,7 @@ const MaxSteps = 11_000
 func ParseRequest(form url.Values, instant bool, now time.Time) (r timeseries.Request, err error) {
 	for name, values := range form {
 		switch name {
-		case "query", "time", "start", "end", "step", "timeout":
+		case "query", "time", "start", "end", "step", "timeout", "accuracy":
 		default:
 			if values[0] != "" && (name != "limit" || values[0] != "0") {
 				return r, fmt.Errorf("the parameter %q may change the answer", name)
@@ -82,6 +84,19 @@ func ParseRequest(form url.Values, instant bool, now time.Time) (r timeseries.Re
 	}
 	r.Grid, r.End = series.NewGrid(start.UnixMilli(), end.UnixMilli(), step.Milliseconds()), end.UnixMilli()
 	return r, nil
+}
+
+// AccuracyOf returns the accuracy that a request names in its parameters or else its headers, or nil.
+func AccuracyOf(form url.Values, header http.Header) (*workload.Accuracy, error) {
+	text := cmp.Or(form.Get("accuracy"), header.Get("X-Asap-Accuracy"))
+	if text == "" {
+		return nil, nil
+	}
+	accuracy, err := workload.ParseAccuracy(text)
+	if err != nil {
+		return nil, fmt.Errorf("accuracy: %w", err)
+	}
+	return &accuracy, nil
 }
 
 // keepBody returns a request's body, and leaves it to be read again: by the upstream, and by a

@@ -84,10 +84,10 @@ func (p panel) during(from, to string) string {
 	return strings.Replace(p.text, "DURING", fmt.Sprintf("ts BETWEEN '2026-03-%sZ' AND '2026-03-%sZ'", from, to), 1)
 }
 
-func eventTables(t *testing.T) []workload.Table {
+func eventTables(t *testing.T, rows int64) []workload.Table {
 	t.Helper()
 	events, teams := filepath.Join(t.TempDir(), "events.parquet"), filepath.Join(t.TempDir(), "teams.csv")
-	if err := duckdb.WriteOnce(t.Context(), events, fmt.Sprintf(eventsOfMarch, *eventCount)); err != nil {
+	if err := duckdb.WriteOnce(t.Context(), events, fmt.Sprintf(eventsOfMarch, rows)); err != nil {
 		t.Fatal(err)
 	}
 	if err := os.WriteFile(teams, []byte(teamsOfRoutes), 0o600); err != nil {
@@ -162,7 +162,7 @@ func differBeyond(want, got Answer, schema ir.Schema, epsilon float64) error {
 }
 
 func TestPanelsComeFromStatesOnceTheirRangeHasMoved(t *testing.T) {
-	tables := eventTables(t)
+	tables := eventTables(t, *eventCount)
 	scanning := serve(t, server.Config{Workload: &workload.Workload{Tables: tables}})
 	for _, p := range panels {
 		t.Run(p.name, func(t *testing.T) {

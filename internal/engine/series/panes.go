@@ -26,14 +26,23 @@ type PaneSeries struct {
 	Stretches []Stretch
 }
 
-// Stretch is consecutive panes.
+// Stretch is consecutive panes: runs, or sketches of their values.
 type Stretch struct {
-	From int // the position in the grid of the first
-	Runs []summaries.Run
+	From     int // the position in the grid of the first
+	Runs     []summaries.Run
+	Sketches []summaries.Quantiles // nil for a pane without samples
 }
 
-// Summarize returns the panes of a metric's scan on a grid.
-func (e *Evaluator) Summarize(ctx context.Context, scan *ir.Scan, grid Grid) (Panes, error) {
+// IsEmpty reports whether the stretch's pane at a position has no samples.
+func (s Stretch) IsEmpty(i int) bool {
+	if s.Sketches != nil {
+		return s.Sketches[i] == nil
+	}
+	return s.Runs[i].Count == 0
+}
+
+// Summarize returns the panes of a metric's scan on a grid. Without a sketch they are runs.
+func (e *Evaluator) Summarize(ctx context.Context, scan *ir.Scan, sketch ir.Sketch, grid Grid) (Panes, error) {
 	keep, err := Keeper(scan.Where)
 	if err != nil {
 		return Panes{}, err
@@ -53,11 +62,16 @@ func (e *Evaluator) Summarize(ctx context.Context, scan *ir.Scan, grid Grid) (Pa
 				return
 			}
 			first, last := grid.Between(p.T[0], p.T[len(p.T)-1]+grid.Step-1)
-			runs := make([]summaries.Run, last-first)
-			for j := range runs {
-				runs[j] = runOf(p.Between(grid.At(first+j-1)+1, grid.At(first+j)))
+			panes := Stretch{From: first}
+			for j := first; j < last; j++ {
+				inside := p.Between(grid.At(j-1)+1, grid.At(j))
+				if sketch.Family == "" {
+					panes.Runs = append(panes.Runs, runOf(inside))
+				} else {
+					panes.Sketches = append(panes.Sketches, packedSketch(w, sketch, inside.V))
+				}
 			}
-			all[i] = PaneSeries{raw[i].Labels, []Stretch{{first, runs}}}
+			all[i] = PaneSeries{raw[i].Labels, []Stretch{panes}}
 		}
 	})
 	return Panes{scan.Table, grid, slices.DeleteFunc(all, func(s PaneSeries) bool { return s.Labels == "" })}, err
@@ -84,7 +98,7 @@ type paned struct {
 
 // overPanes computes long windows from the whole panes inside them and raw samples at both edges.
 func (s *sampling) overPanes(ctx context.Context, state string, conditions []ir.Expr, keep Keep) (*Relation, error) {
-	if s.env.States == nil || !s.node.Fn.Mergeable {
+	if s.env.States == nil || !s.node.Fn.Mergeable && s.node.Sketch.Family == "" {
 		return nil, fmt.Errorf("%s cannot be computed from panes", s.node.Fn.Name)
 	}
 	from, to := s.ends.Start-s.reach, s.ends.End()
@@ -134,22 +148,35 @@ func (s *sampling) overPanes(ctx context.Context, state string, conditions []ir.
 				}
 			}
 			out := w.take(s.grid.Len)
-			var middle summaries.Run
-			held := window{-1, -1}
+			compose := s.composer(w, all[i].stretches)
 			for t := range out {
 				end := s.end(t)
 				lo, hi := inside(end)
-				if held != (window{lo, hi}) {
-					held, middle = window{lo, hi}, mergePanes(all[i].stretches, lo, hi)
-				}
-				whole, right := runOf(raw[0].Between(end-s.reach, g.At(lo-1))), runOf(raw[1].Between(g.At(hi-1)+1, end))
-				whole.Extend(&middle)
-				whole.Extend(&right)
-				out[t] = s.ofRun(w, &whole, end)
+				out[t] = compose(raw[0].Between(end-s.reach, g.At(lo-1)), lo, hi, raw[1].Between(g.At(hi-1)+1, end), end)
 			}
 			return Series{Labels: all[i].labels, Values: out}
 		}
 	})
+}
+
+// A composer gives the value of one series' window that ends at a time, from its panes [lo, hi) and the samples on both sides.
+type composer func(left samples.Points, lo, hi int, right samples.Points, end int64) float64
+
+func (s *sampling) composer(w *worker, stretches []Stretch) composer {
+	if s.node.Sketch.Family != "" {
+		return s.quantileComposer(w, stretches)
+	}
+	var middle summaries.Run
+	held := window{-1, -1}
+	return func(left samples.Points, lo, hi int, right samples.Points, end int64) float64 {
+		if held != (window{lo, hi}) {
+			held, middle = window{lo, hi}, mergePanes(stretches, lo, hi)
+		}
+		whole, last := runOf(left), runOf(right)
+		whole.Extend(&middle)
+		whole.Extend(&last)
+		return s.ofRun(w, &whole, end)
+	}
 }
 
 func mergePanes(stretches []Stretch, lo, hi int) (whole summaries.Run) {

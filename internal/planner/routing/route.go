@@ -22,7 +22,7 @@ type Router struct {
 	index      *coverage.Index
 	positions  map[string]int
 	heads      map[string][]*planfile.State // by metric
-	accuracies map[queryKey]ir.Guarantee
+	accuracies accuracies
 	winners    map[queryKey]winner
 	retentions []time.Duration // the step states', sorted
 	grids      []coverage.Grid // the step states' steps and phases
@@ -40,7 +40,7 @@ type Options struct {
 
 // New returns the router of a plan whose states are compiled, and in the order in which they are fed.
 func New(p *planfile.Plan, opts Options) *Router {
-	r := &Router{Options: opts, plan: p, positions: map[string]int{}, heads: map[string][]*planfile.State{}, accuracies: map[queryKey]ir.Guarantee{}, winners: map[queryKey]winner{}}
+	r := &Router{Options: opts, plan: p, positions: map[string]int{}, heads: map[string][]*planfile.State{}, accuracies: newAccuracies(), winners: map[queryKey]winner{}}
 	specs := make([]*coverage.State, len(p.States))
 	for i, state := range p.States {
 		if scan, ok := state.Spec.Def.(*ir.Scan); ok && state.Kind == coverage.Head {
@@ -68,17 +68,6 @@ func (r *Router) State(id string) *planfile.State {
 
 // Heads returns the plan's heads of a metric.
 func (r *Router) Heads(metric string) []*planfile.State { return r.heads[metric] }
-
-// Require records a query's accuracy. Of several for the same query, the strictest holds.
-func (r *Router) Require(root ir.Node, accuracy ir.Guarantee) {
-	if known, ok := r.accuracies[keyOf(root)]; ok && !accuracy.Meets(known) {
-		if !known.Meets(accuracy) { // a bound on rank and one on value: only exact meets both
-			known = ir.Guarantee{}
-		}
-		accuracy = known
-	}
-	r.accuracies[keyOf(root)] = accuracy
-}
 
 // winner is the candidate that Stage 3 chose for a query.
 type winner struct {
@@ -133,14 +122,6 @@ func (r *Router) Route(root ir.Node, g coverage.Grid, exact bool, usable Usable)
 		return r.RouteWithin(root, g, ir.Guarantee{}, usable)
 	}
 	return r.RouteWithin(root, g, r.AccuracyOf(root), usable)
-}
-
-// AccuracyOf returns the accuracy of a lowered query whose request asks for none.
-func (r *Router) AccuracyOf(root ir.Node) ir.Guarantee {
-	if accuracy, ok := r.accuracies[keyOf(root)]; ok {
-		return accuracy
-	}
-	return ir.AccuracyAsked(root, r.plan.Accuracy.Guarantee())
 }
 
 // RouteWithin is [Router.Route] for a request that names its own accuracy.

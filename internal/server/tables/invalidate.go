@@ -26,5 +26,5 @@ func (s *Maintainer) Invalidate(ctx context.Context, name string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	maps.DeleteFunc(s.states, func(_ string, h held) bool { return h.marks[name] != nil })
-	return nil
+	return s.removeStored(func(string) bool { return true }) // the other tables' states are soon written again
 }

@@ -28,6 +28,7 @@ type Maintainer struct {
 	keeper   *memory.Keeper
 	wake     chan struct{}
 	stepping sync.Mutex
+	stored   map[string]storedState // by id; guarded by stepping
 
 	mu     sync.Mutex // held while states take in rows; it guards the next two
 	plan   *planner.Plan
@@ -35,7 +36,7 @@ type Maintainer struct {
 }
 
 func newMaintainer(set *Set, pool *memory.Pool) *Maintainer {
-	s := &Maintainer{Set: set, pool: pool, wake: make(chan struct{}, 1), states: map[string]held{}}
+	s := &Maintainer{Set: set, pool: pool, wake: make(chan struct{}, 1), states: map[string]held{}, stored: map[string]storedState{}}
 	s.keeper = pool.NewKeeper(s.nudge)
 	return s
 }
@@ -64,11 +65,13 @@ func (s *Maintainer) Step(ctx context.Context) {
 	s.followAll(ctx)
 	s.build(ctx)
 	s.compact(ctx)
+	s.save(ctx, saveEvery)
 }
 
 // Run steps the maintainer until the context ends. It rests at least as long as it worked, unless it is woken.
 func (s *Maintainer) Run(ctx context.Context) {
 	const shortest, longest = 500 * time.Millisecond, 5 * time.Second
+	defer s.Save(ctx)
 	for ctx.Err() == nil {
 		began := time.Now()
 		s.Step(ctx)
@@ -196,6 +199,7 @@ func (s *Maintainer) build(ctx context.Context) {
 		_, current := now.states[state.ID]
 		return current || state.Kind != coverage.Table || !now.fits(state.Spec.Def, false) || s.setup.Load().unfollowed(&state) != "" || s.followsByPanes(&state)
 	})
+	due = s.restore(now.versions, due)
 	env := engine.Env{Pool: s.pool, Tables: map[string]table.Table{}}
 	for name, v := range now.versions {
 		env.Tables[name] = v.Rows

@@ -18,6 +18,7 @@ import (
 	"github.com/asapd/asapd/internal/state/store"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/summaries"
+	"github.com/asapd/asapd/workload"
 )
 
 // Request is a PromQL query.
@@ -26,6 +27,8 @@ type Request struct {
 	Grid    series.Grid
 	End     int64 // as asked, which may lie past the grid's last instant
 	Instant bool
+	// Accuracy, if set, is asked for in place of the query's own.
+	Accuracy *workload.Accuracy
 	// JSON, if it is not nil, asks for the answer as the API's body, appended to this buffer.
 	JSON []byte
 }
@@ -89,7 +92,7 @@ func (s *Maintainer) Answer(ctx context.Context, r Request) (a Answer) {
 	}
 	a, err := s.answer(ctx, v, c, r, now)
 	if errors.Is(err, summaries.ErrAssumption) {
-		key.exact = true
+		key.accuracy = askedAccuracy{given: true}
 		a, err = s.answer(ctx, v, v.compile(key), r, now)
 	}
 	if err != nil {

@@ -89,7 +89,7 @@ func (f *feeding) fill(ctx context.Context, s *planfile.State, grid series.Grid)
 
 func (f *feeding) compute(ctx context.Context, s *planfile.State, grid series.Grid) error {
 	if scan, ok := s.Spec.Def.(*ir.Scan); ok {
-		panes, err := f.evaluator.Summarize(ctx, scan, grid)
+		panes, err := f.evaluator.Summarize(ctx, scan, s.Spec.Sketch, grid)
 		if err == nil {
 			f.cells[s.ID] = f.cells[s.ID].PutPanes(panes)
 			f.markUnguarded(s, grid)

@@ -15,10 +15,11 @@ import (
 const mostBodyBytes = 32 << 20
 
 type bodyKey struct {
-	query   string
-	grid    series.Grid
-	end     int64
-	instant bool
+	query    string
+	grid     series.Grid
+	end      int64
+	instant  bool
+	accuracy askedAccuracy
 }
 
 type keptBody struct {
@@ -43,7 +44,7 @@ func (rs *reads) keepBody(r Request, a Answer, now time.Time) {
 		at:     now,
 		bytes:  int64(overhead + len(r.Query) + len(a.JSON)),
 	}
-	key := bodyKey{r.Query, r.Grid, r.End, r.Instant}
+	key := bodyKey{r.Query, r.Grid, r.End, r.Instant, r.askedAccuracy()}
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	if rs.bodies == nil {
@@ -63,7 +64,7 @@ func (rs *reads) keepBody(r Request, a Answer, now time.Time) {
 // repeat returns the last answer to the same request, appended to the request's buffer.
 func (rs *reads) repeat(r Request, now time.Time) (Answer, bool) {
 	rs.mu.Lock()
-	body, ok := rs.bodies[bodyKey{r.Query, r.Grid, r.End, r.Instant}]
+	body, ok := rs.bodies[bodyKey{r.Query, r.Grid, r.End, r.Instant, r.askedAccuracy()}]
 	rs.mu.Unlock()
 	if !ok || now.Sub(body.at) > keptFor {
 		return Answer{}, false

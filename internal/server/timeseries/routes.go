@@ -34,9 +34,22 @@ func (c *compiled) readsSamples() bool {
 }
 
 type routeKey struct {
-	text  string
-	grid  coverage.Grid
-	exact bool
+	text     string
+	grid     coverage.Grid
+	accuracy askedAccuracy
+}
+
+// askedAccuracy is the accuracy that a request names, if it does.
+type askedAccuracy struct {
+	workload.Accuracy
+	given bool
+}
+
+func (r Request) askedAccuracy() askedAccuracy {
+	if r.Accuracy == nil {
+		return askedAccuracy{}
+	}
+	return askedAccuracy{*r.Accuracy, true}
 }
 
 // routes keeps compiled queries, and their rendered answers. It is replaced whenever a query might
@@ -96,7 +109,7 @@ func (v *view) keyOf(r Request, now time.Time) routeKey {
 	if r.Instant {
 		step = 0
 	}
-	return routeKey{text: r.Query, grid: v.plan.Router().Grid(start, step, now.Sub(start))}
+	return routeKey{text: r.Query, grid: v.plan.Router().Grid(start, step, now.Sub(start)), accuracy: r.askedAccuracy()}
 }
 
 func (v *view) compile(key routeKey) *compiled {
@@ -107,11 +120,15 @@ func (v *view) compile(key routeKey) *compiled {
 func (v *view) route(key routeKey) *compiled {
 	lowered, err := v.plan.Planner().Lower(workload.Query{Language: workload.PromQL}, key.text)
 	c := &compiled{Lowered: lowered, Route: &routing.Route{Source: planfile.FromUpstream, Reason: "it is not valid PromQL"}}
+	accuracy := v.plan.Guarantee(key.accuracy.Accuracy)
+	if err == nil && !key.accuracy.given {
+		accuracy = v.plan.Router().AccuracyOf(lowered.Root)
+	}
 	if err == nil {
-		c.Route = v.plan.Router().Route(lowered.Root, key.grid, key.exact, v.usable)
+		c.Route = v.plan.Router().RouteWithin(lowered.Root, key.grid, accuracy, v.usable)
 	}
 	if c.Plan == nil && err == nil && len(v.evicted) > 0 {
-		for _, s := range v.plan.Router().Route(lowered.Root, key.grid, key.exact, nil).States {
+		for _, s := range v.plan.Router().RouteWithin(lowered.Root, key.grid, accuracy, nil).States {
 			if v.evicted[s.ID] {
 				c.Reason = "state " + s.ID + " cannot answer: " + v.faults[s.ID]
 			}

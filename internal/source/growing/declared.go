@@ -31,6 +31,7 @@ func (t *Table) Refresh(ctx context.Context) {
 		t.columns = widened(all.columns, t.log.parts())
 	}
 	t.files = all
+	t.identity = change.Table.Identity()
 	t.typed = t.typed || len(all.columns) > 0 && !change.Table.Untyped()
 	t.hasFiles = change.Table.Files() > 0
 	t.notes = change.Table.Notes()

@@ -16,9 +16,11 @@ import (
 
 // Version is a table at one moment.
 type Version struct {
-	Table      *ir.Table
-	Rows       table.Table
-	Mark       *Mark
+	Table *ir.Table
+	Rows  table.Table
+	Mark  *Mark
+	// Identity is like Mark, but holds from one run of the program to the next. It is empty if it is not known.
+	Identity   string
 	Notes      []string // what a user should know of how its files are read
 	Unfinished []string // the files whose last line is not read yet
 	Err        error    // why the table cannot be read; the rest is then empty
@@ -63,7 +65,8 @@ type Table struct {
 
 	mu         sync.Mutex // held while a version is made; it guards the rest
 	columns    ir.Schema
-	files      part // which is also changed only while polling
+	files      part   // which is also changed only while polling
+	identity   string // of the files
 	hasFiles   bool
 	typed      bool // rows have decided the columns' types, which a header alone does not
 	notes      []string
@@ -143,7 +146,11 @@ func (t *Table) publish(mark *Mark) {
 	if t.typed {
 		described.Time = t.Declared.Time
 	}
-	t.version.Store(&Version{Table: described, Rows: all, Mark: mark, Notes: t.notes, Unfinished: t.unfinished})
+	v := &Version{Table: described, Rows: all, Mark: mark, Notes: t.notes, Unfinished: t.unfinished}
+	if t.identity != "" {
+		v.Identity = fmt.Sprint(t.identity, " ", t.log.last, " ", t.columns)
+	}
+	t.version.Store(v)
 }
 
 // Held returns the bytes of appended rows that are in memory.

@@ -96,10 +96,11 @@ func (c *Cells) Put(v series.Vector, sealed int64) *Cells {
 func (c *Cells) PutPanes(p series.Panes) *Cells {
 	rows := make([]row, len(p.Series))
 	for i, s := range p.Series {
-		runs := s.Stretches[0].Runs
-		rows[i] = row{labels: unique.Make(s.Labels), from: s.Stretches[0].From, values: make([]float64, len(runs)), runs: runs}
-		for j := range runs {
-			if runs[j].Count == 0 {
+		panes := s.Stretches[0]
+		values := make([]float64, max(len(panes.Runs), len(panes.Sketches)))
+		rows[i] = row{labels: unique.Make(s.Labels), from: panes.From, values: values, runs: panes.Runs, summaries: panes.Sketches}
+		for j := range values {
+			if panes.IsEmpty(j) {
 				rows[i].values[j] = series.Absent
 			}
 		}
@@ -366,7 +367,7 @@ func (c *Cells) ReadPanes(g series.Grid, keep series.Keep) []series.PaneSeries {
 	for i, pieces := range gathered {
 		all[i] = series.PaneSeries{Labels: pieces[0].labels.Value(), Stretches: make([]series.Stretch, len(pieces))}
 		for j, p := range pieces {
-			all[i].Stretches[j] = series.Stretch{From: p.from, Runs: p.runs}
+			all[i].Stretches[j] = series.Stretch{From: p.from, Runs: p.runs, Sketches: p.summaries}
 		}
 	}
 	return all

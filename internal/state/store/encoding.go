@@ -34,7 +34,13 @@ const (
 	holdsValues = iota
 	holdsSummaries
 	holdsRuns
+	holdsPacked // summaries that stay encoded in memory
 )
+
+func isPacked(s summaries.Quantiles) bool {
+	_, packed := s.(*summaries.Packed)
+	return packed
+}
 
 func appendFloats(out []byte, floats ...float64) []byte {
 	for _, f := range floats {
@@ -61,7 +67,9 @@ func (b Block) Encode() (out []byte, err error) {
 	for _, r := range b.block.rows {
 		r = r.unpacked(nil, &decoder)
 		holds := byte(holdsValues)
-		if r.summaries != nil {
+		if slices.ContainsFunc(r.summaries, isPacked) {
+			holds = holdsPacked
+		} else if r.summaries != nil {
 			holds = holdsSummaries
 		} else if r.runs != nil {
 			holds = holdsRuns
@@ -70,7 +78,7 @@ func (b Block) Encode() (out []byte, err error) {
 		for i, v := range r.values {
 			switch {
 			case series.IsAbsent(v):
-			case holds == holdsSummaries:
+			case r.summaries != nil:
 				encoded, err := r.summaries[i].AppendBinary(nil)
 				if err != nil {
 					return nil, err
@@ -125,14 +133,14 @@ func (d *decoder) row() (r row, holds byte) {
 	labels := d.take(d.uvarint())
 	header := d.take(3)
 	holds, r = header[0], row{labels: unique.Make(labelset.Set(labels)), from: int(header[1]), values: make([]float64, header[2])}
-	if d.err == nil && (holds > holdsRuns || len(r.values) == 0 || r.end() > blockLen || !json.Valid(labels) || labels[0] != '{') {
+	if d.err == nil && (holds > holdsPacked || len(r.values) == 0 || r.end() > blockLen || !json.Valid(labels) || labels[0] != '{') {
 		d.err = errors.New("a row is malformed")
 	}
 	for i := range r.values {
 		r.values[i] = d.float()
 	}
 	switch holds {
-	case holdsSummaries:
+	case holdsSummaries, holdsPacked:
 		r.summaries = make([]summaries.Quantiles, len(r.values))
 	case holdsRuns:
 		r.runs = make([]summaries.Run, len(r.values))
@@ -140,9 +148,12 @@ func (d *decoder) row() (r row, holds byte) {
 	for i, v := range r.values {
 		switch {
 		case series.IsAbsent(v) || d.err != nil:
-		case holds == holdsSummaries:
+		case r.summaries != nil:
 			if encoded := d.take(d.uvarint()); d.err == nil {
 				r.summaries[i], d.err = summaries.DecodeQuantiles(encoded)
+			}
+			if holds == holdsPacked && d.err == nil {
+				r.summaries[i], d.err = summaries.Pack(r.summaries[i])
 			}
 		case holds == holdsRuns:
 			x := &r.runs[i]
