@@ -288,9 +288,5 @@ func (s *buckets) decode(r *reader) (total uint64) {
 	s.first = int(r.count())
 	s.counts = make([]uint32, r.length(1))
 	r.require(s.first <= math.MaxInt32)
-	for i := range s.counts {
-		s.counts[i] = uint32(r.count())
-		total += uint64(s.counts[i])
-	}
-	return total
+	return r.addCounts(s.counts)
 }

@@ -17,6 +17,13 @@ func MergeEncoded(into Summary, data []byte) error {
 		merged = bytes.HasPrefix(data, appendHeader(header[:0], ir.Sketch{Family: ir.DDSketch, Epsilon: s.epsilon})) && s.mergeFrom(&r)
 	case *hyperLogLog:
 		merged = bytes.HasPrefix(data, appendHeader(header[:0], s.sketch)) && s.mergeFrom(&r)
+	case *Covariance:
+		merged = bytes.HasPrefix(data, appendHeader(header[:0], ir.Sketch{Family: ir.Moments}))
+		if merged {
+			var part Covariance
+			part.decode(&r)
+			s.Include(&part)
+		}
 	case *TopK:
 		merged = bytes.HasPrefix(data, appendHeader(header[:0], ir.Sketch{Family: ir.SpaceSaving, Epsilon: s.epsilon}))
 		if merged {
@@ -40,10 +47,10 @@ func MergeEncoded(into Summary, data []byte) error {
 	return into.Merge(part)
 }
 
-// mergeFrom adds an encoded sketch if both have buckets, none of which can overflow.
+// mergeFrom adds an encoded sketch that has buckets, unless d keeps single values or a bucket could overflow.
 func (d *ddSketch) mergeFrom(r *reader) bool {
 	count := r.count()
-	if d.count <= fewValues || count <= fewValues || d.count+count > math.MaxUint32 || d.lost || r.count() != 0 {
+	if d.count > 0 && d.count <= fewValues || count <= fewValues || d.count+count > math.MaxUint32 || d.lost || r.count() != 0 {
 		return false
 	}
 	d.count, d.least, d.greatest = d.count+count, min(d.least, r.float()), max(d.greatest, r.float())
@@ -76,6 +83,7 @@ func (r *reader) addCounts(into []uint32) (total uint64) {
 		into, r.rest, total = into[n:], r.rest[n:], total+sum
 		for len(into) > 0 && (len(r.rest) == 0 || r.rest[0] >= 0x80) {
 			count := r.count()
+			r.require(count <= math.MaxUint32)
 			into[0] += uint32(count)
 			into, total = into[1:], total+count
 		}

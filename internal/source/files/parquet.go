@@ -31,6 +31,8 @@ type parquetFile struct {
 	meta   *metadata.FileMetaData
 	schema ir.Schema
 	leaves []int // of each column that is stored as its vector holds it; -1 for the others
+	// bounds gives each row group's, for a column. The ends of each time range ask for them all.
+	bounds []func() []*vector.Vector
 }
 
 func openParquet(in *input) (*parquetFile, error) {
@@ -67,6 +69,7 @@ func openParquet(in *input) (*parquetFile, error) {
 			}
 		}
 		f.leaves = append(f.leaves, leaf)
+		f.bounds = append(f.bounds, sync.OnceValue(func() []*vector.Vector { return f.boundsOf(i) }))
 	}
 	return f, nil
 }
@@ -252,12 +255,17 @@ func (r *generalReader) Read(from, n int, rows []int32) (*vector.Vector, error) 
 	return &r.picked, nil
 }
 
-func (g *rowGroup) Bounds(column int) *vector.Vector {
-	bounds, _ := g.scan.statistics(g.number, column)
-	if bounds != nil && bounds.Kind() == vector.Floats {
-		vector.Values[float64](bounds)[1] = math.NaN() // Writers leave NaN, the greatest value, out.
+func (g *rowGroup) Bounds(column int) *vector.Vector { return g.scan.bounds[column]()[g.number] }
+
+func (f *parquetFile) boundsOf(column int) []*vector.Vector {
+	all := make([]*vector.Vector, len(f.meta.RowGroups))
+	for group := range all {
+		all[group], _ = f.statistics(group, column)
+		if bounds := all[group]; bounds != nil && bounds.Kind() == vector.Floats {
+			vector.Values[float64](bounds)[1] = math.NaN() // Writers leave NaN, the greatest value, out.
+		}
 	}
-	return bounds
+	return all
 }
 
 // statistics returns what the writer says of a column chunk: two bounds or nil, and how many NULLs.
