@@ -192,8 +192,16 @@ func LostBound(root Node) (place string) {
 		}
 		place = printer.Line(n)
 		if p, is := n.(*Project); is {
-			place = FormatExpr(p.Exprs[lost], printer.Names(p.Input))
+			place = FormatOver(p.Exprs[lost], p.Input)
 		}
 	})
 	return place
+}
+
+// FormatOver spells an expression over a node, with what a projection has computed in place of its column.
+func FormatOver(e Expr, input Node) string {
+	if p, ok := input.(*Project); ok {
+		e, input = Substitute(e, p.Exprs), p.Input
+	}
+	return FormatExpr(e, NewPrinter().Names(input))
 }

@@ -33,7 +33,7 @@ func checkedIn(n ir.Node) (text string) {
 	for _, e := range ir.ExprsOf(n) {
 		ir.Contains(e, func(e ir.Expr) bool {
 			if c := ir.CallOf(e, ir.Checked); c != nil && text == "" {
-				text = ir.FormatExpr(c.Args[0], ir.NewPrinter().Names(n.Inputs()[0]))
+				text = ir.FormatOver(c.Args[0], n.Inputs()[0])
 			}
 			return text != ""
 		})

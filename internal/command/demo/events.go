@@ -13,7 +13,8 @@ import (
 	"time"
 
 	"github.com/apache/arrow-go/v18/arrow"
-	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/pqarrow"
 
 	"github.com/asapd/asapd/internal/command/report"
 	"github.com/asapd/asapd/internal/engine/vector"
@@ -35,14 +36,19 @@ var eventSchema = arrow.NewSchema([]arrow.Field{
 
 // AddEvents writes a day of requests to a folder, and adds the table and its panels to the workload.
 func (d *Demo) AddEvents(folder string) error {
-	path, start := filepath.Join(folder, "requests.arrows"), time.Now().UTC().Add(-eventSpan)
+	path, start := filepath.Join(folder, "requests.parquet"), time.Now().UTC().Add(-eventSpan)
 	f, err := os.Create(path)
 	if err != nil {
 		return err
 	}
-	w, random := ipc.NewWriter(f, ipc.WithSchema(eventSchema)), rand.New(rand.NewPCG(1, 2))
+	layout := parquet.NewWriterProperties(parquet.WithDictionaryDefault(false), parquet.WithDictionaryFor("route", true))
+	w, err := pqarrow.NewFileWriter(eventSchema, f, layout, pqarrow.DefaultWriterProps())
+	if err != nil {
+		return errors.Join(err, f.Close())
+	}
+	random := rand.New(rand.NewPCG(1, 2))
 	routes := []string{"/", "/search", "/cart", "/checkout", "/login", "/api/items", "/api/orders", "/help"}
-	const n = 50 * vector.BatchRows
+	const n = 10 * vector.BatchRows // in a row group
 	times, names, users, ms := make([]int64, n), make([]string, n), make([]int64, n), make([]float64, n)
 	for first := 0; first < eventRows && err == nil; first += n {
 		for i := range n {
@@ -72,7 +78,7 @@ func (d *Demo) AddEvents(folder string) error {
 		}
 		d.Workload.Queries = append(d.Workload.Queries, q)
 	}
-	return errors.Join(err, w.Close(), f.Close())
+	return errors.Join(err, w.Close()) // which closes the file
 }
 
 // sqlAnswer is the last column of a panel's rows.
