@@ -1,5 +1,7 @@
 package ir
 
+import "strings"
+
 // Label sets. A label's name is always a text constant, and an empty value is a missing label.
 // Build these calls with [Label], [MakeLabels], [DropLabels] and [WithLabel].
 var (
@@ -33,6 +35,9 @@ var (
 	PromBool = define(Function{Name: "prom_bool", Accepts: signature(Float64, Bool)})
 	// PromTime is an instant in seconds since 1970.
 	PromTime = define(Function{Name: "prom_time", Accepts: signature(Float64, TimestampTZ)})
+	// IsHistogram reports whether a sample is a native histogram. One stands in the place of a double, and an
+	// operator drops it unless PromQL defines the operator for it. So a plan that may meet one keeps its projections.
+	IsHistogram = define(Function{Name: "is_histogram", Accepts: signature(Bool, Float64)})
 	// PromMean divides a sum by a count. Prometheus averages on where a sum overflows, so an
 	// infinite sum fails here, and the original query has to answer.
 	PromMean = define(Function{Name: "prom_mean", Traits: Overflows, Accepts: signature(Float64, Float64, Float64)})
@@ -51,6 +56,7 @@ var promFunctions = func() map[string]*Function {
 		"neg", "abs", "ceil", "floor", "round", "sgn", "sqrt", "exp", "ln", "log2", "log10", "clamp", "clamp_min", "clamp_max",
 		"sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "asinh", "acosh", "atanh", "deg", "rad",
 		"minute", "hour", "day_of_week", "day_of_month", "day_of_year", "days_in_month", "month", "year",
+		"histogram_count", "histogram_sum", "histogram_avg", "histogram_stddev", "histogram_stdvar",
 	} {
 		all[name] = define(Function{Name: "prom_" + name, Accepts: allOfKind(Float64)})
 	}
@@ -60,6 +66,9 @@ var promFunctions = func() map[string]*Function {
 // PromFunction returns the function from doubles to a double that PromQL spells so ("+", "abs",
 // and "neg" for a minus sign), or nil.
 func PromFunction(spelling string) *Function { return promFunctions[spelling] }
+
+// TakesHistogram reports whether a function gives a number for a native histogram, and is not defined for a float.
+func TakesHistogram(f *Function) bool { return strings.HasPrefix(f.Name, "prom_histogram_") }
 
 // SampleFunction holds the facts about a way to turn a window of samples into one value.
 type SampleFunction struct {

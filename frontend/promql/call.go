@@ -57,7 +57,7 @@ func (l *lowering) call(e *parser.Call) (vector, error) {
 	if fn := ir.SampleFunctionNamed(e.Func.Name); fn != nil {
 		return l.overTime(e, fn)
 	}
-	if ir.PromFunction(e.Func.Name) != nil {
+	if fn := ir.PromFunction(e.Func.Name); fn != nil && (l.FollowsHistograms() || !ir.TakesHistogram(fn)) {
 		return l.pointwise(e), nil
 	}
 	return vector{}, fmt.Errorf("%s is left to the upstream", e.Func.Name)
@@ -88,6 +88,8 @@ func (l *lowering) pointwise(e *parser.Call) vector {
 		args = append(args, number(1))
 	case e.Func.Name == "clamp":
 		input = ir.Where(input, ir.Predicate(ir.Not, ir.Predicate(ir.PromLt, args[1], args[0])))
+	case ir.TakesHistogram(ir.PromFunction(e.Func.Name)):
+		input = ir.Where(input, ir.Predicate(ir.IsHistogram, ir.ValueColumn))
 	}
 	return v.mapped(input, arithmetic(e.Func.Name, append([]ir.Expr{ir.ValueColumn}, args...)...))
 }

@@ -27,6 +27,14 @@ type Options struct {
 	RelabelDoesNotMix bool // label_replace fails on series that become equal, even at different times
 	// MetricsQL says that the upstream is VictoriaMetrics. A plan then only names a query, and must not be run.
 	MetricsQL bool `json:",omitempty"`
+	// FloatsOnly leaves the functions of native histograms to the upstream, for a plan that is to give rows.
+	FloatsOnly bool `json:"-"`
+}
+
+// FollowsHistograms reports whether the upstream evaluates native histograms as asapd does. No query without data
+// shows that, so only an upstream that has all of the current syntax is taken to.
+func (o Options) FollowsHistograms() bool {
+	return !o.ClassicSyntax && !o.NoRangeModifiers && !o.MetricsQL && !o.FloatsOnly
 }
 
 // isOlderPrometheus reports whether the upstream may have faults that were mended before its syntax grew.

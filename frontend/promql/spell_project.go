@@ -118,10 +118,16 @@ func spellProject(n *ir.Project) spelled {
 		return spellVector(n.Input)
 	case value.ID() == instant.ID():
 		return call("timestamp", spellVector(n.Input))
-	case filtered && ir.CallOf(value, ir.PromFunction("clamp")) != nil:
+	case filtered && filtersItsInput(value):
 		return detach(f.Input).spell(value)
 	}
 	return detach(n.Input).spell(value)
+}
+
+// filtersItsInput reports whether a value is a function whose lowering starts with a filter.
+func filtersItsInput(value ir.Expr) bool {
+	c, ok := value.(*ir.Call)
+	return ok && (c.Fn == ir.PromFunction("clamp") || ir.TakesHistogram(c.Fn))
 }
 
 // spellAbsent spells absent() so that its result has the given labels. Prometheus takes them from

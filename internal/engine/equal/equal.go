@@ -150,6 +150,9 @@ func (r Rule) Compare(got, want series.Vector) (largest float64, err error) {
 	for i := range want.Grid.Len {
 		var extra, lacking []stray
 		for _, p := range pairs {
+			if err := r.compareHistograms(p.got, p.want, i); err != nil {
+				return largest, &Difference{want.Grid.At(i), fmt.Errorf("%s %w", p.labels, err)}
+			}
 			switch g, w := valueAt(p.got, i), valueAt(p.want, i); {
 			case series.IsAbsent(g) && series.IsAbsent(w):
 			case series.IsAbsent(g):

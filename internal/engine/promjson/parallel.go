@@ -72,7 +72,9 @@ func (p *part) formatAside(format func([]byte, *part) []byte) {
 func divide(all []series.Series) (parts []*part) {
 	from, points := 0, 0
 	for i, s := range all {
-		if points += len(s.Values); points >= pointsPerPart || i == len(all)-1 {
+		const pointsPerHistogram = 50
+		points += len(s.Values) + pointsPerHistogram*len(s.Histograms)
+		if points >= pointsPerPart || i == len(all)-1 {
 			parts = append(parts, &part{series: all[from : i+1], text: make(chan *[]byte, 1)})
 			from, points = i+1, 0
 		}

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/asapd/asapd/internal/engine/native"
 	"github.com/asapd/asapd/internal/engine/series"
 )
 
@@ -48,14 +49,96 @@ func (s Stamps) AppendPoint(out []byte, i int, v float64) []byte {
 	return append(AppendValue(out[:at+int(begin.len)], v), '"', ']', ',')
 }
 
-// AppendPoints appends all of a series' points, each with a comma.
-func (s Stamps) AppendPoints(out []byte, one series.Series) []byte {
+// Kind is a kind of point. A series has a list for each.
+type Kind uint8
+
+// The kinds, in the order of their lists.
+const (
+	Floats Kind = iota
+	Histograms
+)
+
+// KindsOf returns the kinds that a series may have.
+func KindsOf(one *series.Series) []Kind {
+	if one.Histograms == nil {
+		return kinds[:1]
+	}
+	return kinds
+}
+
+var kinds = []Kind{Floats, Histograms}
+
+// OpenList appends the start of a series' list of points.
+func (k Kind) OpenList(out []byte) []byte {
+	if k == Histograms {
+		return append(out, `,"histograms":[`...)
+	}
+	return append(out, `,"values":[`...)
+}
+
+// AppendOfKind appends the point at a position of a series' values, and a comma, if there is one of a kind.
+func (s Stamps) AppendOfKind(out []byte, kind Kind, one *series.Series, i int) []byte {
+	h := one.Histogram(i)
+	switch {
+	case h != nil && kind == Histograms:
+		return s.appendHistogram(out, one.From+i, h)
+	case h == nil && kind == Floats && !series.IsAbsent(one.Values[i]):
+		return s.AppendPoint(out, one.From+i, one.Values[i])
+	}
+	return out
+}
+
+func (s Stamps) appendHistogram(out []byte, i int, h *native.Histogram) []byte {
+	out = append(out, s[i].text[:s[i].len-1]...) // without the quote that a float starts with
+	out = AppendValue(append(out, `{"count":"`...), h.Count)
+	out = AppendValue(append(out, `","sum":"`...), h.Sum)
+	out = append(out, '"')
+	before, after := `,"buckets":[`, ""
+	for b := range native.Buckets(h) {
+		out = append(append(out, before...), '[', byte('0'+b.Ends))
+		for _, number := range [...]float64{b.Lower, b.Upper, b.Count} {
+			out = append(AppendValue(append(out, ',', '"'), number), '"')
+		}
+		out = append(out, ']')
+		before, after = ",", "]"
+	}
+	return append(append(out, after...), "}],"...)
+}
+
+// appendPoints appends all of a series' points of a kind, each with a comma.
+func (s Stamps) appendPoints(out []byte, kind Kind, one *series.Series) []byte {
 	for i, v := range one.Values {
-		if !series.IsAbsent(v) {
+		if one.Histograms != nil {
+			out = s.AppendOfKind(out, kind, one, i)
+		} else if !series.IsAbsent(v) {
 			out = s.AppendPoint(out, one.From+i, v)
 		}
 	}
 	return out
+}
+
+// appendLists appends the lists of a series in a matrix. An empty one is left out.
+func (s Stamps) appendLists(out []byte, one *series.Series) []byte {
+	for _, kind := range KindsOf(one) {
+		without := len(out)
+		out = s.appendPoints(kind.OpenList(out), kind, one)
+		if out[len(out)-1] == '[' && one.Histograms != nil {
+			out = out[:without]
+		} else {
+			out = EndList(out)
+		}
+	}
+	return out
+}
+
+// appendOnlyPoint appends the point of a series in a vector.
+func (s Stamps) appendOnlyPoint(out []byte, one *series.Series) []byte {
+	if one.Histogram(0) != nil {
+		out = s.appendPoints(append(out, `,"histogram":`...), Histograms, one)
+	} else {
+		out = s.appendPoints(append(out, `,"value":`...), Floats, one)
+	}
+	return out[:len(out)-1]
 }
 
 // Shape is the type of a result.
@@ -97,15 +180,14 @@ func Close(out []byte, warnings, infos []string) []byte {
 func Append(out []byte, shape Shape, v series.Vector, warnings, infos []string) []byte {
 	stamps := NewStamps(v.Grid)
 	if out = Open(out, shape); shape == Scalar {
-		out = stamps.AppendPoints(out, v.Series[0])
+		out = stamps.appendPoints(out, Floats, &v.Series[0])
 		return Close(out[:len(out)-1], warnings, infos)
 	}
 	out = appendInParallel(append(out, '['), v.Series, func(out []byte, s series.Series) []byte {
 		if out = append(append(out, `{"metric":`...), s.Labels...); shape == Matrix {
-			out = EndList(stamps.AppendPoints(append(out, `,"values":[`...), s))
+			out = stamps.appendLists(out, &s)
 		} else {
-			out = stamps.AppendPoints(append(out, `,"value":`...), s)
-			out = out[:len(out)-1]
+			out = stamps.appendOnlyPoint(out, &s)
 		}
 		return append(out, '}', ',')
 	})

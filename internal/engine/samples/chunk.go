@@ -9,7 +9,7 @@ type Chunk struct {
 	packed           string // the encoding's byte and then the data, which makes the header a third smaller
 }
 
-// NewChunk returns a chunk with a copy of data, which is in one of Prometheus's float encodings.
+// NewChunk returns a chunk with a copy of data, which is in one of Prometheus's encodings.
 func NewChunk(minTime, maxTime int64, encoding chunkenc.Encoding, data []byte) Chunk {
 	return Chunk{minTime, maxTime, string([]byte{byte(encoding)}) + string(data)}
 }
@@ -27,13 +27,24 @@ func Compress(p Points) Chunk {
 	return NewChunk(p.T[0], p.T[len(p.T)-1], chunkenc.EncXOR, c.Bytes())
 }
 
-func (c Chunk) encoding() chunkenc.Encoding { return chunkenc.Encoding(c.packed[0]) }
+// Encoding returns that of the chunk's data.
+func (c Chunk) Encoding() chunkenc.Encoding { return chunkenc.Encoding(c.packed[0]) }
+
+func (c Chunk) holdsHistograms() bool {
+	return c.Encoding() != chunkenc.EncXOR && c.Encoding() != chunkenc.EncXOR2
+}
 
 // Data returns the encoded samples. The compiler spares the copy where they are only read.
 func (c Chunk) Data() []byte { return []byte(c.packed[1:]) }
 
 // Len returns the number of samples in a chunk's data.
-func (c Chunk) Len() int { return int(c.packed[1])<<8 | int(c.packed[2]) }
+func (c Chunk) Len() int {
+	count := int(c.packed[1])<<8 | int(c.packed[2])
+	if c.Encoding() == chunkenc.EncHistogramST || c.Encoding() == chunkenc.EncFloatHistogramST {
+		return count & (1<<14 - 1) // the two bits above are flags
+	}
+	return count
+}
 
 // Bytes estimates the memory that the chunk holds.
 func (c Chunk) Bytes() int64 {

@@ -1,9 +1,8 @@
-// Package samples holds raw float samples as the upstream stores them: compressed chunks that are
+// Package samples holds raw samples as the upstream stores them: compressed chunks that are
 // decoded one series at a time. Times are milliseconds since 1970.
 package samples
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -18,7 +17,7 @@ import (
 	"github.com/asapd/asapd/ir"
 )
 
-// ErrUnsupported marks data that only the upstream can evaluate, such as native histograms.
+// ErrUnsupported marks data that only the upstream can evaluate.
 var ErrUnsupported = errors.New("only the upstream can evaluate this data")
 
 // Source gives raw samples.
@@ -119,13 +118,16 @@ type Decoder struct {
 }
 
 // Decode returns a series' samples in [from, to], stale markers included. They are the caller's
-// to change until the next call.
+// to change until the next call. It fails on a native histogram.
 func (d *Decoder) Decode(s *Series, from, to int64) (Points, error) {
 	d.points = d.points.Slice(0, 0)
 	ordered, last := true, int64(math.MinInt64)
 	for _, c := range s.since(from) {
 		if c.MaxTime < from || c.MinTime > to {
 			continue
+		}
+		if c.holdsHistograms() {
+			return Points{}, fmt.Errorf("%s holds a native histogram: %w", s.Labels.Get(ir.MetricName), ErrUnsupported)
 		}
 		ordered, last = ordered && c.MinTime > last, c.MaxTime
 		before := len(d.points.T)
@@ -136,9 +138,11 @@ func (d *Decoder) Decode(s *Series, from, to int64) (Points, error) {
 	}
 	d.points = d.points.Append(s.Tail.Between(from, to))
 	if !ordered {
-		if err := d.mergeOverlaps(); err != nil {
+		merged, err := Mixed{Points: d.points}.withoutOverlaps()
+		if err != nil {
 			return Points{}, fmt.Errorf("%s: %w", s.Labels, err)
 		}
+		d.points = merged.Points
 	}
 	return d.points.Between(from, to), nil
 }
@@ -167,40 +171,30 @@ func (d *Decoder) clip(position int, c Chunk) {
 }
 
 func (d *Decoder) appendChunk(c Chunk) error {
-	if len(c.Data()) < 2 {
-		return errors.New("it has no header")
-	}
-	if c.encoding() == chunkenc.EncXOR {
+	if c.Encoding() == chunkenc.EncXOR && len(c.Data()) >= 2 {
 		return appendXOR(&d.points, c.Data())
 	}
-	chunk, err := chunkenc.FromData(c.encoding(), c.Data())
+	it, err := d.iterate(c)
 	if err != nil {
 		return err
 	}
-	d.iterator = chunk.Iterator(d.iterator)
-	for d.iterator.Next() == chunkenc.ValFloat {
-		d.points.Add(d.iterator.At())
+	for it.Next() == chunkenc.ValFloat {
+		d.points.Add(it.At())
 	}
-	return d.iterator.Err()
+	return it.Err()
 }
 
-// mergeOverlaps sorts the samples and keeps one for each time. Which of two different values at
-// one time Prometheus would pick is not defined, so that is left to it.
-func (d *Decoder) mergeOverlaps() error {
-	order := make([]int, len(d.points.T))
-	for i := range order {
-		order[i] = i
+func (d *Decoder) iterate(c Chunk) (chunkenc.Iterator, error) {
+	if len(c.Data()) < 2 || c.holdsHistograms() && len(c.Data()) < 3 {
+		return nil, errors.New("it has no header")
 	}
-	slices.SortFunc(order, func(a, b int) int { return cmp.Compare(d.points.T[a], d.points.T[b]) })
-	var merged Points
-	for _, i := range order {
-		t, v := d.points.T[i], d.points.V[i]
-		if n := len(merged.T); n == 0 || merged.T[n-1] != t {
-			merged.Add(t, v)
-		} else if math.Float64bits(merged.V[n-1]) != math.Float64bits(v) {
-			return fmt.Errorf("two values at time %d: %w", t, ErrUnsupported)
-		}
+	chunk, err := chunkenc.FromData(c.Encoding(), c.Data())
+	if err != nil {
+		return nil, err
 	}
-	d.points = merged
-	return nil
+	if c.holdsHistograms() { // an iterator that is used again may write over what it has returned
+		return chunk.Iterator(nil), nil
+	}
+	d.iterator = chunk.Iterator(d.iterator)
+	return d.iterator, nil
 }

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"slices"
 
+	"github.com/asapd/asapd/internal/engine/native"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/summaries"
 )
@@ -27,9 +28,14 @@ func (e *Evaluator) aggregate(ctx context.Context, n *ir.Aggregate, in *Relation
 		return nil, errors.New("grouping sets cannot run on a grid")
 	}
 	reducers := make([]reducer, len(n.Measures))
+	hasHistograms := in.HasHistograms()
 	for i, m := range n.Measures {
 		var err error
-		if reducers[i], err = e.compileMeasure(m); err != nil {
+		reducers[i], err = e.compileMeasure(m)
+		if err == nil && hasHistograms {
+			reducers[i], err = e.overHistograms(n, reducers[i])
+		}
+		if err != nil {
 			return nil, err
 		}
 		e.checkFraction(m, in)
@@ -45,6 +51,9 @@ func (e *Evaluator) aggregate(ctx context.Context, n *ir.Aggregate, in *Relation
 	columns := make([]Column, len(groups)*width)
 	for i := range groups {
 		rows[i] = emptyGroupRow(n, &groups[i], &cells, columns[i*width:(i+1)*width:(i+1)*width])
+		if hasHistograms && givesHistograms(n) {
+			rows[i].Columns[width-1].Histograms = make([]*native.Histogram, len(rows[i].Live))
+		}
 	}
 	parts := max(1, min(2*runtime.GOMAXPROCS(0)/len(groups), in.Grid.Len/leastSlab)) // few groups are shared out by time
 	err = parallel(ctx, len(groups)*parts, in.work(), in.Grid, func(w *worker) func(int) {

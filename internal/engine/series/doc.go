@@ -4,5 +4,6 @@
 // in dense vectors.
 //
 // A column's type decides its place: text and label sets stand once in a row; doubles, booleans
-// and summaries have a cell for each instant; the timestamp is the instant itself.
+// and summaries have a cell for each instant; the timestamp is the instant itself. In place of
+// a double there may be a native histogram.
 package series

@@ -53,6 +53,8 @@ type Evaluator struct {
 	keptRows int // in results
 	cells    atomic.Int64
 	warning  atomic.Pointer[string] // raised by the node that is being evaluated
+
+	tookNativeQuantile bool
 }
 
 type resultKey struct {
@@ -172,9 +174,9 @@ func (e *Evaluator) operate(ctx context.Context, n ir.Node, grid Grid, inputs []
 	case *ir.Unique:
 		return inputs[0].Rows, e.unique(ctx, n, inputs[0])
 	case *ir.Limit:
-		return e.limit(ctx, n, inputs[0])
+		return e.limit(ctx, n, inputs[0].floats())
 	case *ir.Sort:
-		return e.sort(n, inputs[0])
+		return e.sort(n, inputs[0].floats())
 	case *ir.SetOp:
 		if n.Kind == ir.Union && n.All {
 			var rows []Row
@@ -276,6 +278,9 @@ func (w *worker) fail(err error) {
 
 // work estimates the cost of a pass over a relation, in cells.
 func (r *Relation) work() int {
-	const perRow = 32
+	const perRow, perHistogram = 32, 100
+	if len(r.Rows) > 0 && r.Rows[0].mayHaveHistograms() {
+		return len(r.Rows) * r.Grid.Len * perHistogram
+	}
 	return len(r.Rows) * (r.Grid.Len + perRow)
 }

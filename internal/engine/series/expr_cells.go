@@ -59,7 +59,16 @@ func compileCellCall(c *ir.Call) (cellFunc, error) {
 	if err != nil {
 		return nil, err
 	}
+	return kernelOf(c, args)
+}
+
+// kernelOf applies a call's function to some operands.
+func kernelOf(c *ir.Call, args []cellFunc) (cellFunc, error) {
 	switch {
+	case c.Fn == ir.IsHistogram:
+		return func(w *worker, r *Row) []float64 { return fill(w.take(len(r.Live)), 0) }, nil
+	case ir.TakesHistogram(c.Fn): // the floats have been filtered out
+		return func(w *worker, r *Row) []float64 { return fill(w.take(len(r.Live)), math.NaN()) }, nil
 	case c.Fn == ir.PromBool:
 		return args[0], nil
 	case c.Fn == ir.PromMean:

@@ -24,6 +24,11 @@ func (s *sampling) extrapolation() extrapolation {
 // window that ends at end. A series that starts or stops well inside the window is taken to have
 // done so half an interval from its sample, and a counter is never extended to below zero.
 func (x *extrapolation) stretch(change, first, count float64, firstTime, lastTime, end int64) float64 {
+	return change * x.factor(change, first, count, firstTime, lastTime, end)
+}
+
+// factor is what [extrapolation.stretch] multiplies the change by.
+func (x *extrapolation) factor(change, first, count float64, firstTime, lastTime, end int64) float64 {
 	seen := float64(lastTime-firstTime) / 1000
 	interval := seen / (count - 1)
 	before, after := float64(firstTime-(end-x.width))/1000, float64(end-lastTime)/1000
@@ -41,7 +46,7 @@ func (x *extrapolation) stretch(change, first, count float64, firstTime, lastTim
 	if after >= 1.1*interval {
 		after = interval / 2
 	}
-	return change * ((seen + before + after) / seen / x.per)
+	return (seen + before + after) / seen / x.per
 }
 
 func extrapolations() windowKernel {

@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/prometheus/model/value"
 
 	"github.com/asapd/asapd/internal/engine/labelset"
+	"github.com/asapd/asapd/internal/engine/native"
 	"github.com/asapd/asapd/summaries"
 )
 
@@ -36,16 +37,19 @@ type Column struct {
 	Text      string
 	Cells     []float64
 	Summaries []summaries.Quantiles
+	// Histograms, unless it is nil, has the native histograms that stand in place of some cells.
+	Histograms []*native.Histogram
 }
 
 func (r *Row) end() int { return r.From + len(r.Live) }
 
 // Series is one series of a vector.
 type Series struct {
-	Labels    labelset.Set
-	From      int                   // the position in the grid of the first value
-	Values    []float64             // Absent where there is none
-	Summaries []summaries.Quantiles // in place of values, where those only say which are absent
+	Labels     labelset.Set
+	From       int                   // the position in the grid of the first value
+	Values     []float64             // Absent where there is none
+	Summaries  []summaries.Quantiles // in place of values, where those only say which are absent
+	Histograms []*native.Histogram   // in place of some values, which are NaN; nil if there are none
 }
 
 // Vector is a PromQL result: a series for each label set.
@@ -60,6 +64,7 @@ func (v Vector) Relation() *Relation {
 	for i, s := range v.Series {
 		c := columns[3*i : 3*i+3]
 		c[0].Text, c[2].Cells, c[2].Summaries = string(s.Labels), s.Values, s.Summaries
+		c[2].Histograms = s.Histograms
 		rows[i] = Row{From: s.From, Live: s.Values, Columns: c}
 	}
 	return &Relation{Grid: v.Grid, Rows: rows}
@@ -77,7 +82,7 @@ func (r *Relation) Vector() Vector {
 			continue
 		}
 		c := row.Columns[2]
-		s := Series{Labels: labelset.Set(row.Columns[0].Text), From: row.From, Values: row.Live, Summaries: c.Summaries}
+		s := Series{Labels: labelset.Set(row.Columns[0].Text), From: row.From, Values: row.Live, Summaries: c.Summaries, Histograms: c.Histograms}
 		if c.Cells != nil && &c.Cells[0] != &row.Live[0] {
 			s.Values = cells.take(len(row.Live))
 			for j, v := range c.Cells {
@@ -117,12 +122,21 @@ func overlay(a, b Series) Series {
 	if a.Summaries != nil {
 		out.Summaries = make([]summaries.Quantiles, len(out.Values))
 	}
+	if a.Histograms != nil || b.Histograms != nil {
+		out.Histograms = make([]*native.Histogram, len(out.Values))
+	}
 	for _, s := range []Series{a, b} {
 		for j, v := range s.Values {
-			if at := s.From - out.From + j; !IsAbsent(v) {
-				if out.Values[at] = v; s.Summaries != nil {
-					out.Summaries[at] = s.Summaries[j]
-				}
+			if IsAbsent(v) {
+				continue
+			}
+			at := s.From - out.From + j
+			out.Values[at] = v
+			if s.Summaries != nil {
+				out.Summaries[at] = s.Summaries[j]
+			}
+			if out.Histograms != nil {
+				out.Histograms[at] = s.Histogram(j)
 			}
 		}
 	}
@@ -148,6 +162,9 @@ func (r *Row) span(from, to int) Row {
 		}
 		if c.Summaries != nil {
 			c.Summaries = c.Summaries[i:j]
+		}
+		if c.Histograms != nil {
+			c.Histograms = c.Histograms[i:j]
 		}
 	}
 	return out

@@ -2,8 +2,10 @@ package series
 
 import (
 	"context"
+	"fmt"
 	"math"
 
+	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -27,7 +29,7 @@ func (e *Evaluator) compileCondition(predicate ir.Expr) (c condition, err error)
 	for _, conjunct := range ir.Conjuncts(predicate) {
 		if test, err := compileTest(conjunct); err == nil {
 			c.tests = append(c.tests, test)
-		} else if mask, err := compileCells(conjunct); err == nil {
+		} else if mask, err := e.compileMask(conjunct); err == nil {
 			c.masks = append(c.masks, mask)
 		} else if e.env.Fold == nil {
 			return c, err
@@ -111,9 +113,9 @@ func (e *Evaluator) project(ctx context.Context, n *ir.Project, in *Relation) ([
 			texts, err = e.texts(ctx, n.Exprs[i:i+1], in)
 			columns[i] = func(_ *worker, row int) Column { return Column{Text: texts[row]} }
 		} else {
-			var cells cellFunc
-			cells, err = compileCells(expr)
-			columns[i] = func(w *worker, row int) Column { return Column{Cells: cells(w, &in.Rows[row])} }
+			var column mixedFunc
+			column, err = e.compileColumn(expr)
+			columns[i] = func(w *worker, row int) Column { return column(w, &in.Rows[row]) }
 		}
 		if err != nil {
 			return nil, err
@@ -125,6 +127,9 @@ func (e *Evaluator) project(ctx context.Context, n *ir.Project, in *Relation) ([
 		out := Row{From: in.Rows[row].From, Live: in.Rows[row].Live, Columns: all[end-len(columns) : end : end]}
 		for i, column := range columns {
 			out.Columns[i] = column(w, row)
+		}
+		if in.Rows[row].mayHaveHistograms() {
+			return withoutDropped(&out)
 		}
 		return out
 	})
@@ -141,6 +146,9 @@ func (e *Evaluator) splitByValue(in *Relation, exprs []ir.Expr) (*Relation, erro
 			}
 			return false
 		})
+	}
+	if len(spelled) > 0 && in.HasHistograms() {
+		return nil, fmt.Errorf("count_values of a native histogram: %w", samples.ErrUnsupported)
 	}
 	values, err := compileAll(spelled, compileCells)
 	if err != nil {

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/asapd/asapd/internal/engine/labelset"
+	"github.com/asapd/asapd/internal/engine/native"
 	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/ir"
 )
@@ -98,11 +99,9 @@ func (s *sampling) collect(ctx context.Context, n, work int, start func(w *worke
 				return
 			}
 			out := one(i)
-			first, last := LiveSpan(out.Values)
-			out.From += first
-			out.Values = out.Values[first:last]
+			out = out.Slice(LiveSpan(out.Values))
 			all[i] = out
-			w.fail(s.spend(len(out.Values) + cellsPerRow))
+			w.fail(s.spend(len(out.Values) + cellsOf(out.Histograms) + cellsPerRow))
 		}
 	})
 	r := Vector{s.grid, slices.DeleteFunc(all, func(s Series) bool { return len(s.Values) == 0 })}.Relation()
@@ -113,8 +112,12 @@ func (s *sampling) collect(ctx context.Context, n, work int, start func(w *worke
 }
 
 func (s *sampling) overRaw(ctx context.Context, raw []samples.Series, from, to int64) (*Relation, error) {
-	const typicalInterval, perSeries = 15_000, 64
-	return s.collect(ctx, len(raw), len(raw)*(perSeries+int((to-from)/typicalInterval)), func(w *worker) func(int) Series {
+	const typicalInterval, perSeries, perHistogram = 15_000, 64, 100
+	work := len(raw) * (perSeries + int((to-from)/typicalInterval))
+	if len(raw) > 0 && raw[0].HasHistograms(from, to) {
+		work *= perHistogram
+	}
+	return s.collect(ctx, len(raw), work, func(w *worker) func(int) Series {
 		var decoder samples.Decoder
 		slider := s.newSlider(w)
 		newestOnly := s.node.Fn.Instant && s.node.Fn.Modifier == ""
@@ -123,6 +126,15 @@ func (s *sampling) overRaw(ctx context.Context, raw []samples.Series, from, to i
 			decode = decoder.Newest
 		}
 		return func(i int) Series {
+			if raw[i].HasHistograms(from, to) {
+				mixed, err := decoder.DecodeMixed(&raw[i], from, to)
+				w.fail(err)
+				if !newestOnly {
+					mixed = mixed.Where(func(i int) bool { return !IsAbsent(mixed.V[i]) })
+				}
+				native.MarkResets(mixed.H)
+				return slider.mixedSeries(raw[i].Labels, mixed)
+			}
 			points, err := decode(&raw[i], from, to)
 			w.fail(err)
 			if !newestOnly {
@@ -143,16 +155,16 @@ func (s *sampling) overSubquery(ctx context.Context, inner Grid) (*Relation, err
 	}
 	input := r.Vector().Series
 	return s.collect(ctx, len(input), r.work(), func(w *worker) func(int) Series {
-		var points samples.Points
+		var points samples.Mixed
 		slider := s.newSlider(w)
 		return func(i int) Series {
 			points = points.Slice(0, 0)
 			for j, v := range input[i].Values {
 				if !IsAbsent(v) {
-					points.Add(inner.At(input[i].From+j), v)
+					points.Add(inner.At(input[i].From+j), v, native.Detached(input[i].Histogram(j)))
 				}
 			}
-			return slider.series(input[i].Labels, points)
+			return slider.mixedSeries(input[i].Labels, points)
 		}
 	})
 }

@@ -165,7 +165,8 @@ func (s *Maintainer) compare(ctx context.Context, v *view, c *compiled, query st
 	if err != nil {
 		return auditUndecided, nil
 	}
-	ours, err := v.evaluator(s.newRaw(v, false), request, nil).Vector(ctx, c.Plan, grid)
+	evaluator := v.evaluator(s.newRaw(v, false), request, nil)
+	ours, err := evaluator.Vector(ctx, c.Plan, grid)
 	if err != nil {
 		return auditUndecided, nil
 	}
@@ -182,6 +183,7 @@ func (s *Maintainer) compare(ctx context.Context, v *view, c *compiled, query st
 		return auditUndecided, nil
 	}
 	rule := equal.For(c.Root, c.Guarantee)
+	rule.Fragile = rule.Fragile || evaluator.TookNativeQuantile()
 	var found *equal.Difference
 	if _, difference = rule.Compare(ours, theirs.Vector); !errors.As(difference, &found) {
 		return auditEqual, nil
@@ -239,8 +241,10 @@ func (s *Maintainer) recompute(ctx context.Context, v *view, state *planfile.Sta
 		return nil
 	}
 	stored, storedErr := v.Cells(state.ID, at, func(labelset.Set) bool { return true })
-	fresh, freshErr := v.evaluator(s.newRaw(v, false).reader, series.Request{}, nil).Vector(ctx, state.Spec.Def, at)
+	evaluator := v.evaluator(s.newRaw(v, false).reader, series.Request{}, nil)
+	fresh, freshErr := evaluator.Vector(ctx, state.Spec.Def, at)
 	rule := equal.For(state.Spec.Def, ir.Guarantee{})
+	rule.Fragile = rule.Fragile || evaluator.TookNativeQuantile()
 	if storedErr != nil || freshErr != nil || len(state.Feeds) > 1 && (rule.Fragile || rule.Cancels) { // it may have been added up in another order
 		return nil
 	}

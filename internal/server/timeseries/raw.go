@@ -39,6 +39,7 @@ type raw struct {
 func (s *Maintainer) newRaw(v *view, provisional bool) *raw {
 	const leastRead = 48 << 20
 	reader := prom.Reader{Client: s.Upstream, External: v.profile.External, Witness: v.profile.Witness, MaxBytes: max(v.plan.Budget/8, leastRead)}
+	reader.Histograms = v.profile.Syntax.FollowsHistograms()
 	return &raw{view: v, reader: reader, provisional: provisional, reads: &reads{}, began: s.Now()}
 }
 

@@ -1,6 +1,7 @@
 package timeseries
 
 import (
+	"cmp"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -41,9 +42,10 @@ func (r *rendered) tryEmpty() (freed int64, ok bool) {
 	return freed, true
 }
 
-// line is one series' points, each with its comma.
+// line is one series' points of one kind, each with its comma.
 type line struct {
 	labels labelset.Set
+	kind   promjson.Kind
 	from   int     // the position of its first point
 	ends   []int32 // for each instant from there on, where its point ends in text
 	text   []byte
@@ -78,29 +80,42 @@ func (r *rendered) keep(i, j int) {
 func (r *rendered) extend(v series.Vector) {
 	v.SortByLabels()
 	stamps, known, next := promjson.NewStamps(v.Grid), len(r.lines), 0
-	for _, s := range v.Series {
-		at := next
-		if at >= known || r.lines[at].labels != s.Labels {
-			var found bool
-			if at, found = slices.BinarySearchFunc(r.lines[:known], s.Labels, func(l line, set labelset.Set) int { return labelset.Compare(l.labels, set) }); !found {
+	for j := range v.Series {
+		s := &v.Series[j]
+		for _, kind := range promjson.KindsOf(s) {
+			wanted := line{labels: s.Labels, kind: kind, from: r.grid.Len + s.From}
+			at, found := next, next < known && r.lines[next].labels == s.Labels && r.lines[next].kind == kind
+			if !found {
+				at, found = slices.BinarySearchFunc(r.lines[:known], wanted, compareLines)
+			}
+			if !found {
 				const usualPoint = 34
+				wanted.text = make([]byte, 0, usualPoint*len(s.Values))
+				wanted.ends = make([]int32, 0, len(s.Values)+8)
 				at = len(r.lines)
-				r.lines = append(r.lines, line{labels: s.Labels, from: r.grid.Len + s.From, text: make([]byte, 0, usualPoint*len(s.Values)), ends: make([]int32, 0, len(s.Values)+8)})
+				r.lines = append(r.lines, wanted)
 			}
-		}
-		l := &r.lines[at]
-		for next = at + 1; l.from+len(l.ends) < r.grid.Len+s.From; {
-			l.ends = append(l.ends, int32(len(l.text)))
-		}
-		for i, value := range s.Values {
-			if !series.IsAbsent(value) {
-				l.text = stamps.AppendPoint(l.text, s.From+i, value)
-			}
-			l.ends = append(l.ends, int32(len(l.text)))
+			r.lines[at].extend(wanted.from, stamps, s)
+			next = at + 1
 		}
 	}
 	if r.grid.Len += v.Grid.Len; known > 0 && len(r.lines) > known {
-		slices.SortFunc(r.lines, func(a, b line) int { return labelset.Compare(a.labels, b.labels) })
+		slices.SortFunc(r.lines, compareLines)
+	}
+}
+
+func compareLines(a, b line) int {
+	return cmp.Or(labelset.Compare(a.labels, b.labels), cmp.Compare(a.kind, b.kind))
+}
+
+// extend adds a series' points, of which the first is at a position.
+func (l *line) extend(from int, stamps promjson.Stamps, s *series.Series) {
+	for l.from+len(l.ends) < from {
+		l.ends = append(l.ends, int32(len(l.text)))
+	}
+	for i := range s.Values {
+		l.text = stamps.AppendOfKind(l.text, l.kind, s, i)
+		l.ends = append(l.ends, int32(len(l.text)))
 	}
 }
 
@@ -141,11 +156,18 @@ func (r *rendered) appendSeries(out []byte, grid series.Grid, sealed int, from e
 	const header = 96
 	before := r.bytes
 	out, r.bytes = append(out, '['), 0
+	var written labelset.Set
 	for i := range r.lines {
 		l := &r.lines[i]
 		if text := l.text[l.before(first):l.before(first+grid.Len)]; len(text) > 0 {
-			out = append(append(append(append(out, `{"metric":`...), l.labels...), `,"values":[`...), text[:len(text)-1]...)
+			if l.labels == written { // its second list
+				out = out[:len(out)-len("},")]
+			} else {
+				out = append(append(out, `{"metric":`...), l.labels...)
+			}
+			out = append(l.kind.OpenList(out), text[:len(text)-1]...)
 			out = append(out, `]},`...)
+			written = l.labels
 		}
 		r.bytes += int64(header + cap(l.text) + 4*cap(l.ends))
 	}

@@ -75,7 +75,9 @@ func Crop(v series.Vector, grid series.Grid) series.Vector {
 			continue
 		}
 		if from, to := series.LiveSpan(s.Values[i:j]); from < to {
-			out.Series = append(out.Series, series.Series{Labels: s.Labels, From: s.From + i + from - first, Values: s.Values[i+from : i+to]})
+			part := s.Slice(i+from, i+to)
+			part.From -= first
+			out.Series = append(out.Series, part)
 		}
 	}
 	return out

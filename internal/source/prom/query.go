@@ -18,6 +18,7 @@ import (
 	"github.com/tidwall/gjson"
 
 	"github.com/asapd/asapd/internal/engine/labelset"
+	"github.com/asapd/asapd/internal/engine/native"
 	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/internal/engine/series"
 )
@@ -117,6 +118,7 @@ func ParseData(data []byte, grid series.Grid) (v series.Vector, err error) {
 
 func parseSeries(item gjson.Result, grid series.Grid) (s series.Series, err error) {
 	s.Labels = labelset.Empty
+	var histograms series.Series
 	item.ForEach(func(key, field gjson.Result) bool {
 		switch key.Str {
 		case "metric":
@@ -130,36 +132,92 @@ func parseSeries(item gjson.Result, grid series.Grid) (s series.Series, err erro
 				err = addPoint(&s, point, grid)
 				return err == nil
 			})
-		case "histogram", "histograms":
-			err = fmt.Errorf("a native histogram: %w", samples.ErrUnsupported)
+		case "histogram":
+			err = addHistogram(&histograms, field, grid)
+		case "histograms":
+			field.ForEach(func(_, point gjson.Result) bool {
+				err = addHistogram(&histograms, point, grid)
+				return err == nil
+			})
 		}
 		return err == nil
 	})
-	return s, err
+	if err != nil || len(histograms.Values) == 0 {
+		return s, err
+	}
+	histograms.Labels = s.Labels
+	if len(s.Values) == 0 {
+		return histograms, nil
+	}
+	return series.Merge([]series.Series{s, histograms})[0], nil
 }
 
-var errOffGrid = errors.New("which was not asked for")
+func addHistogram(s *series.Series, point gjson.Result, grid series.Grid) (err error) {
+	number := func(text gjson.Result) float64 {
+		f, failure := strconv.ParseFloat(text.Str, 64)
+		if failure != nil {
+			err = errMalformedPoint
+		}
+		return f
+	}
+	pair := point.Array()
+	if len(pair) != 2 {
+		return errMalformedPoint
+	}
+	var buckets []native.Bucket
+	for _, bucket := range pair[1].Get("buckets").Array() {
+		const mostEnds = 3
+		fields := bucket.Array()
+		if len(fields) != 4 || fields[0].Uint() > mostEnds {
+			return errMalformedPoint
+		}
+		buckets = append(buckets, native.Bucket{Ends: int(fields[0].Uint()), Lower: number(fields[1]), Upper: number(fields[2]), Count: number(fields[3])})
+	}
+	h := native.Listed(number(pair[1].Get("count")), number(pair[1].Get("sum")), buckets)
+	if err != nil {
+		return err
+	}
+	if !addValue(s, pair[0], math.NaN(), grid) {
+		return fmt.Errorf("the upstream sent a histogram at %s, %w", pair[0].Raw, errOffGrid)
+	}
+	s.Histograms = append(s.Histograms, make([]*native.Histogram, len(s.Values)-len(s.Histograms))...)
+	s.Histograms[len(s.Values)-1] = h
+	return nil
+}
+
+var (
+	errOffGrid        = errors.New("which was not asked for")
+	errMalformedPoint = errors.New("the upstream sent a malformed point")
+)
 
 func addPoint(s *series.Series, point gjson.Result, grid series.Grid) error {
 	var pair []gjson.Result
 	point.ForEach(func(_, part gjson.Result) bool { pair = append(pair, part); return true })
 	if len(pair) != 2 {
-		return errors.New("the upstream sent a malformed point")
+		return errMalformedPoint
 	}
-	t := int64(math.Round(pair[0].Num * 1000))
 	value, err := strconv.ParseFloat(pair[1].Str, 64)
+	if err != nil || !addValue(s, pair[0], value, grid) {
+		return fmt.Errorf("the upstream sent the point %s, %w", point.Raw, errOffGrid)
+	}
+	return nil
+}
+
+// addValue reports whether a time is on the grid, and after the series' last.
+func addValue(s *series.Series, seconds gjson.Result, value float64, grid series.Grid) bool {
+	t := int64(math.Round(seconds.Num * 1000))
 	i, j := grid.Between(t, t)
 	if len(s.Values) == 0 {
 		s.From = i
 	}
-	if err != nil || i == j || i < s.From+len(s.Values) {
-		return fmt.Errorf("the upstream sent the point %s, %w", point.Raw, errOffGrid)
+	if i == j || i < s.From+len(s.Values) {
+		return false
 	}
 	for s.From+len(s.Values) < i {
 		s.Values = append(s.Values, series.Absent)
 	}
 	s.Values = append(s.Values, value)
-	return nil
+	return true
 }
 
 // MaxSeries is the most series of one metric that are listed for statistics.

@@ -35,6 +35,8 @@ type Reader struct {
 	MaxBytes int64
 	// Witness names the server that is read. Without one, each read takes whichever answers.
 	Witness Witness
+	// Histograms says that the caller can evaluate native histograms. Otherwise one fails the read.
+	Histograms bool
 }
 
 // ErrTooLarge says that a read or an answer passed its bound on memory.
@@ -231,7 +233,15 @@ func (r Reader) has(message *prompb.ChunkedReadResponse, sample WitnessSample) b
 	})
 }
 
-var floatEncodings = map[prompb.Chunk_Encoding]chunkenc.Encoding{prompb.Chunk_XOR: chunkenc.EncXOR, prompb.Chunk_XOR2: chunkenc.EncXOR2}
+var (
+	floatEncodings     = map[prompb.Chunk_Encoding]chunkenc.Encoding{prompb.Chunk_XOR: chunkenc.EncXOR, prompb.Chunk_XOR2: chunkenc.EncXOR2}
+	histogramEncodings = map[prompb.Chunk_Encoding]chunkenc.Encoding{
+		prompb.Chunk_HISTOGRAM:          chunkenc.EncHistogram,
+		prompb.Chunk_HISTOGRAM_ST:       chunkenc.EncHistogramST,
+		prompb.Chunk_FLOAT_HISTOGRAM:    chunkenc.EncFloatHistogram,
+		prompb.Chunk_FLOAT_HISTOGRAM_ST: chunkenc.EncFloatHistogramST,
+	}
+)
 
 func (r Reader) convert(s *prompb.ChunkedSeries, own int64, b *labelset.Builder) (out samples.Series, err error) {
 	for _, l := range s.Labels {
@@ -245,6 +255,9 @@ func (r Reader) convert(s *prompb.ChunkedSeries, own int64, b *labelset.Builder)
 	out = samples.Series{Labels: b.Set(), Chunks: make([]samples.Chunk, len(s.Chunks))}
 	for i, c := range s.Chunks {
 		encoding, ok := floatEncodings[c.Type]
+		if !ok && r.Histograms {
+			encoding, ok = histogramEncodings[c.Type]
+		}
 		if !ok {
 			kind := "a chunk of the unknown encoding " + c.Type.String()
 			if strings.Contains(c.Type.String(), "HISTOGRAM") {

@@ -5,6 +5,7 @@ import (
 	"unique"
 
 	"github.com/asapd/asapd/internal/engine/labelset"
+	"github.com/asapd/asapd/internal/engine/native"
 	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/summaries"
@@ -43,6 +44,8 @@ type row struct {
 	values    []float64
 	summaries []summaries.Quantiles
 	runs      []summaries.Run
+	// histograms, unless it is nil, has the native histograms that stand in place of some values.
+	histograms []*native.Histogram
 	// packed, unless it is nil, has the values in their place.
 	packed *samples.Chunk
 }
@@ -68,6 +71,9 @@ func (r *row) cut(from, to int) row {
 	}
 	if r.runs != nil {
 		out.runs = r.runs[i:j]
+	}
+	if r.histograms != nil {
+		out.histograms = r.histograms[i:j]
 	}
 	return out
 }
@@ -101,6 +107,15 @@ func concatIn(scratch *Scratch, pieces []row) row {
 		}
 		if p.runs != nil {
 			copy(out.runs[at:], p.runs)
+		}
+		for i, h := range p.histograms {
+			if h == nil || series.IsAbsent(p.values[i]) {
+				continue
+			}
+			if out.histograms == nil {
+				out.histograms = make([]*native.Histogram, n)
+			}
+			out.histograms[at+i] = h
 		}
 	}
 	return out
@@ -154,6 +169,7 @@ func (b *block) measure() {
 	b.bytes = blockHeader + rowHeader*int64(cap(b.rows))
 	for _, r := range b.rows {
 		b.bytes += int64(value*len(r.values) + summary*len(r.summaries) + run*len(r.runs))
+		b.bytes += native.Bytes(r.histograms)
 		if r.packed != nil {
 			b.bytes += r.packed.Bytes()
 		}

@@ -82,7 +82,7 @@ func (c *Cells) span(b *block) (from, to int64) {
 func (c *Cells) Put(v series.Vector, sealed int64) *Cells {
 	rows := make([]row, len(v.Series))
 	for i, s := range v.Series {
-		rows[i] = row{labels: unique.Make(s.Labels), from: s.From, values: s.Values, summaries: s.Summaries}
+		rows[i] = row{labels: unique.Make(s.Labels), from: s.From, values: s.Values, summaries: s.Summaries, histograms: s.Histograms}
 	}
 	return c.put(v.Grid, rows, func(t int64) Status {
 		if t <= sealed {
@@ -336,11 +336,15 @@ func everyNth(r row, stride int) series.Series {
 	s := series.Series{Labels: r.labels.Value(), From: (r.from + stride - 1) / stride}
 	if stride == 1 {
 		s.Values, s.Summaries = r.values, r.summaries
+		s.Histograms = r.histograms
 		return s
 	}
 	for i := s.From*stride - r.from; i < len(r.values); i += stride {
 		if s.Values = append(s.Values, r.values[i]); r.summaries != nil {
 			s.Summaries = append(s.Summaries, r.summaries[i])
+		}
+		if r.histograms != nil {
+			s.Histograms = append(s.Histograms, r.histograms[i])
 		}
 	}
 	return s

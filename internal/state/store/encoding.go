@@ -10,6 +10,7 @@ import (
 	"unique"
 
 	"github.com/asapd/asapd/internal/engine/labelset"
+	"github.com/asapd/asapd/internal/engine/native"
 	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/summaries"
@@ -34,7 +35,8 @@ const (
 	holdsValues = iota
 	holdsSummaries
 	holdsRuns
-	holdsPacked // summaries that stay encoded in memory
+	holdsPacked     // summaries that stay encoded in memory
+	holdsHistograms // or floats
 )
 
 func isPacked(s summaries.Quantiles) bool {
@@ -73,6 +75,8 @@ func (b Block) Encode() (out []byte, err error) {
 			holds = holdsSummaries
 		} else if r.runs != nil {
 			holds = holdsRuns
+		} else if r.histograms != nil {
+			holds = holdsHistograms
 		}
 		out = appendFloats(append(appendBytes(out, []byte(r.labels.Value())), holds, byte(r.from), byte(len(r.values))), r.values...)
 		for i, v := range r.values {
@@ -80,6 +84,14 @@ func (b Block) Encode() (out []byte, err error) {
 			case series.IsAbsent(v):
 			case r.summaries != nil:
 				encoded, err := r.summaries[i].AppendBinary(nil)
+				if err != nil {
+					return nil, err
+				}
+				out = appendBytes(out, encoded)
+			case holds == holdsHistograms && r.histograms[i] == nil:
+				out = appendBytes(out, nil)
+			case holds == holdsHistograms:
+				encoded, err := native.Encode(r.histograms[i])
 				if err != nil {
 					return nil, err
 				}
@@ -133,7 +145,7 @@ func (d *decoder) row() (r row, holds byte) {
 	labels := d.take(d.uvarint())
 	header := d.take(3)
 	holds, r = header[0], row{labels: unique.Make(labelset.Set(labels)), from: int(header[1]), values: make([]float64, header[2])}
-	if d.err == nil && (holds > holdsPacked || len(r.values) == 0 || r.end() > blockLen || !json.Valid(labels) || labels[0] != '{') {
+	if d.err == nil && (holds > holdsHistograms || len(r.values) == 0 || r.end() > blockLen || !json.Valid(labels) || labels[0] != '{') {
 		d.err = errors.New("a row is malformed")
 	}
 	for i := range r.values {
@@ -144,6 +156,8 @@ func (d *decoder) row() (r row, holds byte) {
 		r.summaries = make([]summaries.Quantiles, len(r.values))
 	case holdsRuns:
 		r.runs = make([]summaries.Run, len(r.values))
+	case holdsHistograms:
+		r.histograms = make([]*native.Histogram, len(r.values))
 	}
 	for i, v := range r.values {
 		switch {
@@ -154,6 +168,10 @@ func (d *decoder) row() (r row, holds byte) {
 			}
 			if holds == holdsPacked && d.err == nil {
 				r.summaries[i], d.err = summaries.Pack(r.summaries[i])
+			}
+		case holds == holdsHistograms:
+			if encoded := d.take(d.uvarint()); d.err == nil && len(encoded) > 0 {
+				r.histograms[i], d.err = native.Decode(encoded)
 			}
 		case holds == holdsRuns:
 			x := &r.runs[i]
@@ -177,6 +195,9 @@ func (c *Cells) WithBlock(data []byte) (*Cells, error) {
 	}
 	for first := -1; len(d.rest) > 0 && d.err == nil; {
 		r, holds := d.row()
+		if holds == holdsHistograms { // it may stand beside rows of floats
+			holds = holdsValues
+		}
 		if b.rows = append(b.rows, r); first >= 0 && int(holds) != first {
 			return nil, errors.New("its rows hold different kinds of cell")
 		}

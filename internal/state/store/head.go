@@ -1,7 +1,6 @@
 package store
 
 import (
-	"math"
 	"slices"
 
 	"github.com/asapd/asapd/internal/engine/labelset"
@@ -44,10 +43,9 @@ func (h *Head) Agrees(fresh []samples.Series, from int64) bool {
 		if found {
 			again = &fresh[j]
 		}
-		held, heldErr := ours.Decode(&h.Series[i], from, h.Sealed)
-		read, readErr := theirs.Decode(again, from, h.Sealed)
-		sameBits := func(a, b float64) bool { return math.Float64bits(a) == math.Float64bits(b) }
-		if heldErr != nil || readErr != nil || !slices.Equal(held.T, read.T) || !slices.EqualFunc(held.V, read.V, sameBits) {
+		held, heldErr := ours.DecodeMixed(&h.Series[i], from, h.Sealed)
+		read, readErr := theirs.DecodeMixed(again, from, h.Sealed)
+		if heldErr != nil || readErr != nil || !held.Equal(read) {
 			return false
 		}
 	}

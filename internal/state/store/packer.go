@@ -22,7 +22,7 @@ type packer struct {
 	from, wasSealed, sealed, to int64
 
 	decoder samples.Decoder
-	open    samples.Points
+	open    samples.Mixed
 	chunks  []samples.Chunk
 }
 
@@ -39,12 +39,12 @@ func (p *packer) advance(s samples.Series, fresh *samples.Series) ([]samples.Chu
 		closed--
 	}
 	p.chunks, s.Chunks = append(p.chunks[:0], s.Chunks[:closed]...), s.Chunks[closed:]
-	kept, err := p.decoder.Decode(&s, p.from, p.wasSealed)
+	kept, err := p.decoder.DecodeMixed(&s, p.from, p.wasSealed)
 	if err != nil {
 		return nil, err
 	}
 	if p.open = p.open.Slice(0, 0).Append(kept); fresh != nil {
-		newer, err := p.decoder.Decode(fresh, max(p.from, p.wasSealed+1), p.to)
+		newer, err := p.decoder.DecodeMixed(fresh, max(p.from, p.wasSealed+1), p.to)
 		if err != nil {
 			return nil, err
 		}
@@ -57,12 +57,12 @@ func (p *packer) advance(s samples.Series, fresh *samples.Series) ([]samples.Chu
 		}
 		rest = rest.Slice(len(ripe.T), len(rest.T))
 	}
-	p.compress(rest)
-	return slices.Clone(p.chunks), nil
+	p.chunks, err = compress(p.chunks, rest)
+	return slices.Clone(p.chunks), err
 }
 
 // close adds sealed samples to the closed chunks, and cuts what is too old from the first of those.
-func (p *packer) close(ripe samples.Points) error {
+func (p *packer) close(ripe samples.Mixed) error {
 	if last := len(p.chunks) - 1; last >= 0 && p.chunks[last].Len()+openLen <= chunkLen {
 		older, err := p.decode(last)
 		if err != nil {
@@ -70,23 +70,27 @@ func (p *packer) close(ripe samples.Points) error {
 		}
 		p.chunks, ripe = p.chunks[:last], older.Append(ripe)
 	}
-	p.compress(ripe)
-	if p.chunks[0].MinTime >= p.from || len(p.chunks) > fewChunks {
-		return nil
+	var err error
+	p.chunks, err = compress(p.chunks, ripe)
+	if err != nil || p.chunks[0].MinTime >= p.from || len(p.chunks) > fewChunks {
+		return err
 	}
 	first, err := p.decode(0)
-	if len(first.T) > 0 {
-		p.chunks[0] = samples.Compress(first)
+	if err != nil || len(first.T) == 0 {
+		return err
 	}
+	shorter, err := samples.AppendChunks(nil, first)
+	p.chunks = slices.Replace(p.chunks, 0, 1, shorter...)
 	return err
 }
 
-func (p *packer) decode(chunk int) (samples.Points, error) {
-	return p.decoder.Decode(&samples.Series{Chunks: p.chunks[chunk : chunk+1]}, p.from, p.sealed)
+func (p *packer) decode(chunk int) (samples.Mixed, error) {
+	return p.decoder.DecodeMixed(&samples.Series{Chunks: p.chunks[chunk : chunk+1]}, p.from, p.sealed)
 }
 
-func (p *packer) compress(points samples.Points) {
-	for i := 0; i < len(points.T); i += chunkLen {
-		p.chunks = append(p.chunks, samples.Compress(points.Slice(i, min(i+chunkLen, len(points.T)))))
+func compress(chunks []samples.Chunk, points samples.Mixed) (_ []samples.Chunk, err error) {
+	for i := 0; i < len(points.T) && err == nil; i += chunkLen {
+		chunks, err = samples.AppendChunks(chunks, points.Slice(i, min(i+chunkLen, len(points.T))))
 	}
+	return chunks, err
 }

@@ -19,7 +19,7 @@ func (b *block) packIfClosed() {
 	}
 	for i := range b.rows {
 		r := &b.rows[i]
-		if r.packed != nil || r.summaries != nil || r.runs != nil {
+		if r.packed != nil || r.summaries != nil || r.runs != nil || r.histograms != nil {
 			continue
 		}
 		chunk := samples.Compress(samples.Points{T: positions[:len(r.values)], V: r.values})

@@ -215,8 +215,14 @@ func frame(one stored, query int) []byte {
 	const perChunk = 120
 	out := &prompb.ChunkedSeries{Labels: prompb.FromLabels(one.labels, nil)}
 	for i := 0; i < len(one.points.T); i += perChunk {
-		c := samples.Compress(one.points.Slice(i, min(i+perChunk, len(one.points.T))))
-		out.Chunks = append(out.Chunks, prompb.Chunk{MinTimeMs: c.MinTime, MaxTimeMs: c.MaxTime, Type: prompb.Chunk_XOR, Data: c.Data()})
+		chunks, err := samples.AppendChunks(nil, one.points.Slice(i, min(i+perChunk, len(one.points.T))))
+		if err != nil {
+			return []byte(err.Error()) // as Prometheus ends a stream that fails
+		}
+		for _, c := range chunks {
+			encoding := prompb.Chunk_Encoding(c.Encoding()) // the two number them alike
+			out.Chunks = append(out.Chunks, prompb.Chunk{MinTimeMs: c.MinTime, MaxTimeMs: c.MaxTime, Type: encoding, Data: c.Data()})
+		}
 	}
 	message, _ := (&prompb.ChunkedReadResponse{ChunkedSeries: []*prompb.ChunkedSeries{out}, QueryIndex: int64(query)}).Marshal() // it has no field that can fail
 	header := binary.BigEndian.AppendUint32(binary.AppendUvarint(nil, uint64(len(message))), crc32.Checksum(message, castagnoli))

@@ -4,6 +4,7 @@ package promsim
 
 import (
 	"context"
+	"math"
 	"slices"
 	"sync"
 
@@ -25,7 +26,7 @@ type Storage struct {
 
 type stored struct {
 	labels labels.Labels
-	points samples.Points
+	points samples.Mixed
 }
 
 // Add adds series without samples, and returns the number of the first.
@@ -47,20 +48,24 @@ func (s *Storage) Add(all ...labels.Labels) (first int) {
 }
 
 // Append adds a sample to a series, or replaces the one at its time. It may be out of order.
-func (s *Storage) Append(series int, t int64, v float64) {
+func (s *Storage) Append(series int, t int64, v float64) { s.put(series, t, v, nil) }
+
+// AppendHistogram is Append for a native histogram, which must not be changed afterwards.
+func (s *Storage) AppendHistogram(series int, t int64, h *histogram.FloatHistogram) {
+	s.put(series, t, 0, h)
+}
+
+func (s *Storage) put(series int, t int64, v float64, h *histogram.FloatHistogram) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	p := &s.series[series].points
 	if n := len(p.T); n == 0 || t > p.T[n-1] {
-		p.Add(t, v)
+		p.Add(t, v, h)
 		return
 	}
-	i, found := slices.BinarySearch(p.T, t)
-	j := i
-	if found {
-		j++
-	}
-	*p = samples.Points{T: slices.Concat(p.T[:i], []int64{t}, p.T[j:]), V: slices.Concat(p.V[:i], []float64{v}, p.V[j:])} // a copy, for readers
+	changed := samples.Mixed{}.Append(p.Between(math.MinInt64, t-1)) // a copy, for readers
+	changed.Add(t, v, h)
+	*p = changed.Append(p.Between(t+1, math.MaxInt64))
 }
 
 // DropBefore forgets the samples older than a time.
@@ -72,12 +77,14 @@ func (s *Storage) DropBefore(t int64) {
 	}
 }
 
-// Rewrite replaces the samples of each series. The function must not change those that it is given.
+// Rewrite replaces the samples of each series of floats. The function must not change those that it is given.
 func (s *Storage) Rewrite(with func(labels.Labels, samples.Points) samples.Points) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for i := range s.series {
-		s.series[i].points = with(s.series[i].labels, s.series[i].points)
+		if one := &s.series[i]; len(one.points.H) == 0 {
+			one.points.Points = with(one.labels, one.points.Points)
+		}
 	}
 }
 
@@ -144,19 +151,22 @@ func (*seriesSet) Warnings() annotations.Annotations { return nil }
 func (s *stored) Labels() labels.Labels { return s.labels }
 
 func (s *stored) Iterator(chunkenc.Iterator) chunkenc.Iterator {
-	return &iterator{Points: s.points, at: -1}
+	return &iterator{Mixed: s.points, at: -1}
 }
 
 type iterator struct {
-	samples.Points
+	samples.Mixed
 	at int
 }
 
 func (it *iterator) kind() chunkenc.ValueType {
-	if it.at < len(it.T) {
-		return chunkenc.ValFloat
+	switch {
+	case it.at >= len(it.T):
+		return chunkenc.ValNone
+	case len(it.H) > 0 && it.H[it.at] != nil:
+		return chunkenc.ValFloatHistogram
 	}
-	return chunkenc.ValNone
+	return chunkenc.ValFloat
 }
 
 func (it *iterator) Next() chunkenc.ValueType { it.at++; return it.kind() }
@@ -178,6 +188,10 @@ func (*iterator) Err() error              { return nil }
 
 func (*iterator) AtHistogram(*histogram.Histogram) (int64, *histogram.Histogram) { return 0, nil }
 
-func (*iterator) AtFloatHistogram(*histogram.FloatHistogram) (int64, *histogram.FloatHistogram) {
-	return 0, nil
+func (it *iterator) AtFloatHistogram(into *histogram.FloatHistogram) (int64, *histogram.FloatHistogram) {
+	if into == nil {
+		into = &histogram.FloatHistogram{}
+	}
+	it.H[it.at].CopyTo(into)
+	return it.T[it.at], into
 }
