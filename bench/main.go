@@ -73,6 +73,7 @@ func run() error {
 		{"dashboards", sidecar.Dashboards}, {"idle", sidecar.Idle}, {"week", sidecar.Week},
 		{"panels", rig.Panels}, {"engine", rig.Engine}, {"upkeep", rig.Upkeep}, {"load", rig.Load}, {"learning", rig.Learning},
 		{"explosion", rig.Explosion}, {"window", sidecar.LongWindow}, {"pushdown", sidecar.PushDown},
+		{"histograms", sidecar.Histograms},
 		{"groupby", groupby.Run}, {"tpch", runTPCH}, {"batch", batch.Run}, {"planning", planning.Run}, {"sketches", sketches.Run},
 		{"events", runEvents}, {"scaling", scaling.Run}, {"memory", memory.Run},
 	}

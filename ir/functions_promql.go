@@ -38,6 +38,9 @@ var (
 	// IsHistogram reports whether a sample is a native histogram. One stands in the place of a double, and an
 	// operator drops it unless PromQL defines the operator for it. So a plan that may meet one keeps its projections.
 	IsHistogram = define(Function{Name: "is_histogram", Accepts: signature(Bool, Float64)})
+	// TrimAbove and TrimBelow take (histogram, bound), and drop its observations beyond the bound.
+	TrimAbove = define(Function{Name: "prom_trim_above", Infix: "</", Accepts: signature(Float64, Float64, Float64)})
+	TrimBelow = define(Function{Name: "prom_trim_below", Infix: ">/", Accepts: signature(Float64, Float64, Float64)})
 	// PromMean divides a sum by a count. Prometheus averages on where a sum overflows, so an
 	// infinite sum fails here, and the original query has to answer.
 	PromMean = define(Function{Name: "prom_mean", Traits: Overflows, Accepts: signature(Float64, Float64, Float64)})

@@ -60,7 +60,7 @@ func newBuilder(splitter *coverage.Splitter, model *Model, candidates []*coverag
 // offerPushDown lets a state be opened without its heads, at the upstream's price. The two share
 // their covers, so only the first is in the index.
 func (b *builder) offerPushDown(i int) {
-	if f := b.facilities[i]; b.model.Only == "" && f.state.Pushable() {
+	if f := b.facilities[i]; b.model.Only == "" && f.state.Pushable() && b.model.buckets(f.state.Def) == 0 {
 		pushed := *f.state
 		pushed.Feed = coverage.PushDown
 		twin := b.open(facility{state: &pushed, upkeep: b.model.Upkeep(&pushed), bytes: f.bytes, twin: true}, nil)

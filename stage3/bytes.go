@@ -21,7 +21,7 @@ func (m *Model) cellBytes(s *coverage.State) (bytes float64) {
 			}
 		}
 	}
-	return bytes + 8
+	return bytes + 8*m.width(s.Def)
 }
 
 // The sizes of what the store keeps beside the values.
@@ -40,7 +40,7 @@ func (m *Model) Bytes(s *coverage.State) float64 {
 	rows := m.Rows(s.Def)
 	switch s.Kind {
 	case coverage.Head:
-		return rows * (labelBytes + headSeriesBytes + m.samples(s.Retention+m.Unsealed)*headSampleBytes)
+		return rows * (labelBytes + headSeriesBytes + m.samples(s.Retention+m.Unsealed)*m.sampleWidth(s.Def)*headSampleBytes)
 	case coverage.Table:
 		return m.tableBytes(s.Def.(*ir.Aggregate))
 	}

@@ -45,6 +45,8 @@ type Model struct {
 	Costs Costs
 	// Rows estimates a relation's rows; for PromQL, its series.
 	Rows func(ir.Node) float64
+	// Histograms has the metrics that are native histograms, each with about how many buckets it has.
+	Histograms map[string]float64
 
 	ScrapeInterval, Lookback time.Duration
 	Cycle                    time.Duration // how often states are fed
@@ -55,7 +57,8 @@ type Model struct {
 	// Verbatim allows only the covers that are [coverage.Verbatim].
 	Verbatim bool
 
-	reads map[*coverage.State]tableRead
+	reads     map[*coverage.State]tableRead
+	bucketsOf map[ir.ID]float64
 }
 
 func points(g coverage.Grid) float64 {
@@ -85,9 +88,10 @@ func weight(n ir.Node) float64 {
 	return 1
 }
 
+// inputRows counts a series of native histograms as several.
 func (m *Model) inputRows(n ir.Node) (rows float64) {
 	for _, in := range n.Inputs() {
-		rows += m.Rows(in)
+		rows += m.Rows(in) * m.width(in)
 	}
 	return rows
 }
@@ -105,7 +109,7 @@ func (m *Model) window(n *ir.Sample, g coverage.Grid) (each, all float64) {
 // Read returns the cost of reading a scan's chunks for some time, as they are.
 func (m *Model) Read(scan *ir.Scan, span time.Duration) float64 {
 	const inChunk = 1.0 / 8 // of the cost of a sample that is encoded again
-	return m.Costs.UpstreamRequest + m.Rows(scan)*(m.Costs.ReadSeries+m.samples(span)*m.Costs.ReadSample*inChunk)
+	return m.Costs.UpstreamRequest + m.Rows(scan)*(m.Costs.ReadSeries+m.samples(span)*m.sampleWidth(scan)*m.Costs.ReadSample*inChunk)
 }
 
 // Upstream returns the cost of asking the upstream for a vector.
@@ -171,7 +175,7 @@ func (m *Model) Local(root ir.Node, g coverage.Grid) float64 {
 		}
 		seen[n.ID()] = true
 		if s, ok := n.(*ir.Sample); ok && s.Step == 0 && s.Range > coverage.LongWindow {
-			if panes := coverage.PanesFor(s, 0); panes != nil {
+			if panes := coverage.PanesFor(s, 0); panes != nil && m.CanHold(panes) {
 				return m.overPanes(s, panes, g)
 			}
 		}
@@ -272,5 +276,5 @@ func (m *Model) Feed(s *coverage.State) float64 {
 	if s.Delay > 0 {
 		every, span = trailingRead, trailingRead
 	}
-	return (m.Costs.UpstreamRequest + m.Rows(s.Def)*(m.Costs.ReadSeries+m.samples(span)*m.Costs.ReadSample)) / every.Seconds()
+	return (m.Costs.UpstreamRequest + m.Rows(s.Def)*(m.Costs.ReadSeries+m.samples(span)*m.sampleWidth(s.Def)*m.Costs.ReadSample)) / every.Seconds()
 }

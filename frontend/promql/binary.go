@@ -80,6 +80,20 @@ func (l *lowering) withScalar(e *parser.BinaryExpr) vector {
 	return v.mapped(input, operate(e.Op, a, b))
 }
 
+var trims = map[parser.ItemType]*ir.Function{parser.TRIM_UPPER: ir.TrimAbove, parser.TRIM_LOWER: ir.TrimBelow}
+
+// trim lowers the trimming of native histograms at a scalar. It keeps their names.
+func (l *lowering) trim(e *parser.BinaryExpr) vector {
+	v := l.vector(e.LHS)
+	input, bounds := attach(v.node, l.scalar(e.RHS))
+	trimmed := ir.NewCall(trims[e.Op], ir.Float64.Type(), ir.ValueColumn, bounds[0])
+	return v.withNode(project(onlyHistograms(input), ir.LabelsColumn, ir.TimeColumn, trimmed))
+}
+
+func onlyHistograms(n ir.Node) ir.Node {
+	return ir.Where(n, ir.Predicate(ir.IsHistogram, ir.ValueColumn))
+}
+
 func sorted(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
 // matching is on(names) or ignoring(names).

@@ -89,7 +89,7 @@ func (l *lowering) pointwise(e *parser.Call) vector {
 	case e.Func.Name == "clamp":
 		input = ir.Where(input, ir.Predicate(ir.Not, ir.Predicate(ir.PromLt, args[1], args[0])))
 	case ir.TakesHistogram(ir.PromFunction(e.Func.Name)):
-		input = ir.Where(input, ir.Predicate(ir.IsHistogram, ir.ValueColumn))
+		input = onlyHistograms(input)
 	}
 	return v.mapped(input, arithmetic(e.Func.Name, append([]ir.Expr{ir.ValueColumn}, args...)...))
 }

@@ -173,6 +173,9 @@ func (l *lowering) tryVector(expr parser.Expr) (vector, error) {
 	case *parser.AggregateExpr:
 		return l.aggregate(e)
 	case *parser.BinaryExpr:
+		if trims[e.Op] != nil && e.RHS.Type() == parser.ValueTypeScalar && l.FollowsHistograms() {
+			return l.trim(e), nil
+		}
 		if !isLowered(e.Op) {
 			return vector{}, fmt.Errorf("the operator %s is left to the upstream", e.Op)
 		}

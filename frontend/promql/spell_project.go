@@ -114,12 +114,12 @@ func spellProject(n *ir.Project) spelled {
 		return spellAbsent(j.Right, ir.LabelNames(ir.CallOf(labels, ir.LabelsOf)))
 	}
 	switch f, filtered := n.Input.(*ir.Filter); {
+	case filtered && filtersItsInput(value):
+		return detach(f.Input).spell(value)
 	case labels.ID() == ir.LabelsColumn.ID(): // it only sheds attached scalars
 		return spellVector(n.Input)
 	case value.ID() == instant.ID():
 		return call("timestamp", spellVector(n.Input))
-	case filtered && filtersItsInput(value):
-		return detach(f.Input).spell(value)
 	}
 	return detach(n.Input).spell(value)
 }
@@ -127,7 +127,7 @@ func spellProject(n *ir.Project) spelled {
 // filtersItsInput reports whether a value is a function whose lowering starts with a filter.
 func filtersItsInput(value ir.Expr) bool {
 	c, ok := value.(*ir.Call)
-	return ok && (c.Fn == ir.PromFunction("clamp") || ir.TakesHistogram(c.Fn))
+	return ok && (c.Fn == ir.PromFunction("clamp") || ir.TakesHistogram(c.Fn) || c.Fn == ir.TrimAbove || c.Fn == ir.TrimBelow)
 }
 
 // spellAbsent spells absent() so that its result has the given labels. Prometheus takes them from

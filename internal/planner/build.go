@@ -147,7 +147,7 @@ func (s *Planner) Model(ctx context.Context, roots []ir.Node, past time.Duration
 func (s *Planner) modelOver(sizes *sizes) *stage3.Model {
 	return &stage3.Model{
 		Costs: cmp.Or(s.Costs, stage3.DefaultCosts), Rows: sizes.rows, ScrapeInterval: s.Upstream.ScrapeInterval, Lookback: s.Upstream.Semantics.Lookback,
-		Only: s.only(), Verbatim: s.Upstream.Syntax.MetricsQL,
+		Only: s.only(), Verbatim: s.Upstream.Syntax.MetricsQL, Histograms: sizes.histograms,
 	}
 }
 
@@ -245,6 +245,7 @@ func (j *job) propose(ctx context.Context, queries []stage3.Query) []*coverage.S
 		return j.pinsTime(s) || !j.canFeed(s) || j.widenedIntoFailure(s) || lacksLeaders(s)
 	})
 	all = j.withoutNeedlessJoins(all)
+	all = slices.DeleteFunc(all, func(s *coverage.State) bool { return !j.model.CanHold(s) })
 	for _, s := range all {
 		j.narrow(s)
 	}

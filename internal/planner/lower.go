@@ -40,6 +40,7 @@ func (s *Planner) lowerWith(options sql.Options, q workload.Query, text string) 
 		return Lowered{ir.Query{Root: lowered.Root, Names: []string{"labels", "ts", "value"}}, lowered.Scalar, lowered.Warnings}, err
 	case workload.SQL:
 		options.Catalog = s.Catalog
+		syntax.FloatsOnly = true
 		options.PromQL = func(expr string) (ir.Node, error) {
 			lowered, err := promql.Lower(expr, syntax)
 			return lowered.Root, err

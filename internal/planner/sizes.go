@@ -29,6 +29,8 @@ type sizes struct {
 	counts    map[ir.ID]float64
 	// tallies is not nil if metrics holds groups of series that the upstream counted.
 	tallies map[string]tally
+	// histograms has the buckets of the metrics that are native histograms.
+	histograms map[string]float64
 }
 
 func selectorOf(scan *ir.Scan) string {
@@ -45,6 +47,11 @@ func (s *Planner) newSizes(ctx context.Context, roots []ir.Node, past time.Durat
 	if s.Statistics == nil {
 		return c, nil
 	}
+	histograms, err := s.findHistograms(ctx, roots)
+	if err != nil {
+		return nil, err
+	}
+	c.histograms = histograms
 	c.metrics = map[string][]samples.Series{}
 	c.evaluator = series.NewEvaluator(series.Env{Semantics: series.Semantics{Lookback: time.Minute}, Raw: c})
 	if s.only() == coverage.PushDown {

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/prometheus/model/histogram"
 	"github.com/prometheus/prometheus/model/labels"
 	reference "github.com/prometheus/prometheus/promql"
 	"github.com/prometheus/prometheus/promql/parser"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/asapd/asapd/frontend/promql"
 	"github.com/asapd/asapd/internal/engine/labelset"
+	"github.com/asapd/asapd/internal/engine/native"
 	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/ir"
@@ -25,14 +27,14 @@ import (
 
 // scriptEngine runs Prometheus's test scripts on our frontend and engine.
 //
-// The scripts expect two experimental flags. An evaluation that those change, or that meets a
-// native histogram, is Prometheus's to answer, as it is in the sidecar. Annotations and the
+// The scripts expect two experimental flags. An evaluation that those change is Prometheus's to
+// answer, as it is in the sidecar. Annotations and the
 // wording of errors are always its own.
 type scriptEngine struct {
 	flagged, plain *reference.Engine
 
 	mu            sync.Mutex
-	stable, whole int // evaluations of floats and stable features, and those without an opaque node
+	stable, whole int // evaluations of stable features, and those without an opaque node
 	opaque        map[string]int
 }
 
@@ -99,11 +101,9 @@ func (q *scriptQuery) Exec(ctx context.Context) *reference.Result {
 		return &reference.Result{Err: err}
 	}
 	var reasons []string
-	floats := true
 	ir.Walk(lowered.Root, func(n ir.Node) {
 		if o, ok := n.(*ir.Opaque); ok {
 			reasons = append(reasons, o.Reason)
-			floats = floats && q.readsOnlyFloats(ctx, o.Text)
 		}
 	})
 	_, wholly := lowered.Root.(*ir.Opaque)
@@ -113,13 +113,15 @@ func (q *scriptQuery) Exec(ctx context.Context) *reference.Result {
 			Semantics: series.Semantics{Lookback: 5 * time.Minute}, Request: series.Request{Start: q.grid.Start, End: q.end}, Raw: q, Upstream: q.upstream,
 		}).Vector(ctx, lowered.Root, q.grid)
 	}
-	if !floats || errors.Is(err, samples.ErrUnsupported) {
+	if errors.Is(err, samples.ErrUnsupported) {
 		return theirs
 	}
 	q.engine.count(reasons)
 	switch {
 	case errors.Is(err, series.ErrWarning) && len(theirs.Warnings) == 0:
 		return &reference.Result{Err: fmt.Errorf("a warning that Prometheus does not give: %w", err)}
+	case err == nil && !wholly && reasons == nil && len(lowered.Warnings.Range) == 0 && hasWarning(q.plain(ctx, q.String(), q.grid, q.end, q.instant)):
+		return &reference.Result{Err: fmt.Errorf("no warning, where Prometheus has: %w", errors.Join(theirs.Warnings.AsErrors()...))}
 	case wholly || err != nil && !errors.Is(err, series.ErrWarning) && theirs.Err != nil:
 		return theirs
 	case err != nil && !errors.Is(err, series.ErrWarning):
@@ -138,12 +140,9 @@ func (e *scriptEngine) count(reasons []string) {
 	}
 }
 
-func (q *scriptQuery) readsOnlyFloats(ctx context.Context, text string) bool {
-	expr, err := parser.NewParser(promqltest.TestParserOpts).ParseExpr(text)
-	return err == nil && !slices.ContainsFunc(parser.ExtractSelectors(expr), func(matchers []*labels.Matcher) bool {
-		_, err := q.read(ctx, matchers, -1<<50, 1<<50)
-		return err != nil
-	})
+func hasWarning(r *reference.Result) bool {
+	warnings, _ := r.Warnings.CountWarningsAndInfo()
+	return warnings > 0
 }
 
 func (q *scriptQuery) value(v series.Vector, scalar bool) parser.Value {
@@ -157,16 +156,30 @@ func (q *scriptQuery) value(v series.Vector, scalar bool) parser.Value {
 	for _, s := range v.Series {
 		one := reference.Series{Metric: s.Labels.Labels()}
 		for i, f := range s.Values {
-			if !series.IsAbsent(f) {
+			if h := s.Histogram(i); h != nil {
+				one.Histograms = append(one.Histograms, reference.HPoint{T: v.Grid.At(s.From + i), H: withoutOwnHint(h)})
+			} else if !series.IsAbsent(f) {
 				one.Floats = append(one.Floats, reference.FPoint{T: v.Grid.At(s.From + i), F: f})
 			}
 		}
-		vector, matrix = append(vector, reference.Sample{Metric: one.Metric, T: v.Grid.Start, F: s.Values[0]}), append(matrix, one)
+		sample := reference.Sample{Metric: one.Metric, T: v.Grid.Start, F: s.Values[0]}
+		if len(one.Histograms) > 0 {
+			sample.F, sample.H = 0, one.Histograms[0].H
+		}
+		vector, matrix = append(vector, sample), append(matrix, one)
 	}
 	if q.instant {
 		return vector
 	}
 	return matrix
+}
+
+// withoutOwnHint returns a copy that a script can compare.
+func withoutOwnHint(h *histogram.FloatHistogram) *histogram.FloatHistogram {
+	if h.CounterResetHint > histogram.GaugeType {
+		h = native.Detached(h)
+	}
+	return h.Copy()
 }
 
 func (q *scriptQuery) upstream(ctx context.Context, text string, grid series.Grid) (series.Vector, error) {
@@ -192,7 +205,7 @@ func (q *scriptQuery) Select(ctx context.Context, scan *ir.Scan, from, to int64)
 	for _, m := range sendable {
 		matchers = append(matchers, labels.MustNewMatcher(m.Type, m.Name, m.Value))
 	}
-	return q.read(ctx, matchers, from, to)
+	return q.read(ctx, matchers, min(from, 0), to) // a chunk's first sample loses its hint, which some scripts check
 }
 
 func (q *scriptQuery) read(ctx context.Context, matchers []*labels.Matcher, from, to int64) (all []samples.Series, err error) {
@@ -203,16 +216,31 @@ func (q *scriptQuery) read(ctx context.Context, matchers []*labels.Matcher, from
 	defer querier.Close()
 	set := querier.Select(ctx, true, nil, matchers...)
 	for set.Next() {
-		s, it := samples.Series{Labels: labelset.FromLabels(set.At().Labels())}, set.At().Iterator(nil)
-		for kind := it.Next(); kind != chunkenc.ValNone; kind = it.Next() {
-			if kind != chunkenc.ValFloat || s.Labels.Get("__type__")+s.Labels.Get("__unit__") != "" {
-				return nil, samples.ErrUnsupported
-			}
-			s.Tail.Add(it.At())
+		s := samples.Series{Labels: labelset.FromLabels(set.At().Labels())}
+		if s.Labels.Get("__type__")+s.Labels.Get("__unit__") != "" {
+			return nil, samples.ErrUnsupported
+		}
+		s.Chunks, err = samples.AppendChunks(nil, samplesOf(set.At()))
+		if err != nil {
+			return nil, err
 		}
 		all = append(all, s)
 	}
 	return all, set.Err()
+}
+
+func samplesOf(s storage.Series) (all samples.Mixed) {
+	it := s.Iterator(nil)
+	for kind := it.Next(); kind != chunkenc.ValNone; kind = it.Next() {
+		if kind == chunkenc.ValFloat {
+			t, v := it.At()
+			all.Add(t, v, nil)
+		} else {
+			t, h := it.AtFloatHistogram(nil)
+			all.Add(t, 0, h)
+		}
+	}
+	return all
 }
 
 func TestPrometheusScripts(t *testing.T) {
@@ -224,7 +252,7 @@ func TestPrometheusScripts(t *testing.T) {
 		}),
 	}
 	t.Run("scripts", func(t *testing.T) { promqltest.RunBuiltinTests(t, e) })
-	t.Logf("%d of %d evaluations of floats and stable features need no opaque node; the others: %v", e.whole, e.stable, e.opaque)
+	t.Logf("%d of %d evaluations of stable features need no opaque node; the others: %v", e.whole, e.stable, e.opaque)
 	if e.stable < 1000 || e.whole*100 < e.stable*95 {
 		t.Error("too few evaluations ran on our engine")
 	}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/prometheus/prometheus/model/labels"
-	"github.com/prometheus/prometheus/prompb"
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/engine/series"
@@ -105,29 +104,11 @@ func TestExternalLabelsAreToldFromASeriesOwn(t *testing.T) {
 }
 
 func TestWhatCannotBeMatchedIsForwarded(t *testing.T) {
-	q := `sum(rate(latency[5m]))`
 	t.Run("a flag", func(t *testing.T) {
 		u := realUpstream(t, "ASAPD_PROMETHEUS3", "", nil, "--enable-feature=promql-delayed-name-removal")
 		got := serving(t, u, asked(time.Hour, panels()[0])).expect("upstream", u.last(panels()[0], time.Hour))
 		if reason := got.header.Get("X-Asap-Reason"); !strings.Contains(reason, "promql-delayed-name-removal") {
 			t.Errorf("the reason is %q", reason)
-		}
-	})
-	t.Run("a native histogram", func(t *testing.T) {
-		u := realUpstream(t, "ASAPD_PROMETHEUS3", "", nil)
-		s := prompb.TimeSeries{Labels: []prompb.Label{{Name: "__name__", Value: "latency"}}}
-		for i := range 40 {
-			s.Histograms = append(s.Histograms, prompb.Histogram{
-				Timestamp: u.now().Add(time.Duration(i-40) * synth.Interval).UnixMilli(), Sum: float64(i),
-				Count: &prompb.Histogram_CountInt{CountInt: uint64(i)}, ZeroCount: &prompb.Histogram_ZeroCountInt{ZeroCountInt: uint64(i)},
-			})
-		}
-		if err := realprom.Write(t.Context(), u.url.String()+"/api/v1/write", []prompb.TimeSeries{s}); err != nil {
-			t.Fatal(err)
-		}
-		got := serving(t, u, asked(time.Hour, q)).expect("upstream", u.last(q, time.Hour))
-		if reason := got.header.Get("X-Asap-Reason"); !strings.Contains(reason, "native histogram") || !strings.Contains(string(got.Data), "histograms") {
-			t.Errorf("the reason is %q, and the answer %.200s", reason, got.Data)
 		}
 	})
 }

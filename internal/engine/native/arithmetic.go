@@ -1,74 +1,49 @@
 package native
 
 import (
-	"errors"
+	"math"
+	"slices"
 
 	"github.com/prometheus/prometheus/model/histogram"
 )
 
-// ErrOverflow says that an average would have to be taken from an infinite sum.
-var ErrOverflow = errors.New("a sum of native histograms overflows")
+// Sum adds histograms up, with compensation for rounding.
+func Sum(terms []*Histogram) (*Histogram, error) { return sumOver(terms, 1) }
 
-// Sum adds histograms up, with compensation for rounding. Its zero value is empty.
-type Sum struct {
-	total, lost *Histogram
-	count       float64
-	hasReset    bool
-	err         error
+// Mean returns the average of one or more histograms.
+func Mean(terms []*Histogram) (*Histogram, error) {
+	count := float64(len(terms))
+	mean, err := sumOver(terms, count)
+	if err != nil || !overflows(mean) {
+		return mean, err
+	}
+	shares := make([]*Histogram, len(terms))
+	for i, h := range terms {
+		shares[i] = Over(h, count)
+	}
+	return Sum(shares)
 }
 
-// Add adds a term.
-func (s *Sum) Add(h *Histogram) {
-	s.count++
-	s.hasReset = s.hasReset || hasReset(h)
-	switch {
-	case s.err != nil:
-	case s.total == nil:
-		s.total = h.Copy()
-	default:
-		s.lost, _, _, s.err = s.total.KahanAdd(h, s.lost)
-	}
+func overflows(sum *Histogram) bool {
+	return sum.HasOverflow() || math.IsNaN(sum.Sum) || math.IsNaN(sum.Count)
 }
 
-// IsEmpty reports whether nothing was added.
-func (s *Sum) IsEmpty() bool { return s.count == 0 }
-
-// Total returns the sum of one or more terms. Nothing may be added after it.
-func (s *Sum) Total() (*Histogram, error) {
-	if s.err != nil {
-		return nil, ErrIncompatible
+func sumOver(terms []*Histogram, divisor float64) (_ *Histogram, err error) {
+	total := terms[0].Copy()
+	if len(terms) == 1 {
+		return total, nil
 	}
-	if s.lost == nil {
-		return s.total, nil
-	}
-	gauge := isGauge(s.total)
-	if _, _, _, err := s.total.Add(s.lost); err != nil {
-		return nil, ErrIncompatible
-	}
-	s.total.CounterResetHint = hintOfSum(gauge, s.hasReset)
-	return s.total, nil
-}
-
-// Mean is Total for the average.
-func (s *Sum) Mean() (*Histogram, error) {
-	if s.err == nil && s.lost != nil {
-		if s.total.HasOverflow() {
-			return nil, ErrOverflow
+	var lost *Histogram
+	for _, h := range terms[1:] {
+		lost, _, _, err = total.KahanAdd(h, lost)
+		if err != nil {
+			return nil, ErrIncompatible
 		}
-		s.total.Div(s.count)
-		s.lost.Div(s.count)
 	}
-	return s.Total()
-}
-
-func hintOfSum(gauge, reset bool) histogram.CounterResetHint {
-	switch {
-	case gauge:
-		return histogram.GaugeType
-	case reset:
-		return summedAtReset
+	if _, _, _, err := total.Div(divisor).Add(lost.Div(divisor)); err != nil {
+		return nil, ErrIncompatible
 	}
-	return histogram.UnknownCounterReset
+	return markSum(total, slices.ContainsFunc(terms, isGauge), slices.ContainsFunc(terms, hasReset)), nil
 }
 
 // Plus returns a + b.
@@ -77,8 +52,7 @@ func Plus(a, b *Histogram) (*Histogram, error) {
 	if err != nil {
 		return nil, ErrIncompatible
 	}
-	sum.CounterResetHint = hintOfSum(isGauge(sum), hasReset(a) || hasReset(b))
-	return sum.Compact(0), nil
+	return markSum(sum.Compact(0), isGauge(a) || isGauge(b), hasReset(a) || hasReset(b)), nil
 }
 
 // Minus returns a - b.
@@ -88,10 +62,18 @@ func Minus(a, b *Histogram) (*Histogram, error) {
 		return nil, ErrIncompatible
 	}
 	difference.CounterResetHint = histogram.GaugeType
-	if hasReset(a) || hasReset(b) { // a gauge cannot carry it along
-		err = ErrResetInSum
-	}
-	return difference.Compact(0), err
+	return markSum(difference.Compact(0), true, hasReset(a) || hasReset(b)), nil
+}
+
+// Times returns a histogram multiplied by a number.
+func Times(h *Histogram, factor float64) *Histogram { return keepReset(h.Copy().Mul(factor), h) }
+
+// Over returns a histogram divided by a number.
+func Over(h *Histogram, divisor float64) *Histogram { return keepReset(h.Copy().Div(divisor), h) }
+
+// keepReset restores what is lost when a negative factor makes a gauge of a sum.
+func keepReset(scaled, h *Histogram) *Histogram {
+	return markSum(scaled, isGauge(scaled), h.CounterResetHint >= summedAtReset)
 }
 
 // Change returns what rate and increase, or for a gauge delta, extrapolate from two or more samples.

@@ -37,13 +37,25 @@ const (
 const (
 	afterReset histogram.CounterResetHint = 16 + iota
 	summedAtReset
+	gaugeSummedAtReset
 )
 
-func hasReset(h *Histogram) bool {
-	return h.CounterResetHint == afterReset || h.CounterResetHint == summedAtReset
+func hasReset(h *Histogram) bool { return h.CounterResetHint >= afterReset }
+
+func isGauge(h *Histogram) bool {
+	return h.CounterResetHint == histogram.GaugeType || h.CounterResetHint == gaugeSummedAtReset
 }
 
-func isGauge(h *Histogram) bool { return h.CounterResetHint == histogram.GaugeType }
+// markSum gives a sum the hint that follows from its terms: whether one is a gauge, and whether one has a reset.
+func markSum(sum *Histogram, gauge, reset bool) *Histogram {
+	switch {
+	case gauge && reset:
+		sum.CounterResetHint = gaugeSummedAtReset
+	case reset:
+		sum.CounterResetHint = summedAtReset
+	}
+	return sum
+}
 
 func withHint(h *Histogram, hint histogram.CounterResetHint) *Histogram {
 	shallow := *h
@@ -67,8 +79,11 @@ func MarkResets(samples []*Histogram) {
 
 // Detached returns a histogram that says nothing of the sample before it, for when that may be another one.
 func Detached(h *Histogram) *Histogram {
-	if h == nil || isGauge(h) || h.CounterResetHint == histogram.UnknownCounterReset {
+	if h == nil || h.CounterResetHint == histogram.GaugeType || h.CounterResetHint == histogram.UnknownCounterReset {
 		return h
+	}
+	if isGauge(h) {
+		return withHint(h, histogram.GaugeType)
 	}
 	return withHint(h, histogram.UnknownCounterReset)
 }
@@ -113,7 +128,7 @@ func Fraction(h *Histogram, lower, upper float64) float64 {
 
 // Totals returns the count and the sum of a histogram's observations.
 func Totals(h *Histogram) (count, sum float64, warning error) {
-	if h.CounterResetHint == summedAtReset {
+	if h.CounterResetHint >= summedAtReset {
 		warning = ErrResetInSum
 	}
 	return h.Count, h.Sum, warning

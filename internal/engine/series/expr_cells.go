@@ -67,7 +67,7 @@ func kernelOf(c *ir.Call, args []cellFunc) (cellFunc, error) {
 	switch {
 	case c.Fn == ir.IsHistogram:
 		return func(w *worker, r *Row) []float64 { return fill(w.take(len(r.Live)), 0) }, nil
-	case ir.TakesHistogram(c.Fn): // the floats have been filtered out
+	case ir.TakesHistogram(c.Fn), c.Fn == ir.TrimAbove, c.Fn == ir.TrimBelow: // the floats have been filtered out
 		return func(w *worker, r *Row) []float64 { return fill(w.take(len(r.Live)), math.NaN()) }, nil
 	case c.Fn == ir.PromBool:
 		return args[0], nil
@@ -102,12 +102,14 @@ func chain(kernel func(out, a, b []float64), a, b cellFunc) cellFunc {
 	}
 }
 
+var errMeanOverflows = errors.New("an average cannot be taken from an infinite sum")
+
 func meanOf(sum, count cellFunc) cellFunc {
 	return func(w *worker, r *Row) []float64 {
 		out, counts := w.take(len(r.Live)), count(w, r)
 		for i, s := range sum(w, r) {
 			if out[i] = s / counts[i]; math.IsInf(s, 0) && !IsAbsent(r.Live[i]) {
-				w.fail(errors.New("an average cannot be taken from an infinite sum"))
+				w.fail(errMeanOverflows)
 			}
 		}
 		return out

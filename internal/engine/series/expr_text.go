@@ -57,6 +57,9 @@ func compileText(e ir.Expr) (textFunc, error) {
 		if e.Fn == ir.FormatValue {
 			value, err := compileCells(e.Args[0])
 			return func(r *Row) string {
+				if ref, ok := e.Args[0].(*ir.Ref); ok && r.Columns[ref.Index].at(0).histogram != nil {
+					return r.Columns[ref.Index].Histograms[0].String()
+				}
 				first := r.span(r.From, r.From+1)
 				return strconv.FormatFloat(value(&worker{}, &first)[0], 'f', -1, 64)
 			}, err

@@ -19,6 +19,9 @@ type sample struct {
 	histogram *native.Histogram
 }
 
+// adder is [native.Sum] or [native.Mean].
+type adder func(terms []*native.Histogram) (*native.Histogram, error)
+
 var nothing = sample{value: Absent}
 
 // histogramSample returns nothing for nil.

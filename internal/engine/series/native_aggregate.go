@@ -22,9 +22,9 @@ func (e *Evaluator) overHistograms(n *ir.Aggregate, floats reducer) (reducer, er
 	case ir.PromCount, ir.PromGroup:
 		return floats, nil
 	case ir.PromSum:
-		histograms = e.histogramSums(value.Index, (*native.Sum).Total)
+		histograms = e.histogramSums(value.Index, native.Sum)
 	case ir.PromAvg:
-		histograms = e.histogramSums(value.Index, (*native.Sum).Mean)
+		histograms = e.histogramSums(value.Index, native.Mean)
 	case ir.HistogramQuantile, ir.HistogramFraction:
 		var err error
 		histograms, err = e.nativeEstimates(m, value.Index)
@@ -64,15 +64,16 @@ func eachHistogram(w *worker, r *Row, column int, visit func(i int, h *native.Hi
 }
 
 // histogramSums runs after the floats have been added.
-func (e *Evaluator) histogramSums(column int, result func(*native.Sum) (*native.Histogram, error)) reducer {
+func (e *Evaluator) histogramSums(column int, add adder) reducer {
 	return func(w *worker, s *slab, out Column, live []float64) {
-		sums := make([]native.Sum, s.to-s.from)
+		byInstant := make([][]*native.Histogram, s.to-s.from)
 		for j := range s.rows {
 			r := &s.rows[j]
-			eachHistogram(w, r, column, func(i int, h *native.Histogram) { sums[r.From-s.from+i].Add(h) })
+			own := byInstant[r.From-s.from:]
+			eachHistogram(w, r, column, func(i int, h *native.Histogram) { own[i] = append(own[i], h) })
 		}
-		for i := range sums {
-			if sums[i].IsEmpty() {
+		for i, terms := range byInstant {
+			if len(terms) == 0 {
 				continue
 			}
 			if !IsAbsent(live[i]) {
@@ -80,7 +81,7 @@ func (e *Evaluator) histogramSums(column int, result func(*native.Sum) (*native.
 				live[i] = Absent
 				continue
 			}
-			h, err := result(&sums[i])
+			h, err := add(terms)
 			e.report(w, err)
 			if h != nil {
 				set(out, live, i, math.NaN())

@@ -74,7 +74,7 @@ func (e *Evaluator) applyMixed(w *worker, fn *ir.Function, operands *Row, floats
 func applyToHistograms(fn *ir.Function, a, b sample) (sample, error) {
 	switch {
 	case a.histogram == nil && fn.Name == "prom_mul":
-		return histogramSample(b.histogram.Copy().Mul(a.value).Compact(0)), nil
+		return histogramSample(native.Times(b.histogram, a.value).Compact(0)), nil
 	case a.histogram == nil:
 		return nothing, nil
 	case b.histogram == nil:
@@ -99,11 +99,13 @@ func applyToHistograms(fn *ir.Function, a, b sample) (sample, error) {
 func applyWithFloat(fn *ir.Function, h *native.Histogram, x float64) (sample, error) {
 	switch {
 	case fn.Name == "prom_mul":
-		return histogramSample(h.Copy().Mul(x).Compact(0)), nil
+		return histogramSample(native.Times(h, x).Compact(0)), nil
+	case fn == ir.TrimAbove, fn == ir.TrimBelow:
+		return histogramSample(h.Copy().TrimBuckets(x, fn == ir.TrimAbove)), nil
 	case fn == ir.PromMean && h.HasOverflow():
-		return nothing, native.ErrOverflow
+		return nothing, errMeanOverflows
 	case fn == ir.PromMean, fn.Name == "prom_div":
-		return histogramSample(h.Copy().Div(x).Compact(0)), nil
+		return histogramSample(native.Over(h, x).Compact(0)), nil
 	}
 	return nothing, nil
 }
@@ -114,7 +116,7 @@ func applyToOne(fn *ir.Function, h *native.Histogram) (sample, error) {
 	case ir.IsHistogram.Name:
 		return sample{value: 1}, nil
 	case "prom_neg":
-		return histogramSample(h.Copy().Mul(-1)), nil
+		return histogramSample(native.Times(h, -1)), nil
 	case "prom_histogram_count":
 		return sample{value: count}, warning
 	case "prom_histogram_sum":

@@ -22,8 +22,8 @@ var histogramKernels = map[string]histogramKernel{
 	"delta":           extrapolateHistograms,
 	"irate":           lastHistogramStep,
 	"idelta":          lastHistogramStep,
-	"sum_over_time":   addHistograms((*native.Sum).Total),
-	"avg_over_time":   addHistograms((*native.Sum).Mean),
+	"sum_over_time":   addHistograms(native.Sum),
+	"avg_over_time":   addHistograms(native.Mean),
 	"resets":          histogramResets,
 	"changes":         histogramChanges,
 }
@@ -98,16 +98,12 @@ func lastHistogramStep(s *slider, m samples.Mixed, i int) (sample, error) {
 	return histogramSample(change), err
 }
 
-func addHistograms(result func(*native.Sum) (*native.Histogram, error)) histogramKernel {
+func addHistograms(add adder) histogramKernel {
 	return func(_ *slider, m samples.Mixed, _ int) (sample, error) {
 		if slices.Contains(m.H, nil) {
 			return nothing, native.ErrMixed
 		}
-		var sum native.Sum
-		for _, h := range m.H {
-			sum.Add(h)
-		}
-		h, err := result(&sum)
+		h, err := add(m.H)
 		return histogramSample(h), err
 	}
 }

@@ -2,10 +2,10 @@ package series
 
 import (
 	"context"
-	"fmt"
 	"math"
+	"slices"
 
-	"github.com/asapd/asapd/internal/engine/samples"
+	"github.com/asapd/asapd/internal/engine/native"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -147,9 +147,6 @@ func (e *Evaluator) splitByValue(in *Relation, exprs []ir.Expr) (*Relation, erro
 			return false
 		})
 	}
-	if len(spelled) > 0 && in.HasHistograms() {
-		return nil, fmt.Errorf("count_values of a native histogram: %w", samples.ErrUnsupported)
-	}
 	values, err := compileAll(spelled, compileCells)
 	if err != nil {
 		return nil, err
@@ -164,8 +161,11 @@ func (e *Evaluator) splitByValue(in *Relation, exprs []ir.Expr) (*Relation, erro
 				if IsAbsent(r.Live[from]) {
 					continue
 				}
-				for to < len(cells) && math.Float64bits(cells[to]) == math.Float64bits(cells[from]) {
+				for to < len(cells) && math.Float64bits(cells[to]) == math.Float64bits(cells[from]) && !r.mayHaveHistograms() {
 					to++
+				}
+				if slices.ContainsFunc(r.Columns, func(c Column) bool { return c.Histograms != nil && native.IsListed(c.Histograms[from]) }) {
+					w.fail(errListed)
 				}
 				out.Rows = append(out.Rows, r.span(r.From+from, r.From+to))
 			}

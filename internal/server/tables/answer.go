@@ -51,7 +51,9 @@ func (c *catalog) prepare(zone *time.Location, text string, types []ir.Type) (_ 
 	defer internal(&err)
 	st := &Statement{text: text, zone: zone, promQL: map[ir.ID]string{}}
 	st.Query, err = sql.Lower(text, sql.Options{Catalog: c, Parameters: types, Zone: zone, PromQL: func(expr string) (ir.Node, error) {
-		lowered, err := promql.Lower(expr, c.Profile.Syntax)
+		syntax := c.Profile.Syntax
+		syntax.FloatsOnly = true
+		lowered, err := promql.Lower(expr, syntax)
 		if err == nil && !lowered.Scalar {
 			st.promQL[lowered.Root.ID()] = expr
 		}

@@ -39,7 +39,7 @@ func (s *Maintainer) renewWitness(ctx context.Context, sealed int64) error {
 	slices.Sort(metrics)
 	metrics = slices.DeleteFunc(slices.Compact(metrics), func(name string) bool { return name == "" })
 	for _, at := range []int64{sealed, s.Now().UnixMilli()} {
-		w, err := s.Upstream.NewWitness(ctx, v.profile.Witness, metrics, at)
+		w, err := s.Upstream.NewWitness(ctx, v.profile.Witness, metrics, at, v.profile.Syntax.FollowsHistograms())
 		if err != nil {
 			return err
 		}

@@ -29,6 +29,8 @@ func (db *Database) reader() prom.Reader {
 // ErrNoUpstream says that a query reads metrics, and there is nowhere to read them from.
 var ErrNoUpstream = errors.New("metrics need --upstream")
 
+var errHistogram = fmt.Errorf("a native histogram is no value of a row; take a histogram_quantile or the like of it: %w", samples.ErrUnsupported)
+
 // Series evaluates a PromQL relation from the upstream's raw samples.
 func (db *Database) Series(ctx context.Context, n ir.Node, grid series.Grid, end int64) (*series.Relation, error) {
 	env := series.Env{
@@ -39,6 +41,9 @@ func (db *Database) Series(ctx context.Context, n ir.Node, grid series.Grid, end
 		env.Raw = db.reader()
 		env.Upstream = func(ctx context.Context, query string, grid series.Grid) (series.Vector, error) {
 			result, err := db.Upstream.Query(ctx, query, grid)
+			if err == nil && result.Relation().HasHistograms() {
+				err = errHistogram
+			}
 			return result.Vector, err
 		}
 	}
@@ -137,10 +142,13 @@ func gridOf(bounds []ir.Expr) (grid series.Grid, end int64, err error) {
 
 // Unfold returns a folded relation as rows.
 func Unfold(r *series.Relation, schema ir.Schema) table.Table {
-	rows := r.Rows
+	rows, hasHistograms := r.Rows, r.HasHistograms()
 	return generated(func() func() (*vector.Batch, error) {
 		rest := rows
 		return func() (*vector.Batch, error) {
+			if hasHistograms {
+				return nil, errHistogram
+			}
 			texts, floats := make([][]string, len(schema)), make([][]float64, len(schema))
 			var times []int64
 			for ; len(rest) > 0 && len(times) < vector.BatchRows; rest = rest[1:] {

@@ -1,8 +1,10 @@
 package prom
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/asapd/asapd/frontend/promql"
 	"github.com/asapd/asapd/internal/engine/series"
@@ -19,8 +21,20 @@ func (c *Client) Counts(ctx context.Context, profile Profile, scan *ir.Scan, gri
 // whole number, so that the order in which they are added up does not matter, and NaN gives none.
 func (c *Client) Checksums(ctx context.Context, profile Profile, scan *ir.Scan, grid series.Grid) ([]int64, error) {
 	const digits, modulus = 1 << 30, 1 << 20 // asinh keeps about nine digits of a sum of any size
-	query := fmt.Sprintf("sum(floor(asinh(sum_over_time(%s)) * %d) %% %d > -Inf)", windowOf(scan, grid.Step), digits, modulus)
-	return c.digest(ctx, profile, query, grid)
+	checksumsOf := func(values string) ([]int64, error) {
+		return c.digest(ctx, profile, fmt.Sprintf("sum(floor(asinh(%s) * %d) %% %d > -Inf)", values, digits, modulus), grid)
+	}
+	sums := "sum_over_time(" + windowOf(scan, grid.Step) + ")"
+	checksums, err := checksumsOf(sums)
+	if err != nil || !slices.Contains(checksums, 0) || !profile.Syntax.FollowsHistograms() {
+		return checksums, err
+	}
+	// Only a step without floats is worth a second query, for its native histograms.
+	ofHistograms, err := checksumsOf(fmt.Sprintf("histogram_count(%s) + histogram_sum(%[1]s)", sums))
+	for i, checksum := range ofHistograms {
+		checksums[i] = cmp.Or(checksums[i], checksum)
+	}
+	return checksums, err
 }
 
 func windowOf(scan *ir.Scan, width int64) string {

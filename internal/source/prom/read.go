@@ -50,7 +50,7 @@ var errCutShort = errors.New("the stream ended early")
 // Select implements [samples.Source]. Its series come in the order of their labels.
 func (r Reader) Select(ctx context.Context, scan *ir.Scan, from, to int64) (all []samples.Series, err error) {
 	if len(r.Witness) == 0 && scan.Table.Name != "" {
-		r.Witness, err = r.Client.NewWitness(ctx, nil, []string{scan.Table.Name}, min(to, time.Now().UnixMilli()))
+		r.Witness, err = r.Client.NewWitness(ctx, nil, []string{scan.Table.Name}, min(to, time.Now().UnixMilli()), r.Histograms)
 		if err != nil {
 			return nil, err
 		}
@@ -223,12 +223,16 @@ func (r Reader) decode(stream io.Reader) (all []samples.Series, err error) {
 
 // has reports whether a frame holds a sample.
 func (r Reader) has(message *prompb.ChunkedReadResponse, sample WitnessSample) bool {
+	r.Histograms = sample.IsCount
 	return slices.ContainsFunc(message.ChunkedSeries, func(s *prompb.ChunkedSeries) bool {
 		series, err := r.convert(s, 0, new(labelset.Builder))
 		if err != nil {
 			return false
 		}
-		points, err := new(samples.Decoder).Decode(&series, sample.Time, sample.Time)
+		points, err := new(samples.Decoder).DecodeMixed(&series, sample.Time, sample.Time)
+		if len(points.H) > 0 {
+			return points.H[0].Count == sample.Value
+		}
 		return err == nil && slices.Contains(points.V, sample.Value)
 	})
 }

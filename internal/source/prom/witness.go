@@ -27,6 +27,8 @@ type WitnessSample struct {
 	Labels labelset.Set
 	Time   int64
 	Value  float64
+	// IsCount says that the sample is a native histogram, and the value its count.
+	IsCount bool `json:",omitempty"`
 }
 
 var (
@@ -62,7 +64,11 @@ func (s WitnessSample) present() string {
 	}
 	at := strconv.FormatFloat(float64(s.Time)/1000, 'f', 3, 64)
 	value := strconv.FormatFloat(s.Value, 'g', -1, 64)
-	return fmt.Sprintf("last_over_time({%s}[1ms] @ %s) == %s", strings.Join(matchers, ","), at, value)
+	sample := fmt.Sprintf("last_over_time({%s}[1ms] @ %s)", strings.Join(matchers, ","), at)
+	if s.IsCount {
+		sample = "histogram_count(" + sample + ")"
+	}
+	return sample + " == " + value
 }
 
 // attach returns a query whose answer is unchanged on the server with the witness, and has one
@@ -132,11 +138,15 @@ func (c *Client) Finds(ctx context.Context, w Witness) (bool, error) {
 
 // NewWitness picks samples from shortly before a time, on the server that has a known witness or,
 // without one, on whichever answers. It is empty if none of the metrics has a sample then.
-func (c *Client) NewWitness(ctx context.Context, known Witness, metrics []string, at int64) (Witness, error) {
+// It picks native histograms only if they are allowed, since older servers may fail to send them.
+func (c *Client) NewWitness(ctx context.Context, known Witness, metrics []string, at int64, histograms bool) (Witness, error) {
 	const enough, mostMetrics = 6, 16
 	var w Witness
 	for _, metric := range append([]string{scrapeDuration}, metrics[:min(len(metrics), mostMetrics)]...) {
-		found, err := c.newestSamples(ctx, known, metric, at)
+		found, err := c.newestSamples(ctx, known, metric, at, false)
+		if err == nil && len(found) == 0 && histograms && metric != scrapeDuration {
+			found, err = c.newestSamples(ctx, known, metric, at, true)
+		}
 		if IsOutage(c.Isolate(ctx, err)) {
 			return nil, err
 		}
@@ -151,12 +161,16 @@ func (c *Client) NewWitness(ctx context.Context, known Witness, metrics []string
 	return w, nil
 }
 
-// newestSamples returns samples of two series of a metric. With two, deleting one series is not
+// newestSamples returns floats, or histograms, of two series of a metric. With two, deleting one series is not
 // taken for a change of servers.
-func (c *Client) newestSamples(ctx context.Context, known Witness, metric string, at int64) (w Witness, _ error) {
+func (c *Client) newestSamples(ctx context.Context, known Witness, metric string, at int64, histograms bool) (w Witness, _ error) {
 	const timeLabel = "asapd_time"
 	selector := promql.Selector(ir.ScanAll(ir.MetricTable(metric)))
-	chosen := fmt.Sprintf("topk(2, %s > -Inf < +Inf)", selector)
+	values := selector
+	if histograms {
+		values = labelled("histogram_count("+selector+")", ir.MetricName, metric)
+	}
+	chosen := fmt.Sprintf("topk(2, %s > -Inf < +Inf)", values)
 	times := labelled(fmt.Sprintf("timestamp(%s) and %s", selector, chosen), timeLabel, "1")
 	r, err := c.witnessedQuery(ctx, known, Piece{Query: chosen + " or " + times, Grid: series.Instant(at)})
 	if err != nil {
@@ -170,7 +184,7 @@ func (c *Client) newestSamples(ctx context.Context, known Witness, metric string
 	}
 	for _, s := range r.Series {
 		if t, ok := timeOf[s.Labels]; ok {
-			w = append(w, WitnessSample{Labels: s.Labels, Time: t, Value: s.Values[0]})
+			w = append(w, WitnessSample{Labels: s.Labels, Time: t, Value: s.Values[0], IsCount: histograms})
 		}
 	}
 	return w, nil
