@@ -77,7 +77,9 @@ func (s *Splitter) split(n ir.Node) *Form {
 		}
 		return &f
 	case *ir.Project:
-		return s.project(n)
+		if !discardsValue(n) {
+			return s.project(n)
+		}
 	case *ir.Aggregate:
 		return s.aggregate(n)
 	case *ir.Sample:
@@ -140,6 +142,18 @@ func (s *Splitter) input(n ir.Node) Form {
 		return s.beforeFailure(n.Inputs()[0])
 	}
 	return *s.Split(n.Inputs()[0])
+}
+
+// discardsValue reports whether a projection is timestamp() of a vector. How the vector's values were computed
+// still matters then, since that drops native histograms: timestamp(abs(h)) is empty, and timestamp(h) is not.
+func discardsValue(n *ir.Project) bool {
+	_, isScalar := n.Input.(*ir.Instants)
+	return !isScalar && slices.ContainsFunc(n.Exprs, func(e ir.Expr) bool { return ir.CallOf(e, ir.PromTime) != nil })
+}
+
+func isComputedValue(e ir.Expr) bool {
+	_, isCall := e.(*ir.Call)
+	return isCall && e.Type().Kind == ir.Float64
 }
 
 func (s *Splitter) project(n *ir.Project) *Form {
@@ -240,6 +254,9 @@ func (s *Splitter) join(n *ir.Join) *Form {
 	inner := n.Kind == ir.InnerJoin || n.Kind == ir.MatchJoin
 	if !inner { // dropping right rows does more than drop result rows
 		right = Form{Base: right.selected(right.Where, nil), Columns: right.Columns}
+	}
+	if !n.Kind.GivesRight() && n.Right.Traits().Has(ir.OnGrid) && slices.ContainsFunc(right.Columns, isComputedValue) {
+		right = *whole(right.Node()) // as in discardsValue: x and abs(h) is not x and h
 	}
 	shift := func(exprs []ir.Expr) []ir.Expr {
 		out := make([]ir.Expr, len(exprs))

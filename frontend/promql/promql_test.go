@@ -59,8 +59,8 @@ func TestWhatIsNotLoweredKeepsItsText(t *testing.T) {
 		query, opaque string
 		opts          Options
 	}{
-		{`sum(histogram_count(rate(x[5m]))) / sum(y)`, `histogram_count(rate(x[5m]))`, Options{}},
-		{query: `limitk(2, x)`}, {query: `x[5m]`}, {query: `y + histogram_sum(x @ end())`}, {query: `rate(x[step()])`},
+		{`sum(histogram_count(rate(x[5m]))) / sum(y)`, `histogram_count(rate(x[5m]))`, Options{NoRangeModifiers: true}},
+		{query: `limitk(2, x)`}, {query: `x[5m]`}, {query: `y + histogram_sum(x @ end())`, opts: Options{FloatsOnly: true}}, {query: `rate(x[step()])`},
 		{query: `x * 1m`, opts: classic}, {query: `rate(x[300])`, opts: classic}, {query: `{"a.b"}`, opts: classic}, {query: `rate({a="b"}[5m])`, opts: classic},
 	} {
 		var texts []string

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/asapd/asapd/internal/engine/labelset"
+	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/workload"
 )
@@ -88,6 +89,10 @@ type cancelling struct {
 func (c cancelling) Series(context.Context, string, time.Duration) ([]labelset.Set, error) {
 	c.cancel()
 	return nil, nil
+}
+
+func (cancelling) Evaluate(context.Context, string) (series.Vector, error) {
+	return series.Vector{}, nil
 }
 
 func TestPlanningEndsWithItsContext(t *testing.T) {

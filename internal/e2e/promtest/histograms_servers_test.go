@@ -55,7 +55,7 @@ func TestNativeHistogramsEqualRealPrometheus(t *testing.T) {
 func TestAnOlderPrometheusEvaluatesItsOwnHistograms(t *testing.T) {
 	u := realLatencies(t, "ASAPD_PROMETHEUS2", "--enable-feature=native-histograms")
 	got := serving(t, u, asked(time.Hour, nativeP99)).expect("upstream", u.last(nativeP99, time.Hour))
-	if reason := got.header.Get("X-Asap-Reason"); !strings.Contains(reason, "native histogram") || !strings.Contains(string(got.Data), "values") {
-		t.Errorf("the reason is %q, and the answer %.200s", reason, got.Data)
+	if !strings.Contains(string(got.Data), "values") {
+		t.Errorf("the answer is %.200s", got.Data)
 	}
 }

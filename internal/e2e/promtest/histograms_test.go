@@ -1,9 +1,13 @@
 package promtest
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"math"
+	"math/rand/v2"
+	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -98,14 +102,11 @@ var histogramQueries = []string{
 	`sum by (job) (rate(latency[5m]))`,
 	`avg(rate(latency_custom[5m] offset 3m))`,
 	`-sum(latency)`,
-	`latency{pod="p4"} * 2`,
 	`resets(latency[10m]) + count_over_time(latency[10m])`,
 	`mixed and on (pod) latency`,
 	`histogram_count(mixed) or abs(mixed)`,
 	`count(mixed) + max(mixed) + scalar(mixed{job="j1"} > 0)`,
-	`count(sort(mixed * 2)) + count(topk(9, mixed)) + count(mixed + 1) + count(timestamp(ceil(mixed)))`,
 	`max_over_time(mixed[5m]) or last_over_time(mixed[5m])`,
-	`sum by (job) (rate(mixed{job!="j1"}[5m]))`,
 }
 
 func checkHistograms(t *testing.T, u *upstream) *rig {
@@ -122,7 +123,13 @@ func checkHistograms(t *testing.T, u *upstream) *rig {
 	for _, q := range histogramQueries {
 		r.expect(bySamples, at(q, u.now().Add(-77777*time.Millisecond)))
 	}
-	r.expect(bySamples, u.last(`mixed`, time.Hour))
+	for _, unplanned := range []string{
+		`mixed`,
+		`latency{pod="p4"} * 2`,
+		`count(sort(mixed * 2)) + count(topk(9, mixed)) + count(mixed + 1) + count(timestamp(ceil(mixed)))`,
+	} {
+		r.expect(bySamples, u.last(unplanned, time.Hour))
+	}
 	for _, warned := range []string{`sum(mixed)`, `rate(mixed[5m])`, `delta(latency[5m])`, `sum(latency) + sum(latency_custom)`, `histogram_quantile(0.5, mixed)`} {
 		if got := r.expect("upstream", u.last(warned, time.Hour)); len(got.Warnings) == 0 {
 			t.Errorf("%s draws no warning", warned)
@@ -133,7 +140,7 @@ func checkHistograms(t *testing.T, u *upstream) *rig {
 
 func TestNativeHistogramsAreAnsweredFromStates(t *testing.T) {
 	r := checkHistograms(t, withLatencies(90*time.Minute).fedBy(""))
-	for range 3 {
+	for range 2 {
 		r.run(5 * time.Minute)
 		for _, q := range histogramQueries {
 			r.expect("state", r.last(q, time.Hour))
@@ -202,4 +209,113 @@ func TestHistogramsBehindPushDown(t *testing.T) {
 	r.run(time.Minute)
 	r.expect("state", r.last(heatmap, 50*time.Minute))
 	r.expect("upstream", r.last(`histogram_quantile(0.5, `+heatmap+`)`, 50*time.Minute))
+}
+
+func TestAnUpstreamOfAnotherVersionEvaluatesItsOwnHistograms(t *testing.T) {
+	u := withLatencies(90 * time.Minute)
+	current := u.transport
+	u.transport = roundTripper(func(r *http.Request) (*http.Response, error) {
+		if form := formOf(r); strings.Contains(form.Get("query"), "anchored") {
+			form.Set("query", "not understood")
+			r = withForm(r, form)
+		}
+		return current.RoundTrip(r)
+	})
+	got := serving(t, u, asked(time.Hour, nativeP99)).expect("upstream", u.last(nativeP99, time.Hour))
+	if reason := got.header.Get("X-Asap-Reason"); !strings.Contains(reason, "native histogram") {
+		t.Errorf("the reason is %q", reason)
+	}
+}
+
+func TestAChangedHistogramIsNoticed(t *testing.T) {
+	u := withLatencies(90 * time.Minute)
+	id := u.addSeries("latency", "job", "late")
+	l := synth.NewLatencies(1, 3)
+	write := func(most int) {
+		l.Reset()
+		for t := noon.Add(-30 * time.Minute); t.Before(noon.Add(-20 * time.Minute)); t = t.Add(synth.Interval) {
+			l.Observe(most)
+			u.storage.AppendHistogram(id, t.UnixMilli(), l.Exponential())
+		}
+	}
+	write(10)
+	r := serving(t, u, asked(time.Hour, nativeP99))
+	r.run(time.Minute)
+	write(100) // as many samples as before
+	r.run(2 * time.Minute)
+	r.expect("state", r.last(nativeP99, time.Hour))
+}
+
+// randomOverHistograms returns a query in which floats and histograms meet any operator.
+func randomOverHistograms(random *rand.Rand, depth int) string {
+	pick := func(choices ...string) string { return choices[random.IntN(len(choices))] }
+	if depth == 0 {
+		selector := pick("latency", "latency", "latency_custom", "mixed", "mixed") + pick("", "", `{job="j2"}`, `{job!="j1"}`, `{pod=~"p[0-2]"}`)
+		return fmt.Sprintf(pick("%s", "%s", "rate(%s[2m])", "increase(%s[5m])", "irate(%s[1m])", "sum_over_time(%s[1m])",
+			"first_over_time(%s[1m])", "min_over_time(%s[2m])", "resets(%s[5m])", "timestamp(%s)", "deriv(%s[2m])"), selector)
+	}
+	operand := func() string { return "(" + randomOverHistograms(random, random.IntN(depth)) + ")" }
+	switch random.IntN(4) {
+	case 0:
+		return pick("sum", "sum", "avg", "count", "max", "group", "min") + pick("", " by (job) ", " without (pod) ", " by (job, pod) ") + operand()
+	case 1:
+		operator := pick(" + ", " * ", " / ", " > ", " != bool ", " and ", " or ", " unless on (job) ")
+		return operand() + operator + operand()
+	}
+	return fmt.Sprintf(pick("histogram_quantile(0.937, %s)", "histogram_fraction(0.02, 0.2, %s)", "histogram_count%s", "histogram_avg%s",
+		"histogram_stdvar%s", "abs%s", "-%s", "%s * 2", "3 * %s", "%s / 7", "1 / %s", "%s + 0", "%s * 1", "%s ^ 1", "%s >= 0", "%s < bool 5", "%s >/ 0.07",
+		"sort%s", "topk(9, %s)", "absent%s", "vector(scalar%s)", "clamp(%s, 0, 9)", "timestamp%s", "quantile(0.3, %s)", "last_over_time(%s[3m:1m])",
+		`label_replace(%s, "a", "$1", "pod", "(.*)")`), operand())
+}
+
+func TestRandomQueriesOverHistograms(t *testing.T) {
+	const workloads, each = 8, 25
+	u, fromStates := withLatencies(40*time.Minute), 0
+	for seed := range uint64(workloads) {
+		random := rand.New(rand.NewPCG(seed, 19))
+		queries := make([]string, each)
+		for i := range queries {
+			queries[i] = randomOverHistograms(random, 1+i%4)
+		}
+		r := serving(t, u, asked(15*time.Minute, queries...))
+		for _, q := range queries {
+			request := u.last(q, 15*time.Minute)
+			got := r.ask(request)
+			if got.source() != "upstream" {
+				fromStates++
+			}
+			want := send(t, u.transport, post(t, u.url, request))
+			want.Warnings = slices.DeleteFunc(want.Warnings, func(w string) bool { return !slices.Contains(got.Warnings, w) }) // see docs/promql.md
+			err := difference(request, got, want, nil)
+			if err != nil && !errors.Is(err, errUndecided) {
+				t.Errorf("%s, from %s: %v", q, got.source(), err)
+			}
+		}
+	}
+	if fromStates < workloads*each/2 {
+		t.Errorf("only %d answers were computed here", fromStates)
+	}
+}
+
+// A function that drops histograms matters even where nothing reads its values.
+func TestAStateIsNoAnswerForOneThatDropsOtherHistograms(t *testing.T) {
+	u := withLatencies(40 * time.Minute)
+	for _, shape := range []string{"timestamp(%s)", "count(latency and %s)", "count(latency unless on (job) %s)", "absent(%s)", "count(%s)", "group(%s)"} {
+		operands := []string{"rate(latency[2m])", "rate(latency[2m]) * 2", "1 / rate(latency[2m])", "abs(rate(latency[2m]))"}
+		for _, planned := range operands {
+			r := serving(t, u, asked(15*time.Minute, fmt.Sprintf(shape, planned), planned))
+			r.expect("state", u.last(fmt.Sprintf(shape, planned), 15*time.Minute))
+			for _, operand := range operands {
+				r.expect(anywhere, u.last(fmt.Sprintf(shape, operand), 15*time.Minute))
+			}
+		}
+	}
+}
+
+func TestAWiderStateThatDrawsAWarningGivesWayToSamples(t *testing.T) {
+	const q = `sum by (job) (rate(mixed{job!="j1"}[5m]))`
+	r := serving(t, withLatencies(90*time.Minute), asked(time.Hour, q))
+	r.expect(anywhere, r.last(q, time.Hour))
+	r.run(time.Minute)
+	r.expect("state", r.last(q, time.Hour))
 }

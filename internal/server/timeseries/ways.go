@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/asapd/asapd/coverage"
@@ -64,7 +65,9 @@ func (a *answering) leaveWishes(c *compiled) {
 	}
 	plan := c.Plan
 	beginsLater := func(s *planfile.State) bool { return s.Kind == coverage.Steps && a.Grid.Start < a.view.oldest(s) }
-	if c.Source != planfile.FromState || slices.ContainsFunc(c.States, beginsLater) {
+	// A state that is wider than the query may draw a warning from series that the query leaves out.
+	drawsWarning := func(s *planfile.State) bool { return strings.HasPrefix(a.view.faults[s.ID], series.ErrWarning.Error()) }
+	if c.Source != planfile.FromState || slices.ContainsFunc(c.States, beginsLater) || slices.ContainsFunc(c.States, drawsWarning) {
 		plan = c.Root
 	} else if !c.readsSamples() {
 		return

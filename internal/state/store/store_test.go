@@ -4,12 +4,14 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"testing"
 
 	"pgregory.net/rapid"
 
 	"github.com/asapd/asapd/internal/engine/labelset"
+	"github.com/asapd/asapd/internal/engine/native"
 	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/summaries"
@@ -131,6 +133,9 @@ func FuzzWithBlock(f *testing.F) {
 	grid := series.Grid{Step: 1, Len: 2}
 	for _, c := range []*Cells{
 		NewCells(1, 0).Put(series.Vector{Grid: grid, Series: []series.Series{{Labels: name(1), Values: []float64{1, 2}}}}, 1),
+		NewCells(1, 0).Put(series.Vector{Grid: grid, Series: []series.Series{{
+			Labels: name(1), Values: []float64{1, math.NaN()}, Histograms: []*native.Histogram{nil, {Count: 1, ZeroCount: 1}},
+		}}}, 1),
 		NewCells(1, 0).PutPanes(series.Panes{Grid: grid, Series: []series.PaneSeries{{Labels: name(1), Stretches: []series.Stretch{{Runs: []summaries.Run{summaries.RunOf(1, 2)}}}}}}),
 	} {
 		data, _ := c.Blocks()[0].Encode()
