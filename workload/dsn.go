@@ -5,7 +5,7 @@ import (
 	"regexp"
 )
 
-// DSN is the address of a ClickHouse server. It may hold a password, so it does not print.
+// DSN is the address of a database server. It may hold a password, so it does not print.
 type DSN string
 
 func (DSN) String() string { return "<dsn>" }
@@ -27,6 +27,9 @@ func parseDSN(text string) (DSN, error) {
 	}
 	return DSN(text), nil
 }
+
+// parsePostgres leaves the checking to the driver, which also takes the form "host=… user=…".
+func parsePostgres(text string) (DSN, error) { return DSN(text), nil }
 
 // Locate says where a table is: at a DSN, or in the files of a path.
 func (t *Table) Locate(where string) {

@@ -107,6 +107,7 @@ func (f workloadFile) fields(includes *[]*yaml.Node) fields {
 		"staleness":  global(f, "staleness", &w.Staleness, optional(ParseDuration)),
 		"lateness":   global(f, "lateness", &w.Lateness, optional(ParseDuration)),
 
+		"postgres":           global(f, "postgres", &w.Postgres, parsePostgres),
 		"grafana":            global(f, "grafana", &w.Grafana, parseUpstream),
 		"grafana-token-file": global(f, "grafana-token-file", &w.GrafanaTokenFile, f.parsePath),
 		"datasource":         global(f, "datasource", &w.DataSource, verbatim),

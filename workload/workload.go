@@ -29,6 +29,9 @@ type Workload struct {
 	DataSource string `json:"-"`
 	// Parameters are the custom query parameters of Grafana's data source.
 	Parameters url.Values `json:",omitempty"`
+	// Postgres is the server whose tables can be read, and which answers the SQL that asapd does not.
+	Postgres DSN `json:"-"`
+
 	// ScrapeInterval is the setting of Grafana's data source.
 	ScrapeInterval *time.Duration `json:",omitempty"`
 	// Variables are where the dashboards' variables get their values.
@@ -91,9 +94,9 @@ type Query struct {
 	// label's values, and $__all for one that picks all.
 	Forms []Form
 
-	panel *panelQuery // nil unless it is from a dashboard
+	panel      *panelQuery     // nil unless it is from a dashboard
 	dataSource sourceReference // of a panel, or of an alert that Grafana manages
-	named bool        // the user chose Name, so a second use of it is a mistake
+	named      bool            // the user chose Name, so a second use of it is a mistake
 }
 
 // Form is one way in which a query is asked.

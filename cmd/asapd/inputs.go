@@ -29,6 +29,7 @@ type inputs struct {
 	UpstreamConfig   string   `placeholder:"FILE" help:"TLS and credentials for the upstream, as Prometheus's http_config."`
 	Tenant           string   `placeholder:"ID" help:"The upstream's tenant (X-Scope-OrgID)."`
 	Table            []string `placeholder:"NAME=PATH" sep:"none" help:"A table for SQL: a file, folder or glob of Parquet, CSV, NDJSON or Arrow, or the DSN of a ClickHouse. Repeatable."`
+	Postgres         string   `placeholder:"DSN" help:"A PostgreSQL whose tables SQL can read, and which answers what asapd does not."`
 	Memory           string   `placeholder:"1GiB" help:"The memory for states and queries together. SQL that needs more spills to disk."`
 	Retention        string   `placeholder:"6h" help:"How far back states reach. By default, as far as their queries do."`
 	Accuracy         string   `placeholder:"1%" help:"exact (the default), N%, 'rank N%' or best-effort."`
@@ -107,6 +108,7 @@ func (in *inputs) workloadFrom(files fs.FS, paths []string) (*workload.Workload,
 		}
 		w.Tables[i].Locate(path)
 	}
+	w.Postgres = cmp.Or(workload.DSN(in.Postgres), w.Postgres)
 	w.Upstream = cmp.Or(in.Upstream, w.Upstream)
 	if in.Grafana != "" && in.Grafana != w.Grafana && w.Grafana != "" {
 		w.GrafanaTokenFile = "" // it is for the file's Grafana

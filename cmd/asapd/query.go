@@ -69,6 +69,10 @@ func (c *queryCommand) Run(p *process) error {
 	db.Pool = memory.NewPool(commandMemory(w))
 	q := queries[0]
 	lowered, err := stages.Lower(q, q.Text)
+	if why := stages.WhyForwarded(q, lowered.Root, err); why != "" {
+		fmt.Fprintf(p.stderr, "asapd: asking PostgreSQL instead: %s\n", report.Plain(why))
+		return report.Forwarded(p.ctx, p.stdout, c.Format, db.Postgres, q.Text)
+	}
 	if err != nil {
 		return err
 	}

@@ -72,8 +72,8 @@ func (c *serveCommand) Run(p *process) error {
 	if err := planner.CheckRules(c.DisableRule); err != nil {
 		return usageError{err}
 	}
-	if w.Upstream == "" && len(w.Tables) == 0 {
-		return usage("serve needs --upstream or --table, or a workload file with an upstream or tables")
+	if w.Upstream == "" && len(w.Tables) == 0 && w.Postgres == "" {
+		return usage("serve needs --upstream, --postgres or --table, or a workload file with one of them")
 	}
 	id, err := c.identity(w)
 	if err != nil {

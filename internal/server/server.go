@@ -19,10 +19,12 @@ import (
 	"github.com/asapd/asapd/internal/memory"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/planner/planfile"
+	"github.com/asapd/asapd/internal/server/audit"
 	"github.com/asapd/asapd/internal/server/learn"
 	"github.com/asapd/asapd/internal/server/status"
 	"github.com/asapd/asapd/internal/server/tables"
 	"github.com/asapd/asapd/internal/server/timeseries"
+	"github.com/asapd/asapd/internal/source/postgres"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/state/datadir"
 	"github.com/asapd/asapd/stage3"
@@ -46,7 +48,7 @@ type Config struct {
 	DisabledRules []string
 
 	Learn  bool // plan for the traffic too
-	Shadow bool // forward all PromQL, and only compare
+	Shadow bool // answer nothing from states, and only compare
 
 	Dir  *datadir.Dir // nil to keep nothing
 	Log  *slog.Logger
@@ -61,6 +63,7 @@ type Server struct {
 	Tables *tables.Service
 	Pool   *memory.Pool
 
+	audits   *audit.Log
 	learner  *learn.Learner // nil unless it learns
 	workload atomic.Pointer[workload.Workload]
 	plan     atomic.Pointer[planner.Plan]
@@ -81,7 +84,7 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 			return nil, fmt.Errorf("loading the plan: %w", err)
 		}
 	}
-	s := &Server{Config: c, Pool: memory.NewPool(planner.Memory(c.Workload)), wake: make(chan struct{}, 1)}
+	s := &Server{Config: c, Pool: memory.NewPool(planner.Memory(c.Workload)), wake: make(chan struct{}, 1), audits: audit.NewLog()}
 	s.workload.Store(c.Workload)
 	if c.Learn {
 		s.learner = learn.New()
@@ -92,12 +95,20 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 	if c.Upstream != nil {
 		s.Series = timeseries.New(timeseries.Config{
 			Upstream: c.Upstream, Tenant: c.Tenant, Credentials: c.Credentials, NextServer: c.NextServer, Feed: c.Feed,
-			Workload: c.Workload, Inputs: s.inputs(c.Workload), Shadow: c.Shadow, Probed: s.nudge,
+			Workload: c.Workload, Inputs: s.inputs(c.Workload), Shadow: c.Shadow, Probed: s.nudge, Audits: s.audits,
 			Pool: s.Pool, Learner: s.learner, Dir: c.Dir, Log: c.Log, Now: c.Now, Seed: c.Seed,
 		})
 	}
+	var database *postgres.Server
+	if c.Workload.Postgres != "" {
+		database, err = postgres.Open(ctx, c.Workload.Postgres)
+		if err != nil {
+			return nil, err
+		}
+	}
 	s.Tables, err = tables.New(ctx, tables.Config{
 		Workload: c.Workload, Costs: c.Costs, DisabledRules: c.DisabledRules, Series: s.Series, Pool: s.Pool, Learner: s.learner, Dir: c.Dir, Log: c.Log,
+		Postgres: database, Shadow: c.Shadow, Audits: s.audits,
 	})
 	return s, err
 }
@@ -126,6 +137,7 @@ func (s *Server) Run(ctx context.Context) error {
 		group.Go(func() error { s.Series.Run(ctx); return nil })
 	}
 	group.Go(func() error { s.Tables.Run(ctx); return nil })
+	group.Go(func() error { s.Tables.RunAudits(ctx); return nil })
 	group.Go(func() error {
 		defer s.saveLearned()
 		for ctx.Err() == nil {
@@ -200,6 +212,7 @@ func (s *Server) Status() status.Status {
 		s.Series.Describe(&all)
 	}
 	s.Tables.Describe(&all)
+	s.audits.Describe(&all)
 	if fault := s.fault.Load(); fault != nil {
 		all.AddTrouble(*fault)
 	}
@@ -211,6 +224,8 @@ func (s *Server) Register(r prometheus.Registerer) {
 	if s.Series != nil {
 		s.Series.Register(r)
 	}
+	s.Tables.Register(r)
+	s.audits.Register(r)
 	r.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "asapd_work_bytes", Help: "Memory that running queries and uploads hold."},
 		func() float64 { return float64(s.Pool.Leased()) }))
 }

@@ -16,6 +16,9 @@ type expansion struct {
 // expand returns a query's text with the calls that describe the server and the session replaced by
 // their values, which the planner knows nothing of.
 func (c *session) expand(text string, tokens []token) (expansion, error) {
+	if c.away != nil { // only PostgreSQL knows the values
+		return expansion{source: textOfTokens(text, tokens)}, nil
+	}
 	var assignments []assignment
 	var out strings.Builder
 	copied := tokens[0].at

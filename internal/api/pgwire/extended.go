@@ -84,24 +84,32 @@ func (c *session) find(kind byte, name string) (*portal, error) {
 
 func (c *session) parse(ctx context.Context, m *pgproto3.Parse) error {
 	delete(c.statements, "")
-	pieces, err := split(m.Query)
-	pieces = append(pieces, nil)
 	switch {
-	case err != nil:
-		return err
 	case c.statements[m.Name] != nil:
 		return duplicateStatement.Errorf("prepared statement %.100q already exists", m.Name)
 	case len(c.statements) >= maxNamed:
 		return sqlstate.ProgramLimitExceeded.Errorf("a connection may have %d prepared statements", maxNamed)
-	case len(pieces) > 2:
-		return sqlstate.SyntaxError.Errorf("cannot insert multiple commands into a prepared statement")
 	}
-	st, err := c.prepare(ctx, m.Query, pieces[0], m.ParameterOIDs)
+	st, err := c.prepareText(ctx, m.Query, m.ParameterOIDs)
 	if err == nil {
 		c.statements[m.Name] = st
 		c.wire.Send(&pgproto3.ParseComplete{})
 	}
 	return err
+}
+
+// prepareText reads a text of at most one statement.
+func (c *session) prepareText(ctx context.Context, text string, oids []uint32) (*statement, error) {
+	statements, err := split(text)
+	switch {
+	case err != nil:
+		return nil, err
+	case len(statements) > 1:
+		return nil, sqlstate.SyntaxError.Errorf("cannot insert multiple commands into a prepared statement")
+	case len(statements) == 0:
+		return &statement{}, nil
+	}
+	return c.prepare(ctx, text, statements[0], oids)
 }
 
 func (c *session) checkNewPortal(name string) error {

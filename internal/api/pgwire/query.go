@@ -4,13 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
-	"time"
 	"unicode/utf8"
-
-	"github.com/jackc/pgx/v5/pgproto3"
 
 	"github.com/asapd/asapd/frontend/sql"
 	"github.com/asapd/asapd/internal/pg/pgcatalog"
@@ -46,7 +42,7 @@ func (q *query) lower(ctx context.Context, parameters []ir.Type) error {
 		return err
 	}
 	source := expanded.source
-	lowered, err := c.server.Service.PrepareIn(ctx, c.settings.zone(), source, parameters)
+	lowered, err := c.server.Service.PrepareFor(ctx, c.caller(), source, parameters)
 	if placed := (*sql.Error)(nil); errors.As(err, &placed) && placed.Position > 0 {
 		start := q.tokens[0].at
 		placed.Position += utf8.RuneCountInString(q.text[:start])
@@ -105,12 +101,9 @@ func (q *query) answer(ctx context.Context, values []ir.Value, rows yield) error
 			return err
 		}
 	}
-	a, err := q.session.server.Service.Answer(ctx, q.Statement, values, rows)
-	if err == nil && a.Guarantee.Kind != ir.Exact {
-		q.session.wire.Send(&pgproto3.NoticeResponse{
-			Severity: "NOTICE", SeverityUnlocalized: "NOTICE", Code: "00000",
-			Message: fmt.Sprintf("this answer is approximate (source: %s; guarantee: %s; as of %s)", a.Source, a.Guarantee, a.AsOf.UTC().Format(time.RFC3339)),
-		})
+	a, err := q.session.server.Service.Answer(ctx, q.For(q.session.caller()), values, rows)
+	if n := q.session.noticeOf(a); err == nil && n != nil {
+		q.session.wire.Send(n)
 	}
 	return err
 }

@@ -8,21 +8,20 @@ import (
 )
 
 // authenticate is SCRAM-SHA-256 without channel binding.
-func (c *session) authenticate() error {
-	const mechanism = "SCRAM-SHA-256"
+func (c *session) authenticate(password string) error {
 	refused := invalidPassword.Errorf("password authentication failed for user %.100q", c.user)
-	server, err := scram.SHA256.NewServer(func(string) (scram.StoredCredentials, error) { return credentials(c.server.Password) })
+	server, err := scram.SHA256.NewServer(func(string) (scram.StoredCredentials, error) { return credentials(password) })
 	if err != nil {
 		return err
 	}
 	conversation := server.NewConversation()
 
-	message, err := c.exchange(&pgproto3.AuthenticationSASL{AuthMechanisms: []string{mechanism}}, pgproto3.AuthTypeSASL)
+	message, err := c.exchange(&pgproto3.AuthenticationSASL{AuthMechanisms: []string{scramMechanism}}, pgproto3.AuthTypeSASL)
 	if err != nil {
 		return err
 	}
 	first, ok := message.(*pgproto3.SASLInitialResponse)
-	if !ok || first.AuthMechanism != mechanism {
+	if !ok || first.AuthMechanism != scramMechanism {
 		return refused
 	}
 	challenge, err := conversation.Step(string(first.Data))
@@ -46,12 +45,17 @@ func (c *session) authenticate() error {
 	return nil
 }
 
-func credentials(password string) (scram.StoredCredentials, error) {
-	const iterations = 4096
+func scramClient(password string) (*scram.Client, error) {
 	client, err := scram.SHA256.NewClient("", password, "")
 	if err != nil { // clients too use a password as it is if SASLprep refuses it
-		client, err = scram.SHA256.NewClientUnprepped("", password, "")
+		return scram.SHA256.NewClientUnprepped("", password, "")
 	}
+	return client, nil
+}
+
+func credentials(password string) (scram.StoredCredentials, error) {
+	const iterations = 4096
+	client, err := scramClient(password)
 	if err != nil {
 		return scram.StoredCredentials{}, err
 	}

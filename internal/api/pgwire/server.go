@@ -11,6 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/jackc/pgx/v5/pgproto3"
+
 	"github.com/asapd/asapd/internal/server/tables"
 )
 
@@ -34,15 +36,16 @@ type Server struct {
 	mu       sync.Mutex
 	sessions map[uint32]*session
 	lastID   uint32
+	openings openings
 }
 
-// Listen opens an address. Without a password it must be on loopback.
+// Listen opens an address. It must be on loopback, unless a password or a PostgreSQL decides who gets in.
 func (s *Server) Listen(ctx context.Context, address string) (net.Listener, error) {
 	resolved, err := net.ResolveTCPAddr("tcp", address)
 	if err != nil {
 		return nil, err
 	}
-	if s.Password == "" && !resolved.IP.IsLoopback() {
+	if s.Password == "" && s.Service.Postgres() == nil && !resolved.IP.IsLoopback() {
 		return nil, fmt.Errorf("%s is not on loopback, so it needs a password: give --pg-password-file", address)
 	}
 	return new(net.ListenConfig).Listen(ctx, "tcp", resolved.String())
@@ -95,12 +98,34 @@ func (s *Server) dismiss(c *session) {
 	delete(s.sessions, c.id)
 }
 
-func (s *Server) cancel(id uint32, secret []byte) {
+// identify records the key with which a session's client cancels, and what else has to be done then, or nil.
+func (s *Server) identify(c *session, key pgproto3.BackendKeyData, cancelElsewhere func(context.Context)) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if c := s.sessions[id]; c != nil && subtle.ConstantTimeCompare(secret, c.secret[:]) == 1 {
-		if cancel := c.cancel.Load(); cancel != nil {
-			(*cancel)(errCanceled)
+	c.key = key
+	c.cancelElsewhere = cancelElsewhere
+}
+
+func (s *Server) cancel(ctx context.Context, request *pgproto3.CancelRequest) {
+	c := s.sessionWith(request)
+	if c == nil {
+		return
+	}
+	if cancel := c.cancel.Load(); cancel != nil {
+		(*cancel)(errCanceled)
+	}
+	if c.cancelElsewhere != nil {
+		c.cancelElsewhere(ctx)
+	}
+}
+
+func (s *Server) sessionWith(request *pgproto3.CancelRequest) *session {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, c := range s.sessions {
+		if c.key.ProcessID == request.ProcessID && len(c.key.SecretKey) > 0 && subtle.ConstantTimeCompare(request.SecretKey, c.key.SecretKey) == 1 {
+			return c
 		}
 	}
+	return nil
 }

@@ -51,9 +51,10 @@ type session struct {
 	wire   *pgproto3.Backend
 	types  *pgtype.Map
 
-	id     uint32
-	secret [4]byte
-	cancel atomic.Pointer[context.CancelCauseFunc] // of the statement that runs
+	id              uint32
+	key             pgproto3.BackendKeyData
+	cancelElsewhere func(context.Context)                   // may be nil
+	cancel          atomic.Pointer[context.CancelCauseFunc] // of the statement that runs
 
 	settings  settings          // in effect
 	lasting   settings          // what they will be after a commit
@@ -66,6 +67,9 @@ type session struct {
 	statements map[string]*statement
 	portals    map[string]*portal
 	savepoints []savepoint
+
+	proxy *proxy // set if it is a session of PostgreSQL's
+	away  error  // set if it was one, or would have been, and PostgreSQL is away
 }
 
 func newSession(s *Server, conn net.Conn) *session {
@@ -93,17 +97,25 @@ func (c *session) run(ctx context.Context) {
 		}
 	}()
 	slow := time.AfterFunc(startupTime, func(conn net.Conn) func() { return func() { _ = conn.Close() } }(c.conn))
-	err := c.start()
-	if slow.Stop(); err == nil {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	err := c.start(ctx)
+	slow.Stop()
+	if err == nil {
 		c.input.Reader = newReadAhead(ctx, c.conn, cancel)
-		err = c.converse(ctx)
+		err = c.serve(ctx)
 	}
 	if sqlstate.Of(err, "") != "" {
-		c.report("FATAL", err)
+		c.wire.Send(errorResponse("FATAL", err))
 		_ = c.flush() // the connection ends either way
 	}
+}
+
+func (c *session) serve(ctx context.Context) error {
+	if c.proxy != nil {
+		return c.proxy.run(ctx)
+	}
+	return c.converse(ctx)
 }
 
 func (c *session) receive() (pgproto3.FrontendMessage, error) {
@@ -127,18 +139,28 @@ func (c *session) ready() error {
 	if c.status == idle {
 		c.endTransaction(true)
 	}
-	c.reportSettings()
+	if c.away == nil { // PostgreSQL has reported its own
+		c.reportSettings()
+	}
 	c.wire.Send(&pgproto3.ReadyForQuery{TxStatus: c.status})
 	return c.flush()
 }
 
-func (c *session) report(severity string, err error) {
+func errorResponse(severity string, err error) *pgproto3.ErrorResponse {
 	response := &pgproto3.ErrorResponse{Severity: severity, SeverityUnlocalized: severity, Code: string(sqlstate.Of(err, sqlstate.InternalError)), Message: err.Error()}
 	if placed := (*sql.Error)(nil); errors.As(err, &placed) {
 		response.Message, response.Position = placed.Message, int32(placed.Position)
 	}
-	response.Message = strings.ToValidUTF8(strings.ReplaceAll(response.Message, "\x00", ""), "?")
-	c.wire.Send(response)
+	response.Message = asMessage(response.Message)
+	return response
+}
+
+func asMessage(text string) string {
+	return strings.ToValidUTF8(strings.ReplaceAll(text, "\x00", ""), "?")
+}
+
+func (c *session) report(err error) {
+	c.wire.Send(errorResponse("ERROR", c.whileAway(err)))
 	if c.status == idle {
 		c.endTransaction(false)
 	} else {
@@ -146,9 +168,18 @@ func (c *session) report(severity string, err error) {
 	}
 }
 
-func (c *session) converse(ctx context.Context) error {
+// converse answers messages until the client leaves, first those that have already been received.
+func (c *session) converse(ctx context.Context, received ...pgproto3.FrontendMessage) error {
+	next := func() (pgproto3.FrontendMessage, error) {
+		if len(received) == 0 {
+			return c.receive()
+		}
+		message := received[0]
+		received = received[1:]
+		return message, nil
+	}
 	for skipping, unsent := false, 0; ; unsent++ {
-		message, err := c.receive()
+		message, err := next()
 		if err != nil {
 			return err
 		}
@@ -179,20 +210,31 @@ func (c *session) converse(ctx context.Context) error {
 	}
 }
 
+// cancellable returns the context of work that the client can cancel, and that its statement timeout ends.
+func (c *session) cancellable(ctx context.Context) (_ context.Context, done func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	c.cancel.Store(&cancel)
+	limit, _ := timeout(c.settings["statement_timeout"]) // it was checked when it was set
+	if limit <= 0 {
+		return ctx, func() { cancel(nil) }
+	}
+	timer := time.AfterFunc(limit, func() { cancel(errTimeout) })
+	return ctx, func() {
+		timer.Stop()
+		cancel(nil)
+	}
+}
+
 // attempt does work that the client can cancel, and sends its error.
 func (c *session) attempt(ctx context.Context, work func(context.Context) error) (ok bool) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	c.cancel.Store(&cancel)
-	if limit, _ := timeout(c.settings["statement_timeout"]); limit > 0 { // it was checked when it was set
-		defer time.AfterFunc(limit, func() { cancel(errTimeout) }).Stop()
-	}
+	ctx, done := c.cancellable(ctx)
+	defer done()
 	err := work(ctx)
 	if err != nil && ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
 	if err != nil {
-		c.report("ERROR", err)
+		c.report(err)
 	}
 	return err == nil
 }

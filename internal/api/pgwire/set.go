@@ -56,6 +56,9 @@ func (c *session) prepareSet(verb string, tokens []token) (*statement, error) {
 
 // set changes a setting. A local change ends with the transaction.
 func (c *session) set(name, value string, local bool) error {
+	if c.away != nil && !strings.HasPrefix(name, "asapd.") && name != "application_name" && name != "extra_float_digits" {
+		return c.away
+	}
 	if err := c.settings.set(name, value); err != nil {
 		return err
 	}

@@ -57,7 +57,8 @@ var harmless = regexp.MustCompile(`^(.+\..+|(enable|debug|log|trace|track|vacuum
 
 // checked are the settings that take effect. Each function returns a value as it is shown.
 var checked = map[string]func(value string) (string, error){
-	"timezone": zoneSetting,
+	"timezone":      zoneSetting,
+	accuracySetting: checkAccuracy,
 	"statement_timeout": func(value string) (string, error) {
 		_, err := timeout(value)
 		return value, err
@@ -73,7 +74,7 @@ var checked = map[string]func(value string) (string, error){
 func defaults() settings {
 	s := settings{
 		"application_name": "", "extra_float_digits": "1", "statement_timeout": "0", "client_min_messages": "notice", "timezone": "UTC",
-		"jit": "off", "default_table_access_method": "heap",
+		accuracySetting: "", verboseSetting: "off", "jit": "off", "default_table_access_method": "heap",
 	}
 	for name, values := range fixed {
 		s[name] = values[0]

@@ -1,6 +1,7 @@
 package pgwire
 
 import (
+	"context"
 	"crypto/rand"
 	"crypto/tls"
 	"io"
@@ -12,7 +13,7 @@ import (
 )
 
 // start takes a connection up to its first query. io.EOF means that it has nothing more to say.
-func (c *session) start() error {
+func (c *session) start(ctx context.Context) error {
 	secure := false
 	for range 3 { // GSS, TLS and the start itself
 		message, err := c.wire.ReceiveStartupMessage()
@@ -21,13 +22,13 @@ func (c *session) start() error {
 		}
 		switch m := message.(type) {
 		case *pgproto3.CancelRequest:
-			c.server.cancel(m.ProcessID, m.SecretKey)
+			c.server.cancel(ctx, m)
 			return io.EOF
 		case *pgproto3.StartupMessage:
 			if c.server.TLS != nil && !secure {
 				return invalidAuthorization.Errorf("this server requires TLS")
 			}
-			return c.greet(m)
+			return c.greet(ctx, m)
 		}
 		_, asksTLS := message.(*pgproto3.SSLRequest)
 		if !asksTLS || secure || c.server.TLS == nil {
@@ -43,28 +44,43 @@ func (c *session) start() error {
 	return protocolViolation.Errorf("there is no startup message")
 }
 
-func (c *session) greet(m *pgproto3.StartupMessage) error {
+func (c *session) greet(ctx context.Context, m *pgproto3.StartupMessage) error {
 	options := slices.DeleteFunc(slices.Sorted(maps.Keys(m.Parameters)), func(name string) bool { return !strings.HasPrefix(name, "_pq_.") })
 	if m.ProtocolVersion != pgproto3.ProtocolVersion30 || len(options) > 0 {
 		c.wire.Send(&pgproto3.NegotiateProtocolVersion{NewestMinorProtocol: pgproto3.ProtocolVersion30, UnrecognizedOptions: options})
 	}
-	if c.user = m.Parameters["user"]; c.server.Password != "" {
-		if err := c.authenticate(); err != nil {
+	c.user = m.Parameters["user"]
+	if c.server.isForPostgres(m.Parameters) {
+		return c.signIn(ctx, m.Parameters)
+	}
+	if c.server.Password != "" {
+		if err := c.authenticate(c.server.Password); err != nil {
 			return err
 		}
+	} else if !c.isOnLoopback() {
+		return invalidAuthorization.Errorf("asapd's own tables are served to other machines only with --pg-password-file")
 	}
 	if err := c.settings.start(m.Parameters); err != nil {
 		return err
 	}
 	c.initial = maps.Clone(c.settings)
 	c.resetSettings()
-	if _, _ = rand.Read(c.secret[:]); !c.server.admit(c) {
-		return tooManyConnections.Errorf("asapd already has %d connections, which is its limit", maxConnections)
+	if !c.server.admit(c) {
+		return errTooMany
 	}
 	c.wire.Send(&pgproto3.AuthenticationOk{})
 	c.reportSettings()
-	c.wire.Send(&pgproto3.BackendKeyData{ProcessID: c.id, SecretKey: c.secret[:]})
+	c.sendOwnKey()
 	return c.ready()
+}
+
+var errTooMany = tooManyConnections.Errorf("asapd already has %d connections, which is its limit", maxConnections)
+
+func (c *session) sendOwnKey() {
+	key := pgproto3.BackendKeyData{ProcessID: c.id, SecretKey: make([]byte, 4)}
+	_, _ = rand.Read(key.SecretKey) // it never fails
+	c.server.identify(c, key, nil)
+	c.wire.Send(&key)
 }
 
 func (c *session) exchange(challenge pgproto3.BackendMessage, kind uint32) (pgproto3.FrontendMessage, error) {

@@ -49,9 +49,6 @@ func listing(tag string, names []string, cells func(context.Context, []ir.Value)
 
 // prepare reads one of a text's statements.
 func (c *session) prepare(ctx context.Context, text string, tokens []token, oids []uint32) (*statement, error) {
-	if len(tokens) == 0 {
-		return &statement{}, nil
-	}
 	verb, rest := tokens[0].word(), tokens[1:]
 	has := func(word string) bool {
 		return slices.ContainsFunc(rest, func(t token) bool { return t.word() == word })
@@ -67,6 +64,8 @@ func (c *session) prepare(ctx context.Context, text string, tokens []token, oids
 	switch {
 	case c.status == failed && verb != "rollback":
 		return nil, errFailed
+	case c.away != nil && !isQuery(tokens) && !slices.Contains([]string{"begin", "start", "set", "reset", "deallocate"}, verb):
+		return nil, c.away
 	case slices.Contains([]string{"savepoint", "release", "rollback", "fetch", "move", "close", "unlisten"}, verb):
 		return c.prepareCommand(textOfTokens(text, tokens))
 	case verb == "declare":

@@ -2,6 +2,7 @@ package sqlapi
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"net/http"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/memory"
 	"github.com/asapd/asapd/internal/pg/sqlstate"
+	"github.com/asapd/asapd/internal/server/tables"
 	"github.com/asapd/asapd/internal/server/timeseries"
 	"github.com/asapd/asapd/internal/source/remote"
 )
@@ -36,20 +38,28 @@ func (s handler) serveSQL(w http.ResponseWriter, r *http.Request) {
 		failBody(w, err)
 		return
 	}
-	st, err := s.Prepare(r.Context(), string(text), nil)
+	caller, err := s.callerOf(r)
 	if err != nil {
 		failSQL(w, http.StatusBadRequest, "bad_data", err)
 		return
 	}
 	out := &response{w: w}
-	rows := report.NewRows(out, "json", st.Names, st.Root.Schema())
-	answer, err := s.Stream(r.Context(), st, nil, func(a timeseries.Answer, b *vector.Batch) error {
-		out.answer = a
-		return rows.Write(b)
-	})
-	if err == nil {
-		out.answer = answer
-		err = rows.Close()
+	st, err := s.PrepareFor(r.Context(), caller, string(text), nil)
+	var declined *tables.Declined
+	switch {
+	case err != nil && caller.Postgres == tables.Stranger:
+		s.failToPrepare(w, err)
+		return
+	case err != nil:
+		err = s.forward(r.Context(), out, string(text), err)
+	default:
+		err = s.answer(r.Context(), out, st)
+	}
+	if errors.As(err, &declined) {
+		err = s.forward(r.Context(), out, string(text), declined)
+		if sqlstate.Of(err, "") == remote.Unreachable && !out.begun {
+			err = s.answerStranded(r.Context(), out, st, err)
+		}
 	}
 	switch {
 	case err == nil:
@@ -59,6 +69,20 @@ func (s handler) serveSQL(w http.ResponseWriter, r *http.Request) {
 	default:
 		failSQL(w, http.StatusUnprocessableEntity, "execution", err)
 	}
+}
+
+func (s handler) answer(ctx context.Context, out *response, st *tables.Statement) error {
+	out.waiting.Reset()
+	rows := report.NewRows(out, "json", st.Names, st.Root.Schema())
+	answer, err := s.Stream(ctx, st, nil, func(a timeseries.Answer, b *vector.Batch) error {
+		out.answer = a
+		return rows.Write(b)
+	})
+	if err != nil {
+		return err
+	}
+	out.answer = answer
+	return rows.Close()
 }
 
 // response sends an answer as it is written.

@@ -13,6 +13,7 @@ import (
 	"github.com/asapd/asapd/internal/api/access"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/source/database"
+	"github.com/asapd/asapd/internal/source/postgres"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/stage3"
 	"github.com/asapd/asapd/workload"
@@ -86,7 +87,13 @@ func Connect(ctx context.Context, w *workload.Workload, opts Options) (*planner.
 	}
 	*w = *w.AtScrapeInterval(profile.ScrapeInterval)
 	db := database.New(ctx, database.Config{Tables: w.Tables, Upstream: client, Profile: profile, Note: opts.Note})
-	stages.Catalog = db
+	if w.Postgres != "" {
+		db.Postgres, err = postgres.Open(ctx, w.Postgres)
+		if err != nil {
+			return nil, nil, OptionError{err}
+		}
+	}
+	stages.Catalog = db.Catalog()
 	if slices.ContainsFunc(w.Queries, func(q workload.Query) bool { return q.Language != workload.PromQL }) {
 		err = db.Connect()
 	}

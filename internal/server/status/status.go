@@ -3,6 +3,7 @@ package status
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/common/model"
@@ -22,11 +23,36 @@ type Status struct {
 	Trouble  string    `json:"trouble,omitempty"`
 	// Lateness is how late a sample may arrive before it changes what was sealed.
 	Lateness model.Duration `json:"lateness,omitempty"`
+
+	AuditCounts AuditCounts `json:"audit_counts"`
+	Audits      []Audit     `json:"audits,omitempty"` // the last of each query, the newest first
 }
 
-// AddTrouble adds a message, unless it is empty.
+// AuditCounts are the audits so far, by result.
+type AuditCounts struct {
+	Equal     int `json:"equal"`
+	Different int `json:"different"`
+	Undecided int `json:"undecided"`
+}
+
+// Audit is one comparison of a served answer with its reference.
+type Audit struct {
+	Query    string    `json:"query"`
+	Language string    `json:"language"`
+	At       time.Time `json:"at"`
+	Result   string    `json:"result"`
+	Promised string    `json:"promised"` // the answer's guarantee
+	// ErrorSeen is the largest relative error of a value. It is nil if the answers could not be paired.
+	ErrorSeen *float64 `json:"error_seen,omitempty"`
+	Detail    string   `json:"detail,omitempty"`
+}
+
+// AddTrouble adds a message, unless it is empty or already there.
 func (s *Status) AddTrouble(message string) {
-	if s.Trouble != "" && message != "" {
+	if strings.Contains(s.Trouble, message) {
+		return
+	}
+	if s.Trouble != "" {
 		s.Trouble += "; "
 	}
 	s.Trouble += message
@@ -45,6 +71,7 @@ func (s Status) WithoutMessages() Status {
 	if s.Trouble != "" {
 		s.Trouble = hidden
 	}
+	s.Audits = nil
 	s.States = slices.Clone(s.States)
 	for i := range s.States {
 		if s.States[i].Fault != "" {

@@ -1,22 +1,21 @@
 package tables
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/asapd/asapd/coverage"
-	"github.com/asapd/asapd/frontend/promql"
-	"github.com/asapd/asapd/frontend/sql"
 	"github.com/asapd/asapd/internal/engine"
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/pg/pgcatalog"
 	"github.com/asapd/asapd/internal/pg/sqlstate"
+	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/planner/routing"
 	"github.com/asapd/asapd/internal/server/timeseries"
@@ -26,52 +25,6 @@ import (
 	"github.com/asapd/asapd/internal/state/tablestate"
 	"github.com/asapd/asapd/ir"
 )
-
-// Statement is a query that is ready to be answered, any number of times.
-type Statement struct {
-	ir.Query
-	Parameters []ir.Type // of $1, $2, ...
-
-	text   string
-	zone   *time.Location
-	promQL map[ir.ID]string // the text of each expression in promql()
-}
-
-// Prepare lowers a query. types are those of the parameters that the caller has decided.
-func (s *Service) Prepare(ctx context.Context, text string, types []ir.Type) (*Statement, error) {
-	return s.PrepareIn(ctx, time.UTC, text, types)
-}
-
-// PrepareIn is Prepare for a session with a time zone of its own.
-func (s *Service) PrepareIn(ctx context.Context, zone *time.Location, text string, types []ir.Type) (*Statement, error) {
-	return s.catalog(ctx, s.versions()).prepare(zone, text, types)
-}
-
-func (c *catalog) prepare(zone *time.Location, text string, types []ir.Type) (_ *Statement, err error) {
-	defer internal(&err)
-	st := &Statement{text: text, zone: zone, promQL: map[ir.ID]string{}}
-	st.Query, err = sql.Lower(text, sql.Options{Catalog: c, Parameters: types, Zone: zone, PromQL: func(expr string) (ir.Node, error) {
-		syntax := c.Profile.Syntax
-		syntax.FloatsOnly = true
-		lowered, err := promql.Lower(expr, syntax)
-		if err == nil && !lowered.Scalar {
-			st.promQL[lowered.Root.ID()] = expr
-		}
-		return lowered.Root, err
-	}})
-	if err != nil {
-		return nil, err
-	}
-	st.Parameters = sql.Parameters(st.Root)
-	return st, nil
-}
-
-// internal keeps a fault in one query from ending the process. It must be deferred.
-func internal(err *error) {
-	if p := recover(); p != nil {
-		*err = sqlstate.InternalError.Errorf("internal error: %v", p)
-	}
-}
 
 // bound is a catalog with one request's parameters and time.
 type bound struct {
@@ -96,22 +49,46 @@ func (s *Service) Answer(ctx context.Context, st *Statement, values []ir.Value, 
 
 // Stream is Answer for a caller who has to say where the rows come from before it sends them.
 func (s *Service) Stream(ctx context.Context, st *Statement, values []ir.Value, yield func(timeseries.Answer, *vector.Batch) error) (timeseries.Answer, error) {
+	began := time.Now()
 	begun := false
 	noting := func(a timeseries.Answer, b *vector.Batch) error {
 		begun = true
 		return yield(a, b)
 	}
-	a, err := s.answer(ctx, st, values, noting)
+	from := fromStates
+	if s.config.Shadow || s.audits.distrusts(st) {
+		from = fromTables
+	}
+	a, err := s.answer(ctx, st, values, from, noting)
 	var fault *files.Error
 	if errors.As(err, &fault) && !begun { // the file may have changed since it was last looked at
 		s.Refresh(ctx)
-		a, err = s.answer(ctx, st, values, noting)
+		a, err = s.answer(ctx, st, values, from, noting)
 	}
-	if err == nil && s.config.Learner != nil && readsTable(st.Root) {
-		s.config.Learner.SawSQL(st.text, time.Now())
+	var declined *Declined
+	plannable := err == nil && readsTable(st.Root) || errors.As(err, &declined) && declined.Plannable
+	if plannable {
+		s.Saw(st.text)
+	}
+	if err == nil {
+		s.CountAnswer(a.Source, time.Since(began))
+	}
+	if plannable && (s.config.Shadow || err == nil && a.Source != planfile.FromScan) {
+		s.audits.offer(st, values)
 	}
 	return a, err
 }
+
+// Saw counts a request for a query that a state could answer.
+func (s *Service) Saw(text string) { s.config.Learner.SawSQL(text, time.Now()) }
+
+// origin is what a request may be answered from.
+type origin int
+
+const (
+	fromStates origin = iota // where they cover it
+	fromTables
+)
 
 func readsTable(root ir.Node) (reads bool) {
 	ir.Walk(root, func(n ir.Node) {
@@ -121,26 +98,30 @@ func readsTable(root ir.Node) (reads bool) {
 	return reads
 }
 
-func (s *Service) answer(ctx context.Context, st *Statement, values []ir.Value, yield func(timeseries.Answer, *vector.Batch) error) (_ timeseries.Answer, err error) {
+func (s *Service) answer(
+	ctx context.Context, st *Statement, values []ir.Value, from origin, yield func(timeseries.Answer, *vector.Batch) error,
+) (_ timeseries.Answer, err error) {
 	defer internal(&err)
-	asOf := time.Now()
-	doubts := s.followFor(ctx, st.Root, asOf)
-	now := s.catchUp(ctx).without(doubts)
-	db := bound{s.catalog(ctx, now.versions), map[string]ir.Value{ir.ParamNow: ir.TimeValue(asOf)}}
+	began := time.Now()
+	doubts, asOf := s.followFor(ctx, st.Root, began)
+	now := s.catchUp(ctx)
+	db := bound{s.catalog(ctx, now.versions, st.Caller.Postgres), map[string]ir.Value{ir.ParamNow: ir.TimeValue(cmp.Or(st.Caller.Now, began))}}
 	db.Pool = s.config.Pool
 	for i, v := range values {
 		db.params[strconv.Itoa(i+1)] = v
 	}
-	if !now.fits(st.Root, true) || readsUntyped(st.Root) {
-		again, err := db.prepare(st.zone, st.text, st.Parameters)
-		if err != nil {
-			return timeseries.Answer{}, err
-		}
-		if !slices.EqualFunc(again.Root.Schema(), st.Root.Schema(), func(a, b ir.Column) bool { return a.Type == b.Type }) {
-			return timeseries.Answer{}, sqlstate.FeatureNotSupported.Errorf("cached plan must not change result type")
-		}
-		st = again
+	st, err = db.refresh(st)
+	if err != nil {
+		return timeseries.Answer{}, err
 	}
+	forwardable, err := s.admit(st, now.versions)
+	if err == nil && forwardable && st.Caller.Postgres == Stranded {
+		err = db.excuseAbsence(st, doubts, asOf, s.setup.Load().workload)
+	}
+	if err != nil {
+		return timeseries.Answer{}, err
+	}
+	now = now.without(doubts)
 	root, shared := s.readSeries(ctx, st, db)
 	scans := false
 	ir.Walk(root, func(n ir.Node) {
@@ -154,19 +135,58 @@ func (s *Service) answer(ctx context.Context, st *Statement, values []ir.Value, 
 		return timeseries.Answer{}, err
 	}
 	var a timeseries.Answer
-	routed := func(route *routing.Route) { a = describe(route, asOf, shared, scans) }
+	routed := func(route *routing.Route) error {
+		a = describe(route, asOf, shared, scans)
+		if forwardable {
+			return db.checkRoute(route)
+		}
+		return nil
+	}
 	rows := func(b *vector.Batch) error { return yield(a, b) }
-	if now.plan != nil {
+	if now.plan != nil && from == fromStates {
 		answerer := tablestate.Answerer{Planner: now.plan.Planner(), Plan: now.plan, States: now.states, Database: db, Routed: routed}
+		answerer.Accuracy = s.accuracyFor(st.Caller)
 		_, err = answerer.Answer(ctx, root, rows)
 	} else {
-		routed(&routing.Route{Source: planfile.FromScan, Reason: "there is no plan yet"})
-		err = db.scan(ctx, root, rows)
+		err = db.scan(ctx, root, s.whyNoStates(from), routed, rows)
 	}
 	if err != nil {
 		return timeseries.Answer{}, err
 	}
 	return a, nil
+}
+
+// accuracyFor returns the accuracy that a caller asks for in place of the workload's, or nil.
+func (s *Service) accuracyFor(caller Caller) *ir.Guarantee {
+	if caller.Accuracy == nil {
+		return nil
+	}
+	return new(planner.Accuracy(*caller.Accuracy, s.setup.Load().workload.Confidence))
+}
+
+func (s *Service) whyNoStates(from origin) string {
+	switch {
+	case from == fromStates:
+		return "there is no plan yet"
+	case s.config.Shadow:
+		return "asapd is in shadow mode"
+	}
+	return "its states differed from its tables in an audit"
+}
+
+// refresh lowers a statement again if its tables have changed their columns.
+func (b bound) refresh(st *Statement) (*Statement, error) {
+	if b.versions.fits(st.Root, true) && !readsUntyped(st.Root) {
+		return st, nil
+	}
+	again, err := b.prepare(st.Caller, st.text, st.Parameters)
+	if err != nil {
+		return nil, err
+	}
+	if !ir.SameTypes(again.Root.Schema(), st.Root.Schema()) {
+		return nil, sqlstate.FeatureNotSupported.Errorf("cached plan must not change result type")
+	}
+	return again, nil
 }
 
 // readsUntyped reports whether a plan was lowered while one of its tables had only a header.
@@ -180,7 +200,10 @@ func readsUntyped(root ir.Node) bool {
 }
 
 // scan answers exactly, from the tables alone.
-func (b bound) scan(ctx context.Context, root ir.Node, yield func(*vector.Batch) error) error {
+func (b bound) scan(ctx context.Context, root ir.Node, why string, routed func(*routing.Route) error, yield func(*vector.Batch) error) error {
+	if err := routed(&routing.Route{Source: planfile.FromScan, Reason: why}); err != nil {
+		return err
+	}
 	exact, err := b.stages.Choose(root, ir.Guarantee{}, "")
 	if err != nil {
 		return err
@@ -242,11 +265,12 @@ func (s *Service) Explain(ctx context.Context, st *Statement) (lines []string, e
 	now := s.catchUp(ctx)
 	route := &routing.Route{Source: planfile.FromScan, Reason: "there is no plan yet"}
 	if now.plan != nil {
-		route = now.plan.Router().Route(st.Root, coverage.Grid{}, false, func(state *planfile.State, _ []coverage.Assumption) bool {
+		accuracy := cmp.Or(s.accuracyFor(st.Caller), new(now.plan.Router().AccuracyOf(st.Root)))
+		route = now.plan.Router().RouteWithin(st.Root, coverage.Grid{}, *accuracy, func(state *planfile.State, _ []coverage.Assumption) bool {
 			return now.states[state.ID].Rows != nil
 		})
 	}
-	db := s.catalog(ctx, now.versions)
+	db := s.catalog(ctx, now.versions, st.Caller.Postgres)
 	if len(route.States) == 0 {
 		if route.Plan, err = db.stages.Choose(st.Root, ir.Guarantee{}, ""); err != nil {
 			return nil, err

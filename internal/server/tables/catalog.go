@@ -11,6 +11,7 @@ import (
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/source/database"
 	"github.com/asapd/asapd/internal/source/growing"
+	"github.com/asapd/asapd/internal/source/postgres"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/ir"
 )
@@ -20,9 +21,11 @@ type catalog struct {
 	*database.Database
 	versions versions
 	stages   *planner.Planner
+	// find looks a name up in PostgreSQL. It is nil for a caller who sees none of its tables.
+	find func(name string) *remoteTable
 }
 
-func (s *Service) catalog(ctx context.Context, v versions) *catalog {
+func (s *Service) catalog(ctx context.Context, v versions, standing Standing) *catalog {
 	config := database.Config{Profile: prom.DefaultProfile()}
 	if s.config.Series != nil {
 		if profile, probed := s.config.Series.Profile(); probed {
@@ -30,8 +33,14 @@ func (s *Service) catalog(ctx context.Context, v versions) *catalog {
 		}
 	}
 	c := &catalog{Database: database.New(ctx, config), versions: v}
+	if s.postgres != nil && standing == Stranger {
+		c.versions = maps.Clone(v)
+		maps.DeleteFunc(c.versions, func(name string, _ *growing.Version) bool { return s.setup.Load().isFound(name) })
+	} else if s.postgres != nil {
+		c.find = func(name string) *remoteTable { return s.find(ctx, name) }
+	}
 	c.stages = &planner.Planner{Upstream: config.Profile.ForPlanner("", ""), Catalog: c, Costs: s.config.Costs, Disabled: s.config.DisabledRules}
-	for _, version := range v {
+	for _, version := range c.versions {
 		if version.Err == nil {
 			c.Add(version.Table, version.Rows)
 		}
@@ -46,7 +55,11 @@ func (s *Service) Catalog(ctx context.Context) ir.Catalog {
 	for name, v := range s.versions() {
 		described[name] = &growing.Version{Table: v.Table, Err: v.Err}
 	}
-	return s.catalog(ctx, described)
+	c := s.catalog(ctx, described, SignedIn)
+	if s.postgres == nil {
+		return c
+	}
+	return postgres.Catalog{Catalog: c, Server: s.postgres, Tables: func(name string) *postgres.Table { return s.versions().postgresTable(name) }}
 }
 
 func (c *catalog) Names() []string {
@@ -54,10 +67,16 @@ func (c *catalog) Names() []string {
 }
 
 func (c *catalog) Table(name string) (*ir.Table, error) {
-	if v := c.versions[name]; v != nil {
+	columns := pgcatalog.Columns(name)
+	v := c.versions[name]
+	if v == nil && columns == nil && c.find != nil {
+		if r := c.find(name); r != nil {
+			v = r.last.Load().Version
+		}
+	}
+	if v != nil && (c.find == nil || !isMissing(v.Err)) {
 		return v.Table, v.Err
 	}
-	columns := pgcatalog.Columns(name)
 	if columns == nil {
 		return c.Database.Table(name)
 	}

@@ -5,5 +5,7 @@
 // are then at those versions. So an answer never mixes two versions, and shows every acknowledged append.
 //
 // A table of ClickHouse has no versions to read. A request inspects it first, has the panes that
-// changed computed again, and so shows every row that was there when it came.
+// changed computed again, and so shows every row that was there when it came. A table of PostgreSQL
+// is followed in the same way, but an inspection serves for the staleness, and what no state answers is
+// [Declined], for the server itself to answer.
 package tables

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/asapd/asapd/coverage"
@@ -30,6 +31,8 @@ type Maintainer struct {
 	stepping sync.Mutex
 	stored   map[string]storedState // by id; guarded by stepping
 
+	generation atomic.Uint64
+
 	mu     sync.Mutex // held while states take in rows; it guards the next two
 	plan   *planner.Plan
 	states map[string]held
@@ -53,6 +56,7 @@ func (s *Maintainer) Adopt(plan *planner.Plan) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.plan = plan
+	s.generation.Add(1)
 	maps.DeleteFunc(s.states, func(id string, h held) bool { return h.Err != nil || plan.Router().State(id) == nil })
 	s.nudge()
 }
@@ -88,6 +92,7 @@ type held struct {
 	tablestate.Contents
 	marks map[string]*growing.Mark
 	seen  remote.Table // the inspection that it is of, if it reads a remote table
+	built time.Time
 }
 
 func (h held) at(v versions) bool {
@@ -100,11 +105,13 @@ func (h held) at(v versions) bool {
 }
 
 func heldAt(state *planfile.State, v versions, c tablestate.Contents) held {
-	h := held{Contents: c, marks: map[string]*growing.Mark{}}
+	h := held{Contents: c, marks: map[string]*growing.Mark{}, built: time.Now()}
 	ir.Walk(state.Spec.Def, func(n ir.Node) {
 		if scan, ok := n.(*ir.Scan); ok && v[scan.Table.Name] != nil {
 			h.marks[scan.Table.Name] = v[scan.Table.Name].Mark
-			h.seen, _ = v[scan.Table.Name].Rows.(remote.Table)
+			if t, isRemote := v[scan.Table.Name].Rows.(remote.Table); isRemote {
+				h.seen = t
+			}
 		}
 	})
 	return h
@@ -195,9 +202,13 @@ func (s *Maintainer) build(ctx context.Context) {
 	if now.plan == nil {
 		return
 	}
+	u := s.setup.Load()
 	due := slices.DeleteFunc(slices.Clone(now.plan.States), func(state planfile.State) bool {
 		_, current := now.states[state.ID]
-		return current || state.Kind != coverage.Table || !now.fits(state.Spec.Def, false) || s.setup.Load().unfollowed(&state) != "" || s.followsByPanes(&state)
+		if current || state.Kind != coverage.Table || !now.fits(state.Spec.Def, false) {
+			return true
+		}
+		return u.unfollowed(&state) != "" || u.awaitsInspection(&state) || s.isKeptByFollowing(&state)
 	})
 	due = s.restore(now.versions, due)
 	env := engine.Env{Pool: s.pool, Tables: map[string]table.Table{}}
@@ -207,12 +218,17 @@ func (s *Maintainer) build(ctx context.Context) {
 			env.Tables[name] = t.Pinned()
 		}
 	}
+	began := time.Now()
 	built := tablestate.Build(ctx, &planner.Plan{Plan: planfile.Plan{States: due}}, env, func(int) {})
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, state := range due {
 		if ctx.Err() == nil && s.plan.Router().State(state.ID) != nil {
 			s.states[state.ID] = heldAt(&state, now.versions, built[state.ID])
+			s.generation.Add(1)
+		}
+		for _, r := range u.remotesOf(state.Spec.Def) {
+			r.building.Store(int64(time.Since(began)))
 		}
 	}
 	s.keepBudget()

@@ -7,10 +7,12 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/asapd/asapd/internal/source/growing"
+	"github.com/asapd/asapd/internal/source/postgres"
 	"github.com/asapd/asapd/internal/state/datadir"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
@@ -21,6 +23,9 @@ type Set struct {
 	dir   *datadir.Dir
 	log   *slog.Logger
 	setup atomic.Pointer[setup]
+
+	postgres *postgres.Server // nil if there is none
+	opening  sync.Mutex       // held while the setup is replaced
 }
 
 // setup is a workload with its tables.
@@ -28,11 +33,27 @@ type setup struct {
 	workload *workload.Workload
 	tables   map[string]*growing.Table
 	remotes  map[string]*remoteTable
+	found    []string // the names that were looked up in PostgreSQL
 }
 
-// Reload opens the tables that a workload adds. It is not called concurrently.
+// names lists the tables that queries can read.
+func (u *setup) names() []string {
+	names := slices.Clone(u.found)
+	for _, t := range u.workload.Tables {
+		names = append(names, t.Name)
+	}
+	return names
+}
+
+func (u *setup) isFound(name string) bool {
+	return u.remotes[name] != nil && u.remotes[name].inPostgres
+}
+
+// Reload opens the tables that a workload adds.
 func (s *Set) Reload(ctx context.Context, w *workload.Workload) error {
-	next := &setup{w, map[string]*growing.Table{}, map[string]*remoteTable{}}
+	s.opening.Lock()
+	defer s.opening.Unlock()
+	next := &setup{workload: w, tables: map[string]*growing.Table{}, remotes: map[string]*remoteTable{}, found: s.setup.Load().found}
 	for name, t := range s.setup.Load().tables { // appended rows have no other copy, so no table is let go
 		next.tables[name] = t
 	}
@@ -92,8 +113,8 @@ type versions map[string]*growing.Version
 
 func (s *Set) versions() versions {
 	u, all := s.setup.Load(), versions{}
-	for _, t := range u.workload.Tables {
-		all[t.Name] = u.version(t.Name)
+	for _, name := range u.names() {
+		all[name] = u.version(name)
 	}
 	return all
 }
@@ -122,7 +143,7 @@ func (s *Set) logNews(name string, before, now *growing.Version) {
 // Append adds rows to a declared table.
 func (s *Set) Append(ctx context.Context, name string, b growing.Batch) (growing.Receipt, error) {
 	u := s.setup.Load()
-	if u.remotes[name] != nil {
+	if u.remotes[name] != nil && !u.isFound(name) {
 		return growing.Receipt{}, fmt.Errorf("%w: table %s is in ClickHouse, so insert them there", growing.ErrBadRows, name)
 	}
 	t := u.table(name)

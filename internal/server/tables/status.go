@@ -14,7 +14,9 @@ func (s *Maintainer) Describe(all *status.Status) {
 	defer s.mu.Unlock()
 	u, v := s.setup.Load(), s.versions()
 	for _, name := range slices.Sorted(maps.Keys(v)) {
-		if err := v[name].Err; err != nil {
+		if err := v[name].Err; isMissing(err) && u.isFound(name) { // a query that names it is forwarded
+			continue
+		} else if err != nil {
 			all.AddTrouble(err.Error())
 		} else if r := u.remotes[name]; r != nil && r.last.Load().err != nil {
 			all.AddTrouble(r.last.Load().err.Error())

@@ -14,6 +14,8 @@ import (
 	"github.com/asapd/asapd/internal/engine/labelset"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/planner/planfile"
+	"github.com/asapd/asapd/internal/server/audit"
+	"github.com/asapd/asapd/internal/server/status"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/state/history"
 	"github.com/asapd/asapd/internal/state/store"
@@ -68,13 +70,6 @@ func (a *audits) take() (r Request, ok bool) {
 	return r, true
 }
 
-// The results of an audit.
-const (
-	auditEqual     = "equal"
-	auditDifferent = "different"
-	auditUndecided = "undecided" // rounding or a tie may explain it, or the upstream could not say
-)
-
 // audit compares some sealed instants of a served request with the upstream's answer.
 func (s *Maintainer) audit(ctx context.Context) error {
 	began := s.Now()
@@ -115,12 +110,17 @@ func (s *Maintainer) audit(ctx context.Context) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, feedTimeout)
 	defer cancel()
-	result, difference := s.compare(ctx, v, c, r.Query, request, grid)
-	if result == auditDifferent && s.explainedByHistory(ctx, v, c, grid, difference) {
-		result = auditUndecided
+	found := status.Audit{Query: r.Query, Language: "promql", At: began}
+	result, difference := s.compare(ctx, v, c, &found, request, grid)
+	if result == audit.Different && s.explainedByHistory(ctx, v, c, grid, difference) {
+		result = audit.Undecided
 	}
-	s.counters.audits.WithLabelValues(result).Inc()
-	if result == auditDifferent {
+	found.Result = result
+	if difference != nil {
+		found.Detail = difference.Error()
+	}
+	s.Audits.Record(found, c.Guarantee)
+	if result == audit.Different {
 		s.withdraw(r.Query, c.States, difference)
 	}
 	return nil
@@ -160,15 +160,16 @@ func (s *Maintainer) explainedByHistory(ctx context.Context, v *view, c *compile
 	return explained
 }
 
-func (s *Maintainer) compare(ctx context.Context, v *view, c *compiled, query string, request series.Request, grid series.Grid) (result string, difference error) {
-	query, err := promql.Pin(query, time.UnixMilli(request.Start), time.UnixMilli(request.End))
+// compare notes the error that it sees in the audit's record.
+func (s *Maintainer) compare(ctx context.Context, v *view, c *compiled, record *status.Audit, request series.Request, grid series.Grid) (result string, difference error) {
+	query, err := promql.Pin(record.Query, time.UnixMilli(request.Start), time.UnixMilli(request.End))
 	if err != nil {
-		return auditUndecided, nil
+		return audit.Undecided, nil
 	}
 	evaluator := v.evaluator(s.newRaw(v, false), request, nil)
 	ours, err := evaluator.Vector(ctx, c.Plan, grid)
 	if err != nil {
-		return auditUndecided, nil
+		return audit.Undecided, nil
 	}
 	piece := prom.Piece{Query: query, Grid: grid, From: request.Start, To: request.End}
 	theirs, err := s.Upstream.Piece(ctx, v.profile, piece)
@@ -177,27 +178,29 @@ func (s *Maintainer) compare(ctx context.Context, v *view, c *compiled, query st
 	}
 	// Clusters give a fault in their storage the status of a query that fails.
 	if prom.HasNoAnswer(err) && !v.profile.Cluster {
-		return auditDifferent, err
+		return audit.Different, err
 	}
 	if err != nil || theirs.Partial {
-		return auditUndecided, nil
+		return audit.Undecided, nil
 	}
 	rule := equal.For(c.Root, c.Guarantee)
 	rule.Fragile = rule.Fragile || evaluator.TookNativeQuantile()
 	var found *equal.Difference
-	if _, difference = rule.Compare(ours, theirs.Vector); !errors.As(difference, &found) {
-		return auditEqual, nil
+	seen, difference := rule.Compare(ours, theirs.Vector)
+	if !errors.As(difference, &found) {
+		record.ErrorSeen = &seen
+		return audit.Equal, nil
 	}
 	if slices.ContainsFunc(theirs.Warnings, func(w string) bool { return !slices.Contains(c.Warnings.Range, w) }) {
-		return auditUndecided, nil // that is how Thanos says that a store did not answer
+		return audit.Undecided, nil // that is how Thanos says that a store did not answer
 	}
 	if v.profile.PicksReplicas && slices.ContainsFunc(c.States, func(state *planfile.State) bool {
 		return state.Feed == coverage.PushDown && s.dependsOnStart(ctx, v, state, found.At)
 	}) {
-		return auditUndecided, nil
+		return audit.Undecided, nil
 	}
 	if !rule.Fragile && !rule.Cancels {
-		return auditDifferent, difference
+		return audit.Different, difference
 	}
 	// The answer proves nothing. The states still can: the same samples give the same cells.
 	for _, state := range c.States {
@@ -206,10 +209,10 @@ func (s *Maintainer) compare(ctx context.Context, v *view, c *compiled, query st
 			again = s.askAgain
 		}
 		if difference := again(ctx, v, state, series.Instant(found.At)); difference != nil {
-			return auditDifferent, difference
+			return audit.Different, difference
 		}
 	}
-	return auditUndecided, nil
+	return audit.Undecided, nil
 }
 
 // dependsOnStart reports whether an upstream that picks replicas by where a range starts gives

@@ -14,6 +14,7 @@ import (
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/memory"
+	"github.com/asapd/asapd/internal/server/audit"
 	"github.com/asapd/asapd/internal/server/learn"
 	"github.com/asapd/asapd/internal/server/status"
 	"github.com/asapd/asapd/internal/source/prom"
@@ -41,6 +42,7 @@ type Config struct {
 	Probed func()
 
 	Pool    *memory.Pool
+	Audits  *audit.Log
 	Learner *learn.Learner // nil to learn nothing
 	Dir     *datadir.Dir   // nil to keep nothing
 	Log     *slog.Logger
@@ -88,6 +90,7 @@ type Maintainer struct {
 // New returns a maintainer that forwards everything until it has been stepped.
 func New(c Config) *Maintainer {
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
+	c.Audits = cmp.Or(c.Audits, audit.NewLog())
 	if c.Now == nil {
 		c.Now = time.Now
 	}

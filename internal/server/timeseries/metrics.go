@@ -3,7 +3,6 @@ package timeseries
 import "github.com/prometheus/client_golang/prometheus"
 
 type counters struct {
-	audits                               *prometheus.CounterVec
 	withdrawals, evictions, saveFailures prometheus.Counter
 	changes, serverChanges               prometheus.Counter
 	fromSamples                          prometheus.Counter
@@ -13,10 +12,7 @@ func newCounters() counters {
 	counter := func(name, help string) prometheus.Counter {
 		return prometheus.NewCounter(prometheus.CounterOpts{Name: name, Help: help})
 	}
-	c := counters{
-		audits: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "asapd_audits_total", Help: "Comparisons of served answers with the upstream's, by result.",
-		}, []string{"result"}),
+	return counters{
 		withdrawals:   counter("asapd_state_withdrawals_total", "States that were emptied because an audit found a difference."),
 		changes:       counter("asapd_history_changes_total", "Blocks of time whose samples changed after they were sealed, and were read again."),
 		serverChanges: counter("asapd_server_changes_total", "Times that all states were rebuilt because another replica took over."),
@@ -24,10 +20,6 @@ func newCounters() counters {
 		evictions:     counter("asapd_state_evictions_total", "States that were dropped to stay within the memory budget."),
 		saveFailures:  counter("asapd_save_failures_total", "Failed attempts to write the data directory."),
 	}
-	for _, result := range []string{auditEqual, auditDifferent, auditUndecided} {
-		c.audits.WithLabelValues(result)
-	}
-	return c
 }
 
 // Register adds the maintainer's metrics to a registry.
@@ -40,7 +32,7 @@ func (s *Maintainer) Register(r prometheus.Registerer) {
 			return 0
 		}))
 	}
-	r.MustRegister(s.counters.audits, s.counters.withdrawals, s.counters.evictions, s.counters.saveFailures, s.counters.changes, s.counters.serverChanges)
+	r.MustRegister(s.counters.withdrawals, s.counters.evictions, s.counters.saveFailures, s.counters.changes, s.counters.serverChanges)
 	r.MustRegister(s.counters.fromSamples)
 	gauge("asapd_resting_states", "States that are fed seldom, since nobody asks for them.", func(v *view) float64 { return float64(len(v.resting)) })
 	gauge("asapd_state_bytes", "Memory that the states and heads hold.", func(v *view) float64 { return float64(v.used) })

@@ -1,4 +1,4 @@
-// Package database binds the names that queries use to their data (files, ClickHouse's tables and metrics), and runs
+// Package database binds the names that queries use to their data (files, other servers' tables, and metrics), and runs
 // plans over them with each part in the layout that suits it.
 package database
 
@@ -15,9 +15,12 @@ import (
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/memory"
+	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/internal/source/clickhouse"
 	"github.com/asapd/asapd/internal/source/files"
+	"github.com/asapd/asapd/internal/source/postgres"
 	"github.com/asapd/asapd/internal/source/prom"
+	"github.com/asapd/asapd/internal/source/remote"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
 )
@@ -27,6 +30,7 @@ type Config struct {
 	Tables   []workload.Table
 	Upstream *prom.Client // nil if there is none
 	Profile  prom.Profile
+	Postgres *postgres.Server // nil if there is none
 	// Pool is the memory that runs draw on; nil for the default one.
 	Pool *memory.Pool
 	// Note is told what a reader had to decide about a file.
@@ -55,7 +59,7 @@ func New(ctx context.Context, c Config) *Database {
 	return &Database{Config: c, ctx: ctx, schemas: map[string]*ir.Table{}, data: map[string]table.Table{}}
 }
 
-// Table implements [ir.Catalog]. A declared table hides a metric of the same name.
+// Table implements [ir.Catalog]. A declared table hides PostgreSQL's of the same name, and that a metric.
 func (db *Database) Table(name string) (t *ir.Table, err error) {
 	db.mu.Lock()
 	defer db.mu.Unlock()
@@ -64,7 +68,10 @@ func (db *Database) Table(name string) (t *ir.Table, err error) {
 	}
 	if i := slices.IndexFunc(db.Tables, func(t workload.Table) bool { return t.Name == name }); i >= 0 {
 		t, err = db.open(db.Tables[i])
-	} else if db.Upstream != nil && name != "" {
+	} else if db.Postgres != nil && name != "" {
+		t, err = db.findInPostgres(name)
+	}
+	if t == nil && err == nil && db.Upstream != nil && name != "" {
 		t, err = db.metric(name)
 	}
 	if t != nil {
@@ -113,8 +120,42 @@ func (db *Database) connect(declared workload.Table) (*ir.Table, error) {
 	return t.Schema, nil
 }
 
-// Connect opens each table of ClickHouse, so that a server's trouble is not taken for a query's.
+// findInPostgres returns nil if the server has no such table.
+func (db *Database) findInPostgres(name string) (*ir.Table, error) {
+	t, err := db.Postgres.Source(name).Find(db.ctx, nil, remote.Definition)
+	if sqlstate.Of(err, "") == sqlstate.UndefinedTable {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	db.data[name] = t
+	return t.Definition(), nil
+}
+
+// PostgresTable returns the table of PostgreSQL that a name has been found to stand for, or nil.
+func (db *Database) PostgresTable(name string) *postgres.Table {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	t, _ := db.data[name].(*postgres.Table)
+	return t
+}
+
+// Catalog returns the database as the planner sees it.
+func (db *Database) Catalog() ir.Catalog {
+	if db.Postgres == nil {
+		return db
+	}
+	return postgres.Catalog{Catalog: db, Server: db.Postgres, Tables: db.PostgresTable}
+}
+
+// Connect reaches PostgreSQL and each table of ClickHouse, so that a server's trouble is not taken for a query's.
 func (db *Database) Connect() error {
+	if db.Postgres != nil {
+		if err := db.Postgres.Reach(db.ctx); err != nil {
+			return err
+		}
+	}
 	for _, t := range db.Tables {
 		if t.ClickHouse != "" {
 			if _, err := db.Table(t.Name); err != nil {

@@ -61,6 +61,9 @@ func (s *stream) Close() { s.stop() }
 // read sends the request. For a state it goes piece by piece, each with the digests of the very rows that it gave.
 func (r *request) read(ctx context.Context, yield func(*vector.Batch) error) error {
 	t := r.table
+	if r.times.IsEmpty() {
+		return nil
+	}
 	if !t.pinned || t.ledger == nil {
 		return t.server.with(ctx, func(conn *pgx.Conn) error { return r.copy(ctx, conn, r.times, yield) })
 	}

@@ -248,3 +248,32 @@ func whyMeasureDiffers(m ir.Measure, bytewise bool) (why string) {
 	}
 	return why
 }
+
+// Reads reports whether a plan reads any of the server's tables, and any that the server lacks.
+func Reads(plan ir.Node, tables func(name string) *Table) (theirs, others bool) {
+	ir.Walk(plan, func(n ir.Node) {
+		scan, isScan := n.(*ir.Scan)
+		switch {
+		case isScan && !scan.Table.Metric && tables(scan.Table.Name) != nil:
+			theirs = true
+		case isScan && pgcatalog.Columns(scan.Table.Name) == nil, n.Traits().Has(ir.OnGrid):
+			others = true
+		}
+	})
+	return theirs, others
+}
+
+// Catalog is one that has the server's tables among its own. It tells the planner which queries are the server's to answer.
+type Catalog struct {
+	ir.Catalog
+	Server *Server
+	Tables func(name string) *Table
+}
+
+// Forwards reports whether the server answers a query that no state does, and if none may, why.
+func (c Catalog) Forwards(text string, plan ir.Node) (forwards bool, why string) {
+	if _, others := Reads(plan, c.Tables); others {
+		return false, ""
+	}
+	return true, c.Server.Unlike(text, plan, c.Tables)
+}

@@ -27,8 +27,10 @@ type Answerer struct {
 	Plan     *planner.Plan
 	States   Set
 	Database Database
-	// Routed, if set, is told how a query is answered before its first row, and again if that changes.
-	Routed func(*routing.Route)
+	// Routed, if set, is told how a query is answered before its first row, and again if that changes. Its error ends the answer.
+	Routed func(*routing.Route) error
+	// Accuracy, if set, is asked for in place of the query's own.
+	Accuracy *ir.Guarantee
 }
 
 // Answer runs a lowered query and returns how it was answered. If anything goes wrong on the way
@@ -36,7 +38,11 @@ type Answerer struct {
 // query's own.
 func (a *Answerer) Answer(ctx context.Context, lowered ir.Node, yield func(*vector.Batch) error) (*routing.Route, error) {
 	var trouble error
-	route := a.Plan.Router().Route(lowered, coverage.Grid{}, false, func(state *planfile.State, _ []coverage.Assumption) bool {
+	accuracy := a.Accuracy
+	if accuracy == nil {
+		accuracy = new(a.Plan.Router().AccuracyOf(lowered))
+	}
+	route := a.Plan.Router().RouteWithin(lowered, coverage.Grid{}, *accuracy, func(state *planfile.State, _ []coverage.Assumption) bool {
 		c := a.States[state.ID]
 		if c.Err != nil {
 			trouble = fmt.Errorf("the state %s was not built: %w", state.ID, c.Err)
@@ -44,7 +50,9 @@ func (a *Answerer) Answer(ctx context.Context, lowered ir.Node, yield func(*vect
 		return c.Rows != nil
 	})
 	if len(route.States) > 0 {
-		a.announce(route)
+		if err := a.announce(route); err != nil {
+			return nil, err
+		}
 		begun := false
 		trouble = a.fromStates(ctx, route, func(b *vector.Batch) error {
 			begun = true
@@ -62,7 +70,9 @@ func (a *Answerer) Answer(ctx context.Context, lowered ir.Node, yield func(*vect
 	if trouble != nil {
 		route.Reason = trouble.Error()
 	}
-	a.announce(route)
+	if err := a.announce(route); err != nil {
+		return nil, err
+	}
 	return route, a.Database.Run(ctx, exact, yield)
 }
 
@@ -74,10 +84,11 @@ func (a *Answerer) overTables(lowered ir.Node, route *routing.Route) (ir.Node, e
 	return a.Planner.Choose(lowered, ir.Guarantee{}, "")
 }
 
-func (a *Answerer) announce(route *routing.Route) {
-	if a.Routed != nil {
-		a.Routed(route)
+func (a *Answerer) announce(route *routing.Route) error {
+	if a.Routed == nil {
+		return nil
 	}
+	return a.Routed(route)
 }
 
 // fromStates holds the answer back until it is whole, since a summary may give up on any row.
