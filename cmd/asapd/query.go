@@ -69,9 +69,11 @@ func (c *queryCommand) Run(p *process) error {
 	db.Pool = memory.NewPool(commandMemory(w))
 	q := queries[0]
 	lowered, err := stages.Lower(q, q.Text)
-	if why := stages.WhyForwarded(q, lowered.Root, err); why != "" {
+	if why := stages.WhyForwarded(q.Language, q.Text, lowered.Root, err); why != "" {
 		fmt.Fprintf(p.stderr, "asapd: asking PostgreSQL instead: %s\n", report.Plain(why))
-		return report.Forwarded(p.ctx, p.stdout, c.Format, db.Postgres, q.Text)
+		return report.Forwarded(p.ctx, db.Postgres, q.Text, func(names []string, columns ir.Schema) *report.Rows {
+			return report.NewRows(p.stdout, c.Format, names, columns)
+		})
 	}
 	if err != nil {
 		return err

@@ -97,6 +97,9 @@ func (c *serveCommand) watch(ctx context.Context, files *watched, dashboards *gr
 		if w.Upstream != current.Upstream || !slices.Equal(w.Replicas, current.Replicas) || !slices.Equal(w.IdentityHeaders, current.IdentityHeaders) {
 			s.log.Warn("the workload names another upstream, replica or identity header, which takes a restart")
 		}
+		if w.Postgres != current.Postgres {
+			s.log.Warn("the workload names another PostgreSQL, which takes a restart")
+		}
 		if w.Grafana != current.Grafana || w.GrafanaTokenFile != current.GrafanaTokenFile {
 			s.log.Warn("the workload names another Grafana or token file, which takes a restart")
 		}

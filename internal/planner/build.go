@@ -59,6 +59,7 @@ func (s *Planner) Plan(ctx context.Context, w *workload.Workload) (*Plan, error)
 	if err := j.record(choice); err != nil {
 		return nil, err
 	}
+	j.markForwarded()
 	if gain := j.atOnePercent(ctx); ctx.Err() == nil {
 		j.plan.AtOnePercent = gain
 	}
@@ -159,9 +160,13 @@ func (j *job) admit(ctx context.Context, q workload.Query, lowered map[source]*l
 	first := len(j.forms)
 	for i, form := range formsOf(q) {
 		l := lowered[sourceOf(j.workload, q, form)]
+		if l.forwarded != "" && i == 0 {
+			j.plan.Queries = append(j.plan.Queries, forwardedEntry(q, form, l.forwarded))
+			return nil
+		}
 		if l.err != nil && i == 0 {
 			return l.err
-		} else if l.err != nil {
+		} else if l.err != nil || l.forwarded != "" {
 			continue
 		}
 		root := l.candidates[0].Plan

@@ -26,15 +26,15 @@ func (s *Planner) forwarder(language workload.Language) Forwarder {
 }
 
 // WhyForwarded returns why a query is left to the server behind the catalog, or "". It takes what came of lowering the query.
-func (s *Planner) WhyForwarded(q workload.Query, lowered ir.Node, err error) string {
-	f := s.forwarder(q.Language)
+func (s *Planner) WhyForwarded(language workload.Language, text string, lowered ir.Node, err error) string {
+	f := s.forwarder(language)
 	if f == nil {
 		return ""
 	}
 	if err != nil {
 		return err.Error()
 	}
-	_, why := f.Forwards(q.Text, lowered)
+	_, why := f.Forwards(text, lowered)
 	return why
 }
 

@@ -32,6 +32,7 @@ type lowering struct {
 	root       ir.Node
 	candidates []ir.Candidate
 	err        error
+	forwarded  string // why no state may answer it, if another server does
 }
 
 // lowerAll lowers each different form of a workload's queries.
@@ -64,6 +65,9 @@ func (s *Planner) lowerForm(q workload.Query, form source, usual bool) (l loweri
 		}
 	}()
 	lowered, err := s.Lower(q, form.text)
+	if why := s.WhyForwarded(q.Language, form.text, lowered.Root, err); why != "" {
+		return lowering{forwarded: why}
+	}
 	if err != nil {
 		return lowering{err: err}
 	}

@@ -7,9 +7,11 @@ import (
 	"os"
 	"os/exec"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/asapd/asapd/internal/testkit/realpostgres"
 	"github.com/asapd/asapd/workload"
 )
 
@@ -34,17 +36,14 @@ func twins(t *testing.T) (ours, theirs login) {
 	host, port, err := net.SplitHostPort(serveWorkload(t, &Server{Password: "secret"}, &workload.Workload{Tables: tables}))
 	must(t, err)
 
-	free, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
-	must(t, err)
-	_, theirPort, _ := net.SplitHostPort(free.Addr().String())
-	must(t, free.Close())
-	conn := realPostgres(t, theirPort)
-	must(t, conn.Exec(t.Context(), `CREATE USER asapd SUPERUSER; SET ROLE asapd; CREATE SCHEMA trace;
+	postgres := realpostgres.Start(t)
+	conn := postgres.Connect(t)
+	must(t, conn.Exec(t.Context(), `CREATE USER asapd SUPERUSER PASSWORD 'secret'; SET ROLE asapd; CREATE SCHEMA trace;
 		CREATE TABLE e (ts timestamptz, route text, n bigint, ms float8, id numeric(38,0))`).Close())
 	_, err = conn.CopyFrom(t.Context(), strings.NewReader(clientRows), "COPY e FROM STDIN (FORMAT csv, HEADER)")
 	must(t, err)
 	must(t, conn.Exec(t.Context(), "CREATE TABLE trace.span AS TABLE e").Close())
-	return login{host, port, "asapd", "secret", "postgres"}, login{host, theirPort, "asapd", "secret", "postgres"}
+	return login{host, port, "asapd", "secret", "postgres"}, login{host, strconv.Itoa(postgres.Port), "asapd", "secret", "postgres"}
 }
 
 func required(t *testing.T, variable string) string {
@@ -93,7 +92,7 @@ func TestClientsSeeWhatPostgresShowsThem(t *testing.T) {
 }
 
 func TestTheCatalogHasPostgresColumns(t *testing.T) {
-	conn := realPostgres(t, "")
+	conn := realpostgres.Start(t).Connect(t)
 	if !strings.HasPrefix(conn.ParameterStatus("server_version"), "15.") {
 		t.Skip("the catalog is that of PostgreSQL 15")
 	}

@@ -29,7 +29,7 @@ func (c *session) prepareExplain(ctx context.Context, text string, tokens []toke
 		if err := q.refresh(ctx); err != nil {
 			return nil, err
 		}
-		lines, err := c.server.Service.Explain(ctx, q.Statement)
+		lines, err := c.server.Service.Explain(ctx, q.For(c.caller()))
 		if err != nil || !analyze {
 			return lines, err
 		}
@@ -42,7 +42,7 @@ func (c *session) prepareExplain(ctx context.Context, text string, tokens []toke
 func (q *query) analyze(ctx context.Context, values []ir.Value) ([]string, error) {
 	start := time.Now()
 	rows := 0
-	a, err := q.session.server.Service.Answer(ctx, q.Statement, values, func(b *vector.Batch) error {
+	a, err := q.session.server.Service.Answer(ctx, q.For(q.session.caller()), values, func(b *vector.Batch) error {
 		rows += b.Rows
 		return nil
 	})

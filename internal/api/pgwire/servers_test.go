@@ -9,7 +9,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strconv"
@@ -19,15 +18,14 @@ import (
 
 	"github.com/jackc/pgx/v5/pgconn"
 
+	"github.com/asapd/asapd/internal/testkit/realpostgres"
 	"github.com/asapd/asapd/workload"
 )
 
 func program(t *testing.T, name string) string {
-	bin := os.Getenv("ASAPD_POSTGRES_BIN")
-	if bin == "" {
-		t.Fatal("set ASAPD_POSTGRES_BIN to the folder with psql and initdb")
-	}
-	return filepath.Join(bin, name)
+	path, err := realpostgres.Program(name)
+	must(t, err)
+	return path
 }
 
 func TestPsql(t *testing.T) {
@@ -59,35 +57,6 @@ func TestPsqlDescribes(t *testing.T) {
 			t.Errorf("%s\ngot %q, want %q", command, out, want)
 		}
 	}
-}
-
-// realPostgres starts a server that listens on a socket in a folder of its own, and on loopback if it is given a port.
-func realPostgres(t *testing.T, port string) *pgconn.PgConn {
-	host := "127.0.0.1"
-	if port == "" {
-		host = "''"
-		port = "5432" // which only names the socket
-	}
-	dir, err := os.MkdirTemp("", "asapd-panels")
-	must(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	var as []string
-	if os.Getuid() == 0 { // as whom it will not run
-		as = []string{"runuser", "-u", "nobody", "--"}
-		must(t, exec.Command("chown", "nobody", dir).Run())
-	}
-	control := func(args ...string) {
-		line := slices.Concat(as, []string{program(t, "pg_ctl"), "-D", dir + "/data"}, args)
-		cmd := exec.Command(line[0], line[1:]...)
-		cmd.Dir = dir
-		if out, err := cmd.CombinedOutput(); err != nil {
-			t.Fatalf("%v: %v\n%s", line, err, out)
-		}
-	}
-	control("initdb", "-o", "-U u -A trust --locale=C -E UTF8 -N")
-	control("start", "-w", "-l", dir+"/log", "-o", "-h "+host+" -p "+port+" -k "+dir+" -c timezone=UTC -c jit=off -F")
-	t.Cleanup(func() { control("stop", "-m", "immediate") })
-	return connect(t, "user=u dbname=postgres port="+port+" host="+dir)
 }
 
 var (
@@ -180,7 +149,7 @@ func TestCorpusPanelsAgreeWithPostgres(t *testing.T) {
 		texts[i] = strings.ReplaceAll(text, "now()", "timestamptz '"+end.Format(time.RFC3339)+"'")
 	}
 	ndjson, values := measurements(strings.Join(texts, "\n"), end)
-	path, theirs, w := t.TempDir()+"/m.ndjson", realPostgres(t, ""), &workload.Workload{}
+	path, theirs, w := t.TempDir()+"/m.ndjson", realpostgres.Start(t).Connect(t), &workload.Workload{}
 	must(t, os.WriteFile(path, []byte(ndjson), 0o600))
 	w.Tables = spans(t, theirs, end)
 	ask := func(conn *pgconn.PgConn, text string) *pgconn.Result {

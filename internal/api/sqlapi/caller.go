@@ -14,6 +14,7 @@ import (
 	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/server/tables"
 	"github.com/asapd/asapd/internal/server/timeseries"
+	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
 )
 
@@ -62,7 +63,9 @@ func (s handler) forward(ctx context.Context, out *response, text string, reason
 	began := time.Now()
 	out.waiting.Reset()
 	out.answer = timeseries.Answer{Source: planfile.FromUpstream, Reason: reason.Error()}
-	err := report.Forwarded(ctx, out, "json", s.Postgres(), text)
+	err := report.Forwarded(ctx, s.Postgres(), text, func(names []string, columns ir.Schema) *report.Rows {
+		return report.NewRows(out, "json", names, columns)
+	})
 	if err == nil {
 		s.CountAnswer(planfile.FromUpstream, time.Since(began))
 	}

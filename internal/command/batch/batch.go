@@ -143,6 +143,9 @@ func (j *Job) answer(ctx context.Context, q workload.Query, file string, out io.
 	if len(q.Forms) > 0 {
 		text = q.Forms[0].Text
 	}
+	if record.Source == planfile.FromUpstream && j.Database.Postgres != nil {
+		return report.Forwarded(ctx, j.Database.Postgres, text, func(names []string, columns ir.Schema) *report.Rows { return j.newRows(out, names, columns) })
+	}
 	lowered, err := j.Planner.Lower(q, text)
 	if err != nil {
 		return err
