@@ -153,7 +153,7 @@ func (m *Model) operator(n ir.Node, g coverage.Grid) float64 {
 	case *ir.Scan:
 		if !n.Table.Metric {
 			columns := len(n.Columns) + len(ir.ColumnsOf(n.Where))
-			return m.Rows(ir.ScanAll(n.Table)) * float64(max(1, columns)) * c.TableValue
+			return m.Rows(ir.ScanAll(n.Table)) * float64(max(1, columns)) * m.valueCost(n.Table)
 		}
 	}
 	if a, ok := n.(*ir.Aggregate); ok && !n.Traits().Has(ir.OnGrid) {

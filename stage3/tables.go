@@ -91,7 +91,19 @@ func (m *Model) TableRead(s *coverage.State) (whole, edges float64) {
 	panes := m.Rows(ir.Aggregate{Input: all, Keys: []ir.Expr{timeline.Pane(s.Step)}}.Build())
 	inside := m.Rows(all) / max(1, panes) // half a pane at each end
 	decoded := min(m.Rows(all), inside+edgeFloor)
-	return whole, decoded*float64(len(columnsRead(a)))*m.Costs.TableValue + m.grouping(a, inside)
+	if scan.Table.Fetched { // an index finds just those rows
+		decoded = inside
+	}
+	return whole, decoded*float64(len(columnsRead(a)))*m.valueCost(scan.Table) + m.grouping(a, inside)
+}
+
+// valueCost returns the cost of reading one value of a table.
+func (m *Model) valueCost(t *ir.Table) float64 {
+	const fetchedWeight = 40 // PostgreSQL takes about half a microsecond for a row of three values
+	if t.Fetched {
+		return fetchedWeight * m.Costs.TableValue
+	}
+	return m.Costs.TableValue
 }
 
 // tableCover returns the cost of answering a subplan from a table state.

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 
@@ -65,7 +66,7 @@ func (r *request) read(ctx context.Context, yield func(*vector.Batch) error) err
 		return nil
 	}
 	if !t.pinned || t.ledger == nil {
-		return t.server.with(ctx, func(conn *pgx.Conn) error { return r.copy(ctx, conn, r.times, yield) })
+		return t.server.with(ctx, func(conn *pgx.Conn) error { return copyRows(ctx, conn, r.String(), r.schema, yield) })
 	}
 	for _, piece := range t.pieces(r.times) {
 		err := t.server.with(ctx, func(conn *pgx.Conn) error {
@@ -91,12 +92,13 @@ func (r *request) readPiece(ctx context.Context, conn *pgx.Conn, piece remote.Ti
 			return err
 		}
 	}
-	return r.copy(ctx, conn, piece.Intersect(r.times), yield)
+	return copyRows(ctx, conn, r.within(piece.Intersect(r.times)), r.schema, yield)
 }
 
-func (r *request) copy(ctx context.Context, conn *pgx.Conn, times remote.Times, yield func(*vector.Batch) error) error {
-	rows := &copyDecoder{schema: r.schema, yield: yield}
-	if _, err := conn.PgConn().CopyTo(ctx, rows, "COPY ("+r.within(times)+") TO STDOUT (FORMAT binary)"); err != nil {
+func copyRows(ctx context.Context, conn *pgx.Conn, query string, schema ir.Schema, yield func(*vector.Batch) error) error {
+	rows := &copyDecoder{schema: schema, yield: yield}
+	_, err := conn.PgConn().CopyTo(ctx, rows, "COPY ("+query+") TO STDOUT (FORMAT binary)")
+	if err := cmp.Or(rows.err, err); err != nil {
 		return err
 	}
 	return rows.flush()
@@ -108,6 +110,7 @@ type copyDecoder struct {
 	yield  func(*vector.Batch) error
 	begun  bool
 	batch  *vector.Batch
+	err    error
 }
 
 // copyHeader is the length of the signature, the flags and the empty extension that come before the first row.
@@ -115,7 +118,15 @@ const copyHeader = 19
 
 var errMalformed = sqlstate.InternalError.Errorf("a row of COPY is not what was asked for")
 
-func (d *copyDecoder) Write(message []byte) (n int, err error) {
+// Write takes the rest without a word after a failure. To refuse it would cost the connection.
+func (d *copyDecoder) Write(message []byte) (int, error) {
+	if d.err == nil {
+		d.err = d.addMessage(message)
+	}
+	return len(message), nil
+}
+
+func (d *copyDecoder) addMessage(message []byte) (err error) {
 	defer func() {
 		if recover() != nil { // a field is shorter than it says
 			err = errMalformed
@@ -128,11 +139,11 @@ func (d *copyDecoder) Write(message []byte) (n int, err error) {
 	}
 	switch fields := int(int16(binary.BigEndian.Uint16(row))); fields {
 	case -1: // the end
-		return len(message), nil
+		return nil
 	case len(d.schema):
-		return len(message), d.addRow(row[2:])
+		return d.addRow(row[2:])
 	}
-	return 0, errMalformed
+	return errMalformed
 }
 
 func (d *copyDecoder) addRow(fields []byte) error {

@@ -9,6 +9,8 @@ import (
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/asapd/asapd/internal/engine/keys"
+	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/source/remote"
 	"github.com/asapd/asapd/ir"
 )
@@ -26,35 +28,64 @@ func (t *Table) knownRows() (rows float64) {
 	return rows
 }
 
+// The most that a sample has.
+const sampleRows, sampleBytes = 16_000, 4 << 20
+
 // statistics estimates from a sample, and from the ends of the time column. They only steer choices,
 // so what cannot be had soon is left unknown.
 func (t *Table) statistics(ctx context.Context, conn *pgx.Conn, rows float64) ir.Stats {
-	const sample, soon = 20_000, 5 * time.Second
+	const soon = 5 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, soon)
 	defer cancel()
-	from := t.relation.Qualified
-	if rows < sample { // it may never have been analyzed
-		_ = conn.QueryRow(ctx, "SELECT count(*)::float8 FROM "+from).Scan(&rows)
+	if rows < sampleRows { // it may never have been analyzed
+		_ = conn.QueryRow(ctx, "SELECT count(*)::float8 FROM "+t.relation.Qualified).Scan(&rows)
 	}
 	stats := ir.Stats{Rows: rows}
-	measures := []string{"count(*)"}
-	for _, c := range t.relation.columns {
-		measures = append(measures, fmt.Sprintf("count(DISTINCT hashtextextended(%[1]s::text COLLATE \"C\", 0)), count(%[1]s)", c.term()))
-	}
-	var counts []float64
-	query := fmt.Sprintf("SELECT ARRAY[%s]::float8[] FROM (SELECT * FROM %s LIMIT %d) t", strings.Join(measures, ", "), from, sample)
-	if conn.QueryRow(ctx, query).Scan(&counts) != nil || counts[0] == 0 {
+	sample := t.sample(ctx, conn, rows)
+	if sample.Rows == 0 {
 		return stats
 	}
-	for i := range t.relation.columns {
-		distinct, present := counts[1+2*i], counts[2+2*i]
-		share := present / counts[0]
-		stats.Columns = append(stats.Columns, ir.ColumnStats{Distinct: distinctAmong(rows*share, present, distinct), Nulls: rows * (1 - share)})
+	for _, values := range sample.Columns {
+		seen := keys.NewTable([]vector.Kind{values.Kind()})
+		present := 0.0
+		for row := range sample.Rows {
+			seen.Insert([]*vector.Vector{values.Slice(row, row+1)}, 1)
+			present += float64(vector.Bit(!values.IsNull(row)))
+		}
+		share := present / float64(sample.Rows)
+		distinct := distinctAmong(rows*share, present, min(float64(seen.Len()), present))
+		stats.Columns = append(stats.Columns, ir.ColumnStats{Distinct: distinct, Nulls: rows * (1 - share), Sample: values})
 	}
 	if t.time >= 0 {
-		t.addTimeStatistics(ctx, conn, &stats.Columns[t.time], rows*counts[1+2*t.time]/counts[0])
+		t.addTimeStatistics(ctx, conn, &stats.Columns[t.time], rows-stats.Columns[t.time].Nulls)
 	}
 	return stats
+}
+
+// sample returns some rows from all over a table, or the first of a view. A column of an unknown type has only NULLs.
+func (t *Table) sample(ctx context.Context, conn *pgx.Conn, rows float64) *vector.Batch {
+	r := t.request(nil)
+	for i, c := range t.schema.Columns {
+		if t.understands(i) == unknown {
+			r.add("NULL", c.Type)
+		} else {
+			r.addColumn(i)
+		}
+	}
+	from := t.relation.Qualified
+	if !t.relation.IsView && !t.hashesContents() && rows > sampleRows {
+		from += fmt.Sprintf(" TABLESAMPLE SYSTEM (%f) REPEATABLE (0)", 100*sampleRows/rows)
+	}
+	sample := &vector.Batch{}
+	room := int64(sampleBytes)
+	query := fmt.Sprintf("SELECT %s FROM %s LIMIT %d", strings.Join(r.columns, ", "), from, sampleRows)
+	_ = copyRows(ctx, conn, query, r.schema, func(b *vector.Batch) error { // what has come until it fails will do
+		if room > 0 {
+			room -= sample.Append(b)
+		}
+		return nil
+	})
+	return sample
 }
 
 func (t *Table) addTimeStatistics(ctx context.Context, conn *pgx.Conn, stats *ir.ColumnStats, distinct float64) {
