@@ -49,6 +49,7 @@ func run() error {
 	work := flag.String("work", filepath.Join(cache, "asapd"), "where generated data is kept between runs")
 	profile := flag.String("cpuprofile", "", "write a profile of this process to a file")
 	eventRows := flag.Int64("events", 50_000_000, "how many rows the events benchmark has")
+	postgresRows := flag.Int64("postgres", 5_000_000, "how many rows the postgres benchmark has")
 	flag.Parse()
 	if *profile != "" {
 		file, err := os.Create(*profile)
@@ -69,13 +70,16 @@ func run() error {
 	runEvents := func(ctx context.Context, work string, out io.Writer) error {
 		return events.Run(ctx, work, *eventRows, out)
 	}
+	runPostgres := func(ctx context.Context, _ string, out io.Writer) error {
+		return sidecar.Postgres(ctx, *postgresRows, out)
+	}
 	all := []benchmark{
 		{"dashboards", sidecar.Dashboards}, {"idle", sidecar.Idle}, {"week", sidecar.Week},
 		{"panels", rig.Panels}, {"engine", rig.Engine}, {"upkeep", rig.Upkeep}, {"load", rig.Load}, {"learning", rig.Learning},
 		{"explosion", rig.Explosion}, {"window", sidecar.LongWindow}, {"pushdown", sidecar.PushDown},
 		{"histograms", sidecar.Histograms},
 		{"groupby", groupby.Run}, {"tpch", runTPCH}, {"batch", batch.Run}, {"planning", planning.Run}, {"sketches", sketches.Run},
-		{"events", runEvents}, {"scaling", scaling.Run}, {"memory", memory.Run},
+		{"events", runEvents}, {"postgres", runPostgres}, {"scaling", scaling.Run}, {"memory", memory.Run},
 	}
 	var names []string
 	for _, b := range all {

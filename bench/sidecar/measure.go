@@ -51,8 +51,10 @@ func ms(d time.Duration) string {
 func ratio(a, b time.Duration) float64 { return float64(a) / float64(b) }
 
 // cpu returns the processor time that a process has used. It and peakMB read Linux's /proc.
-func cpu(p *realprom.Process) time.Duration {
-	stat, _ := os.ReadFile(fmt.Sprint("/proc/", p.PID(), "/stat")) // elsewhere, this gives 0
+func cpu(p *realprom.Process) time.Duration { return cpuOf(p.PID()) }
+
+func cpuOf(pid int) time.Duration {
+	stat, _ := os.ReadFile(fmt.Sprint("/proc/", pid, "/stat")) // elsewhere, this gives 0
 	const userTicks, tick = 13, 10 * time.Millisecond
 	fields := strings.Fields(string(stat))
 	if len(fields) <= userTicks+1 {

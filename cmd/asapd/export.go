@@ -10,6 +10,7 @@ import (
 
 	"github.com/asapd/asapd/internal/command/export"
 	"github.com/asapd/asapd/internal/command/export/clickhouse"
+	"github.com/asapd/asapd/internal/command/export/postgres"
 	"github.com/asapd/asapd/internal/command/export/rules"
 	"github.com/asapd/asapd/internal/command/export/substrait"
 	"github.com/asapd/asapd/internal/command/report"
@@ -21,6 +22,7 @@ import (
 var targets = map[string]export.Target{
 	"rules":      rules.Export,
 	"clickhouse": clickhouse.Export,
+	"postgres":   postgres.Export,
 	"substrait":  substrait.Export,
 }
 

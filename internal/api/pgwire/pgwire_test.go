@@ -251,8 +251,37 @@ func TestMessages(t *testing.T) {
 	}
 }
 
+func TestASessionSetsItsAccuracy(t *testing.T) {
+	config, err := pgconn.ParseConfig(plain(serve(t, &Server{})))
+	must(t, err)
+	approximate := false
+	config.OnNotice = func(_ *pgconn.PgConn, n *pgconn.Notice) { approximate = strings.Contains(n.Message, "approximate") }
+	conn, err := pgconn.ConnectConfig(t.Context(), config)
+	must(t, err)
+	defer conn.Close(t.Context())
+	for _, c := range []struct {
+		setting     string
+		approximate bool
+	}{
+		{"SET asapd.accuracy = exact", false}, {"SET asapd.accuracy = '5%'", true}, {"SET asapd.accuracy = '0.001%'", false},
+		{"RESET asapd.accuracy", true}, {"BEGIN; SET LOCAL asapd.accuracy = exact", false}, {"COMMIT", true},
+	} {
+		approximate = false
+		results, err := conn.Exec(t.Context(), c.setting+";"+p99).ReadAll()
+		must(t, err)
+		if got := string(results[len(results)-1].Rows[0][0]); approximate != c.approximate || (got == "39599.03") == approximate {
+			t.Errorf("after %s: got %s, approximate: %v", c.setting, got, approximate)
+		}
+	}
+	if err := conn.Exec(t.Context(), "SET asapd.accuracy = 'roughly'").Close(); codeOf(err) != "22023" {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestOnlyLoopbackWithoutPassword(t *testing.T) {
-	if _, err := new(Server).Listen(t.Context(), ":0"); err == nil || !strings.Contains(err.Error(), "needs a password") {
+	core, err := server.New(t.Context(), server.Config{})
+	must(t, err)
+	if _, err := (&Server{Service: core.Tables}).Listen(t.Context(), ":0"); err == nil || !strings.Contains(err.Error(), "needs a password") {
 		t.Error(err)
 	}
 }

@@ -5,6 +5,7 @@ package pgwire
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"math"
 	"math/rand/v2"
 	"os"
@@ -149,7 +150,8 @@ func TestCorpusPanelsAgreeWithPostgres(t *testing.T) {
 		texts[i] = strings.ReplaceAll(text, "now()", "timestamptz '"+end.Format(time.RFC3339)+"'")
 	}
 	ndjson, values := measurements(strings.Join(texts, "\n"), end)
-	path, theirs, w := t.TempDir()+"/m.ndjson", realpostgres.Start(t).Connect(t), &workload.Workload{}
+	postgres := realpostgres.Start(t)
+	path, theirs, w := t.TempDir()+"/m.ndjson", postgres.Connect(t), &workload.Workload{}
 	must(t, os.WriteFile(path, []byte(ndjson), 0o600))
 	w.Tables = spans(t, theirs, end)
 	ask := func(conn *pgconn.PgConn, text string) *pgconn.Result {
@@ -162,14 +164,14 @@ func TestCorpusPanelsAgreeWithPostgres(t *testing.T) {
 		}
 	}
 	ours := connect(t, plain(serveWorkload(t, &Server{}, w)))
-	var same, empty, refused int
+	var same, empty, unchecked int
 	for i, text := range texts {
 		switch want, got := ask(theirs, text), ask(ours, text); {
-		case want.Err != nil && got.Err != nil:
-			if refused++; codeOf(got.Err) != "42883" || codeOf(want.Err) != "42883" || !strings.Contains(got.Err.Error(), "percentile") {
-				t.Errorf("%s\ngot %v, want %v", text, got.Err, want.Err)
+		case want.Err != nil && strings.Contains(want.Err.Error(), "function percentile_agg"): // which is TimescaleDB Toolkit's
+			unchecked++
+			if len(got.Rows) == 0 {
+				t.Errorf("%s\nhas no rows (%v)", text, got.Err)
 			}
-			t.Logf("%s is refused: %v; PostgreSQL: %v", corpus.Queries[i].Name, got.Err, want.Err)
 		case want.Err != nil || got.Err != nil || !sameRows(got.Rows, want.Rows):
 			t.Errorf("%s\ngot  %.200s (%v)\nwant %.200s (%v)", text, fmt.Sprintf("%s", got.Rows), got.Err, fmt.Sprintf("%s", want.Rows), want.Err)
 		default:
@@ -179,8 +181,42 @@ func TestCorpusPanelsAgreeWithPostgres(t *testing.T) {
 			}
 		}
 	}
-	t.Logf("of %d panels, %d give PostgreSQL's rows (%d of them none), and %d are refused by both", len(texts), same, empty, refused)
+	t.Logf("of %d panels, %d give PostgreSQL's rows (%d of them none), and %d need an extension that it lacks", len(texts), same, empty, unchecked)
 	if same-empty < len(texts)/2 {
 		t.Error("too few panels have rows for the comparison to mean much")
+	}
+	checkInFrontOfPostgres(t, postgres, texts)
+}
+
+// checkInFrontOfPostgres asks panels through asapd and directly, and counts those that states answer.
+func checkInFrontOfPostgres(t *testing.T, postgres *realpostgres.Server, texts []string) {
+	theirs := postgres.Connect(t)
+	must(t, theirs.Exec(t.Context(), "ANALYZE").Close())
+	w := &workload.Workload{Postgres: workload.DSN(postgres.URL(realpostgres.Superuser))}
+	for i, text := range texts {
+		w.Queries = append(w.Queries, workload.Query{Name: fmt.Sprint(i), Language: workload.SQL, Text: text, Every: time.Second})
+	}
+	config, err := pgconn.ParseConfig("postgres://" + realpostgres.Superuser + "@" + serveWorkload(t, &Server{}, w) + "/postgres?asapd.verbose=on")
+	must(t, err)
+	origins := map[string]int{}
+	origin := ""
+	config.OnNotice = func(_ *pgconn.PgConn, n *pgconn.Notice) { origin, _, _ = strings.Cut(n.Message, "; as of") }
+	ours, err := pgconn.ConnectConfig(t.Context(), config)
+	must(t, err)
+	defer ours.Close(t.Context())
+	for _, text := range texts {
+		origin = "forwarded unexamined"
+		want := theirs.ExecParams(t.Context(), text, nil, nil, nil, nil).Read()
+		got := ours.ExecParams(t.Context(), text, nil, nil, nil, nil).Read()
+		if fmt.Sprint(got.Err) != fmt.Sprint(want.Err) || !sameRows(got.Rows, want.Rows) || !slices.Equal(got.FieldDescriptions, want.FieldDescriptions) {
+			t.Errorf("%s\n%s\ngot  %.200q (%v)\nwant %.200q (%v)", text, origin, got.Rows, got.Err, want.Rows, want.Err)
+		}
+		origins[origin]++
+	}
+	for _, origin := range slices.Sorted(maps.Keys(origins)) {
+		t.Logf("in front of PostgreSQL, %d panels: %s", origins[origin], origin)
+	}
+	if origins["this answer is exact (source: state; guarantee: exact"] == 0 {
+		t.Error("no panel comes from states")
 	}
 }

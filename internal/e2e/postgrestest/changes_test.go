@@ -56,7 +56,7 @@ func TestChangesShow(t *testing.T) {
 				"DELETE FROM events WHERE ts BETWEEN '2026-03-02 12:40Z' AND '2026-03-02 12:41Z'",
 			} {
 				logged := len(r.postgres.Log())
-				r.exec(change)
+				r.exec(change + "; SELECT pg_stat_force_next_flush()") // which only saves the test ten seconds
 				r.shows(change, text, ours, theirs)
 				for _, m := range copied.FindAllStringSubmatch(r.postgres.Log()[logged:], -1) {
 					if !strings.HasPrefix(m[1], `("ts" >= '2026-03-0`) || !strings.Contains(m[1], `AND "ts" <= '2026-03-`) {

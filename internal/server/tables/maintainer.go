@@ -31,7 +31,9 @@ type Maintainer struct {
 	stepping sync.Mutex
 	stored   map[string]storedState // by id; guarded by stepping
 
-	generation atomic.Uint64
+	generation  atomic.Uint64
+	reached     time.Time             // when PostgreSQL was last tried; guarded by stepping
+	unreachable atomic.Pointer[error] // what came of that
 
 	mu     sync.Mutex // held while states take in rows; it guards the next two
 	plan   *planner.Plan
@@ -66,6 +68,7 @@ func (s *Maintainer) Step(ctx context.Context) {
 	s.stepping.Lock()
 	defer s.stepping.Unlock()
 	s.Refresh(ctx)
+	s.reachPostgres(ctx)
 	s.followAll(ctx)
 	s.build(ctx)
 	s.compact(ctx)

@@ -43,6 +43,20 @@ func (s *Set) find(ctx context.Context, name string) *remoteTable {
 	return r
 }
 
+// reachPostgres connects until that has worked once. A wrong DSN then shows in the status, though no query
+// has named a table. The caller is stepping.
+func (s *Maintainer) reachPostgres(ctx context.Context) {
+	const retryAfter = 5 * time.Second
+	if s.postgres == nil || s.postgres.Identity().Role != "" || time.Since(s.reached) < retryAfter {
+		return
+	}
+	s.reached = time.Now()
+	err := s.postgres.Reach(ctx)
+	if s.unreachable.Swap(&err) == nil && err != nil && ctx.Err() == nil {
+		s.log.Warn("no state can be built", "error", err)
+	}
+}
+
 // Postgres returns the server that asapd stands in front of, or nil.
 func (s *Service) Postgres() *postgres.Server { return s.postgres }
 

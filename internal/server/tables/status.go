@@ -25,6 +25,9 @@ func (s *Maintainer) Describe(all *status.Status) {
 			all.AddTrouble("table " + name + ": the last line of " + path + " is not finished, so it is not read yet")
 		}
 	}
+	if err := s.unreachable.Load(); err != nil && *err != nil && s.postgres.Identity().Role == "" {
+		all.AddTrouble((*err).Error())
+	}
 	if s.plan == nil {
 		all.Backfilled = false
 		return

@@ -133,7 +133,7 @@ func (l *ledger) observe(signs map[uint32]string, pulse string, now time.Time) {
 	}
 }
 
-// How long a leaf rests between comparisons, as multiples of the time that one takes.
+// How long a leaf rests between comparisons, as multiples of the time that comparing all leaves like it takes.
 const (
 	restWatched   = 20
 	restUnwatched = 50
@@ -148,17 +148,24 @@ const (
 func (l *ledger) due(depth remote.Depth, pulse string, now time.Time) (oids []uint32) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	var all, moved time.Duration
+	for _, known := range l.leaves {
+		all += known.took
+		if known.moved {
+			moved += known.took
+		}
+	}
 	for oid, known := range l.leaves {
-		rest := max(restUnmoved*known.took, watchedPeriod)
+		rest := max(restUnmoved*all, leastRest)
 		switch {
 		case known.pulse == pulse || depth == remote.Recent:
 			continue
 		case depth == remote.Thorough:
 			rest = 0
 		case known.moved && depth == remote.Watched:
-			rest = max(min(restWatched*known.took, watchedPeriod-known.took), known.took, leastRest)
+			rest = max(min(restWatched*moved, watchedPeriod-moved), moved, leastRest)
 		case known.moved:
-			rest = max(restUnwatched*known.took, leastRest)
+			rest = max(restUnwatched*moved, leastRest)
 		}
 		if now.Sub(known.compared) >= rest {
 			oids = append(oids, oid)

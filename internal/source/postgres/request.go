@@ -67,8 +67,14 @@ func (r *request) String() string { return r.within(r.times) }
 // within returns the query for the rows of some times. Those are spelled out, since PostgreSQL finds
 // them in an index, and would not derive them from conditions such as "a <= t AND t <= d AND (t < b OR c <= t)".
 func (r *request) within(times remote.Times) string {
-	where := append([]string{r.table.timeCondition(times)}, r.where...)
-	text := "SELECT " + strings.Join(r.columns, ", ") + "\nFROM " + r.table.relation.Qualified + "\nWHERE " + strings.Join(where, " AND ")
+	return r.text(append([]string{r.table.timeCondition(times)}, r.where...))
+}
+
+func (r *request) text(where []string) string {
+	text := "SELECT " + strings.Join(r.columns, ", ") + "\nFROM " + r.table.relation.Qualified
+	if len(where) > 0 {
+		text += "\nWHERE " + strings.Join(where, " AND ")
+	}
 	var keys []string
 	for i := range r.keys {
 		keys = append(keys, strconv.Itoa(i+1))
