@@ -68,6 +68,7 @@ func (c *queryCommand) Run(p *process) error {
 	}
 	db.Pool = memory.NewPool(commandMemory(w))
 	q := queries[0]
+	stages.Batch = true
 	lowered, err := stages.Lower(q, q.Text)
 	if why := stages.WhyForwarded(q.Language, q.Text, lowered.Root, err); why != "" {
 		fmt.Fprintf(p.stderr, "asapd: asking PostgreSQL instead: %s\n", report.Plain(why))

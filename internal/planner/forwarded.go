@@ -12,8 +12,9 @@ import (
 
 // Forwarder is a catalog with a server behind it, which answers the SQL that no state does.
 type Forwarder interface {
-	// Forwards reports whether the server could answer a lowered query, and if no state may, why.
-	Forwards(text string, plan ir.Node) (forwards bool, why string)
+	// Forwards reports whether the server could answer a lowered query, and if asapd may not, why.
+	// A sidecar may answer more than a single run does.
+	Forwards(text string, plan ir.Node, sidecar bool) (forwards bool, why string)
 }
 
 // forwarder returns the server that would answer a query in some language, or nil.
@@ -34,7 +35,7 @@ func (s *Planner) WhyForwarded(language workload.Language, text string, lowered 
 	if err != nil {
 		return err.Error()
 	}
-	_, why := f.Forwards(text, lowered)
+	_, why := f.Forwards(text, lowered, !s.Batch)
 	return why
 }
 
@@ -59,7 +60,7 @@ func (j *job) markForwarded() {
 		if f == nil || j.Batch || !a.Reported || q.Source != planfile.FromScan {
 			continue
 		}
-		if forwards, _ := f.Forwards(cmp.Or(q.Asked, q.Text), a.lowered); forwards {
+		if forwards, _ := f.Forwards(cmp.Or(q.Asked, q.Text), a.lowered, true); forwards {
 			q.Source = planfile.FromUpstream
 		}
 	}

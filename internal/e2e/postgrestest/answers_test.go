@@ -4,6 +4,7 @@ package postgrestest
 
 import (
 	dbsql "database/sql"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/asapd/asapd/internal/api/pgwire"
 	"github.com/asapd/asapd/internal/server"
+	"github.com/asapd/asapd/internal/testkit/realpostgres"
 )
 
 func TestPanelsComeFromStates(t *testing.T) {
@@ -208,4 +210,25 @@ func TestShadowOnlyCompares(t *testing.T) {
 	if counts := r.core.Status().AuditCounts; counts.Equal != 1 {
 		t.Errorf("got the audits %+v", r.core.Status().Audits)
 	}
+}
+
+func TestTextsAreSortedByTheDatabasesCollation(t *testing.T) {
+	r := &rig{t: t, postgres: realpostgres.Start(t)}
+	other := connect(t, "postgres://"+realpostgres.Superuser+"@"+r.postgres.Address()+"/template1")
+	other.must("DROP DATABASE postgres")
+	other.must("CREATE DATABASE postgres TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en'")
+	r.admin = r.postgres.Connect(t)
+	r.exec(roles + events + "UPDATE events SET route = (ARRAY['a', 'B', 'é', 'Z', '_', NULL])[1 + visitor % 6]")
+	const panel = `SELECT route, count(*) FROM events WHERE %s GROUP BY 1 ORDER BY `
+	r.serve(panel + "1")
+	ours, theirs := r.through(reader), r.direct(reader)
+	for _, order := range []string{"1", "1 DESC", "1 NULLS FIRST LIMIT 3", "count(*) > 0, route || 'x' DESC OFFSET 2"} {
+		for _, times := range []string{unaligned, "ts > '2031-01-01'"} {
+			got, want := ours.must(over(times, panel+order)), theirs.must(over(times, panel+order))
+			if fmt.Sprintf("%q", got.rows) != fmt.Sprintf("%q", want.rows) || !got.fromStates {
+				t.Errorf("ORDER BY %s: got %q %q, want %q", order, got.rows, got.notices, want.rows)
+			}
+		}
+	}
+	expect(t, ours, theirs, over(unaligned, "SELECT max(route) FROM events WHERE %s"), false, 0)
 }

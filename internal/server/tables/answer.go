@@ -114,8 +114,8 @@ func (s *Service) answer(
 	if err != nil {
 		return timeseries.Answer{}, err
 	}
-	forwardable, err := s.admit(st, now.versions)
-	if err == nil && forwardable && st.Caller.Postgres == Stranded {
+	admitted, err := s.admit(st, now.versions)
+	if err == nil && admitted.forwardable && st.Caller.Postgres == Stranded {
 		err = db.excuseAbsence(st, doubts, asOf, s.setup.Load().workload)
 	}
 	if err != nil {
@@ -137,7 +137,7 @@ func (s *Service) answer(
 	var a timeseries.Answer
 	routed := func(route *routing.Route) error {
 		a = describe(route, asOf, shared, scans)
-		if forwardable {
+		if admitted.forwardable {
 			return db.checkRoute(route)
 		}
 		return nil
@@ -145,6 +145,9 @@ func (s *Service) answer(
 	rows := func(b *vector.Batch) error { return yield(a, b) }
 	if now.plan != nil && from == fromStates {
 		answerer := tablestate.Answerer{Planner: now.plan.Planner(), Plan: now.plan, States: now.states, Database: db, Routed: routed}
+		if admitted.collated {
+			answerer.Rewrite = s.postgres.Collate
+		}
 		answerer.Accuracy = s.accuracyFor(st.Caller)
 		_, err = answerer.Answer(ctx, root, rows)
 	} else {

@@ -102,28 +102,34 @@ func (v versions) postgresTable(name string) *postgres.Table {
 	return t
 }
 
-// admit returns whether PostgreSQL could answer a statement in asapd's place, and an error if asapd must not answer it.
-func (s *Service) admit(st *Statement, v versions) (forwardable bool, _ error) {
+// admission is what answering a statement has to heed.
+type admission struct {
+	forwardable bool // PostgreSQL could answer in asapd's place
+	collated    bool // it sorts texts as PostgreSQL does, and not by their bytes
+}
+
+// admit returns an error if asapd must not answer a statement.
+func (s *Service) admit(st *Statement, v versions) (admission, error) {
 	if s.postgres == nil || st.Caller.Postgres == Stranger {
-		return false, nil
+		return admission{}, nil
 	}
 	theirs, ours := postgres.Reads(st.Root, v.postgresTable)
 	switch {
 	case ours && st.Caller.Postgres != SignedIn:
-		return true, &Declined{Reason: "it names a table that asapd has of its own", Lasting: true}
+		return admission{}, &Declined{Reason: "it names a table that asapd has of its own", Lasting: true}
 	case !theirs && ours:
-		return false, nil
+		return admission{}, nil
 	}
-	why := s.postgres.Unlike(st.text, st.Root, v.postgresTable)
+	likeness := s.postgres.Compare(st.text, st.Root, v.postgresTable)
 	switch {
-	case why != "" && ours:
-		return false, sqlstate.FeatureNotSupported.Errorf("PostgreSQL lacks some of the query's tables, and asapd cannot answer as it would, since %s", why)
-	case why != "":
-		return true, &Declined{Reason: why, Lasting: true}
+	case ours && likeness.UnlikeAlone() != "":
+		return admission{}, sqlstate.FeatureNotSupported.Errorf("PostgreSQL lacks some of the query's tables, and asapd cannot answer as it would, since %s", likeness.UnlikeAlone())
+	case likeness.Unlike != "":
+		return admission{}, &Declined{Reason: likeness.Unlike, Lasting: true}
 	case !theirs:
-		return true, &Declined{Reason: "it reads no table", Lasting: true}
+		return admission{}, &Declined{Reason: "it reads no table", Lasting: true}
 	}
-	return !ours, nil
+	return admission{forwardable: !ours, collated: likeness.Collated}, nil
 }
 
 // mostFetched is how many rows of PostgreSQL's an answer that is partly from states may read besides.

@@ -35,6 +35,8 @@ type column struct {
 	Labels   string // of an enum
 	// Bytewise says that its texts are ordered by their bytes, and Exact that they are equal only if their bytes are.
 	Bytewise, Exact bool
+	// Usual says that it has the collation of the database, or none.
+	Usual bool
 	// Leads says that an index or the partitioning starts with it.
 	Leads bool
 }

@@ -9,10 +9,25 @@ import (
 	"github.com/asapd/asapd/ir"
 )
 
-// Unlike returns why asapd might not answer a query as the server would, or "". The plan is the
-// query as it was lowered, and tables returns the server's table of a name, or nil.
-func (s *Server) Unlike(text string, plan ir.Node, tables func(name string) *Table) string {
-	c := &comparison{tables: tables, bytewise: true, columns: map[ir.ID][]understanding{}}
+// Likeness says whether asapd answers a query as the server would.
+type Likeness struct {
+	// Unlike is why it might not, or "".
+	Unlike string
+	// Collated says that it does only through [Server.Collate].
+	Collated bool
+}
+
+// UnlikeAlone returns why asapd might answer otherwise without [Server.Collate], or "".
+func (l Likeness) UnlikeAlone() string {
+	if l.Unlike == "" && l.Collated {
+		return ordersText
+	}
+	return l.Unlike
+}
+
+// Compare takes a query with its plan as it was lowered. Tables returns the server's table of a name, or nil.
+func (s *Server) Compare(text string, plan ir.Node, tables func(name string) *Table) Likeness {
+	c := &comparison{tables: tables, bytewise: true, usual: true, columns: map[ir.ID][]understanding{}}
 	ir.Walk(plan, func(n ir.Node) {
 		if scan, isScan := n.(*ir.Scan); isScan {
 			c.readTable(scan.Table.Name)
@@ -25,9 +40,9 @@ func (s *Server) Unlike(text string, plan ir.Node, tables func(name string) *Tab
 		c.differs(unknownType)
 	}
 	if c.why != "" {
-		return c.why
+		return Likeness{Unlike: c.why}
 	}
-	return whyTextDiffers(text, s.knownOverloads().names)
+	return Likeness{Unlike: whyTextDiffers(text, s.knownOverloads().names), Collated: c.collated}
 }
 
 const (
@@ -40,6 +55,8 @@ const (
 type comparison struct {
 	tables   func(string) *Table
 	bytewise bool // all texts are ordered by their bytes
+	usual    bool // all have the collation of the database
+	collated bool // a sort needs that
 	columns  map[ir.ID][]understanding
 	why      string
 }
@@ -49,6 +66,7 @@ func (c *comparison) differs(why string) { c.why = cmp.Or(c.why, why) }
 func (c *comparison) readTable(name string) {
 	if t := c.tables(name); t != nil {
 		c.bytewise = c.bytewise && t.isBytewise()
+		c.usual = c.usual && !slices.ContainsFunc(t.relation.columns, func(c column) bool { return !c.Usual })
 		c.differs(t.relation.whyHidden())
 	} else if pgcatalog.Columns(name) != nil {
 		c.differs("it reads the catalog")
@@ -136,7 +154,12 @@ func (c *comparison) ordering(node ir.Node, in []understanding) {
 	}
 	for _, key := range order {
 		c.computed(key.Expr, in)
-		c.differs(whyOrderDiffers(key.Expr.Type(), c.bytewise))
+		_, inWindow := node.(*ir.Window)
+		if why := whyOrderDiffers(key.Expr.Type(), c.bytewise); why == ordersText && c.usual && !inWindow {
+			c.collated = true
+		} else {
+			c.differs(why)
+		}
 	}
 	for _, key := range partition {
 		c.grouped(key, in)
@@ -270,10 +293,15 @@ type Catalog struct {
 	Tables func(name string) *Table
 }
 
-// Forwards reports whether the server answers a query that no state does, and if none may, why.
-func (c Catalog) Forwards(text string, plan ir.Node) (forwards bool, why string) {
-	if _, others := Reads(plan, c.Tables); others {
+// Forwards reports whether the server could answer a query, and if asapd may not, why. Only a sidecar collates.
+func (c Catalog) Forwards(text string, plan ir.Node, sidecar bool) (forwards bool, why string) {
+	theirs, others := Reads(plan, c.Tables)
+	if others && !theirs {
 		return false, ""
 	}
-	return true, c.Server.Unlike(text, plan, c.Tables)
+	likeness := c.Server.Compare(text, plan, c.Tables)
+	if sidecar && !others {
+		return true, likeness.Unlike
+	}
+	return !others, likeness.UnlikeAlone()
 }

@@ -29,6 +29,8 @@ type Answerer struct {
 	Database Database
 	// Routed, if set, is told how a query is answered before its first row, and again if that changes. Its error ends the answer.
 	Routed func(*routing.Route) error
+	// Rewrite, if set, has the last word on a plan that reads states.
+	Rewrite func(context.Context, ir.Node, engine.Env) (ir.Node, engine.Env, error)
 	// Accuracy, if set, is asked for in place of the query's own.
 	Accuracy *ir.Guarantee
 }
@@ -99,5 +101,12 @@ func (a *Answerer) fromStates(ctx context.Context, route *routing.Route, yield f
 	for _, state := range route.States {
 		env.States[state.ID] = a.States[state.ID].Rows
 	}
-	return tables.RunIn(ctx, route.Plan, env, yield)
+	if a.Rewrite == nil {
+		return tables.RunIn(ctx, route.Plan, env, yield)
+	}
+	plan, env, err := a.Rewrite(ctx, route.Plan, env)
+	if err != nil {
+		return err
+	}
+	return tables.RunIn(ctx, plan, env, yield)
 }

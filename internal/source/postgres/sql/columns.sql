@@ -9,6 +9,7 @@ SELECT a.attname::text,
     ELSE d.provider = 'b' OR d.provider = 'c' AND d.datcollate IN ('C', 'POSIX', 'C.UTF-8', 'C.utf8')
   END,
   coalesce(l.collisdeterministic, true),
+  coalesce(l.collname = 'default', true),
   EXISTS (SELECT FROM pg_index WHERE indrelid = a.attrelid AND indkey[0] = a.attnum AND indpred IS NULL)
     OR EXISTS (SELECT FROM pg_partitioned_table WHERE partrelid = a.attrelid AND partattrs[0] = a.attnum)
 FROM pg_attribute a
