@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/url"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/asapd/asapd/internal/api/promapi"
@@ -69,6 +70,10 @@ func (c *queryCommand) Run(p *process) error {
 	db.Pool = memory.NewPool(commandMemory(w))
 	q := queries[0]
 	stages.Batch = true
+	if q.Language == workload.SQL {
+		text := strings.ToLower(q.Text)
+		db.Named = func(column string) bool { return strings.Contains(text, strings.ToLower(column)) }
+	}
 	lowered, err := stages.Lower(q, q.Text)
 	if why := stages.WhyForwarded(q.Language, q.Text, lowered.Root, err); why != "" {
 		fmt.Fprintf(p.stderr, "asapd: asking PostgreSQL instead: %s\n", report.Plain(why))

@@ -36,6 +36,8 @@ type Config struct {
 	// Note is told what a reader had to decide about a file.
 	Note func(table, note string)
 	Now  func() time.Time
+	// Named reports whether a query may name a column, and so whether it is worth sampling. By default all are.
+	Named func(column string) bool
 }
 
 // Database implements [ir.Catalog]. A table is opened when it is first named. It is safe for concurrent use.
@@ -55,6 +57,9 @@ func New(ctx context.Context, c Config) *Database {
 	}
 	if c.Now == nil {
 		c.Now = time.Now
+	}
+	if c.Named == nil {
+		c.Named = func(string) bool { return true }
 	}
 	return &Database{Config: c, ctx: ctx, schemas: map[string]*ir.Table{}, data: map[string]table.Table{}}
 }
@@ -95,7 +100,7 @@ func (db *Database) open(declared workload.Table) (*ir.Table, error) {
 	if t.Time != "" && !slices.ContainsFunc(t.Columns, func(c ir.Column) bool { return c.Name == t.Time && c.Type.Kind.IsTimestamp() }) {
 		return nil, fmt.Errorf("table %s: its time, %q, is not one of its timestamp columns", t.Name, t.Time)
 	}
-	if t.Stats, err = source.Stats(db.ctx); err != nil {
+	if t.Stats, err = source.StatsOf(db.ctx, db.Named); err != nil {
 		t.Stats = ir.Stats{} // a bad cell is an error only for a query that reads it
 	}
 	for _, note := range source.Notes() {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/asapd/asapd/internal/engine/keys"
 	"github.com/asapd/asapd/internal/engine/table"
@@ -17,7 +18,15 @@ const sampledRows = 16 * vector.BatchRows
 // Stats estimates the table's size and columns, from Parquet's metadata and from the first rows.
 // It reads on every call, so keep the result.
 func (t *Table) Stats(ctx context.Context) (ir.Stats, error) {
+	return t.StatsOf(ctx, func(string) bool { return true })
+}
+
+// StatsOf is [Table.Stats] for the columns with some names. Of the others it knows nothing.
+func (t *Table) StatsOf(ctx context.Context, wanted func(column string) bool) (ir.Stats, error) {
 	samples := make([]columnSample, len(t.schema))
+	for c, column := range t.schema {
+		samples[c].wanted = wanted(column.Name)
+	}
 	sampled, whole, err := t.sample(ctx, samples)
 	if err != nil {
 		return ir.Stats{}, err
@@ -31,6 +40,10 @@ func (t *Table) Stats(ctx context.Context) (ir.Stats, error) {
 		stats.Rows = max(stats.Rows, float64(rows))
 	}
 	for c, column := range t.schema {
+		if !samples[c].wanted {
+			stats.Columns = append(stats.Columns, ir.ColumnStats{})
+			continue
+		}
 		s := samples[c].estimate(float64(sampled), stats.Rows)
 		if nulls, known := t.addMetadata(c, &s); known {
 			s.Nulls = nulls
@@ -57,6 +70,9 @@ func (t *Table) sample(ctx context.Context, samples []columnSample) (rows int, w
 		for n := 1; n > 0 && rows < sampledRows && err == nil; rows += n {
 			n, err = m.Next()
 			for c := 0; c < len(samples) && n > 0; c++ {
+				if !samples[c].wanted {
+					continue
+				}
 				// A bad cell must not fail a query that never reads it.
 				if v, err := m.Read(c, vector.All(n)); err == nil {
 					samples[c].add(v, t.schema[c].Type)
@@ -72,6 +88,7 @@ func (t *Table) sample(ctx context.Context, samples []columnSample) (rows int, w
 
 type columnSample struct {
 	ir.ColumnStats
+	wanted bool
 	seen   *keys.Table
 	counts []int32
 	runs   float64 // stretches of equal neighbours
@@ -116,10 +133,10 @@ func (s *columnSample) add(v *vector.Vector, t ir.Type) {
 			s.Width += float64(len(vector.Values[string](v)[i]) - 8)
 		}
 	}
-	for _, row := range fresh {
-		if value := v.Value(int(row), t); !value.Null {
-			widenBounds(&s.ColumnStats, value)
-		}
+	fresh = slices.DeleteFunc(slices.Clone(fresh), func(row int32) bool { return v.IsNull(int(row)) })
+	if len(fresh) > 0 {
+		widenBounds(&s.ColumnStats, v.Value(int(slices.MinFunc(fresh, vector.Comparer(v, v))), t))
+		widenBounds(&s.ColumnStats, v.Value(int(slices.MaxFunc(fresh, vector.Comparer(v, v))), t))
 	}
 }
 
