@@ -3,6 +3,7 @@
 package postgrestest
 
 import (
+	"fmt"
 	"regexp"
 	"strings"
 	"testing"
@@ -28,9 +29,17 @@ func insert(at string) string {
 // shows waits until states give PostgreSQL's answer.
 func (r *rig) shows(what, text string, ours, theirs *client) {
 	r.t.Helper()
+	var last string
+	defer func() {
+		if r.t.Failed() {
+			r.t.Log(last)
+		}
+	}()
 	r.eventually(what+" shows", func() bool {
 		got := ours.must(text)
-		return got.fromStates && got.differs(theirs.must(text), 0) == ""
+		difference := got.differs(theirs.must(text), 0)
+		last = fmt.Sprint(difference, got.notices)
+		return got.fromStates && difference == ""
 	})
 }
 
@@ -44,7 +53,10 @@ func TestChangesShow(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r := newRig(t, script).serve(byHour)
+			r := newRig(t, script)
+			w := r.workload(byHour)
+			w.Staleness = new(4 * time.Second)
+			r.serveWith(server.Config{Workload: w}, &pgwire.Server{})
 			ours, theirs, text := r.through(reader), r.direct(reader), over(unaligned, byHour)
 			slow := r.postgres.Connect(t)
 			must(t, slow.Exec(t.Context(), "BEGIN;"+insert("2026-03-01 09:30Z")).Close())

@@ -28,11 +28,18 @@ type request struct {
 func (t *Table) request(where []ir.Expr) *request {
 	r := &request{table: t, times: t.timesOf(where)}
 	for _, condition := range where {
-		if text, ok := t.spell(condition); ok && !condition.Traits().Has(ir.Raises|ir.Overflows) {
+		if text, ok := t.spellCondition(condition); ok && !condition.Traits().Has(ir.Raises|ir.Overflows) {
 			r.where = append(r.where, "("+text+")")
 		}
 	}
 	return r
+}
+
+func (t *Table) spellCondition(condition ir.Expr) (string, bool) {
+	if t.time >= 0 && condition.ID() == ir.Predicate(ir.IsNotNull, t.schema.Columns.Ref(t.time)).ID() {
+		return t.hasTime(), true
+	}
+	return t.spell(condition)
 }
 
 func (t *Table) timesOf(where []ir.Expr) remote.Times {
@@ -93,7 +100,7 @@ func (t *Table) timeCondition(times remote.Times) string {
 	column := t.relation.columns[t.time].term()
 	var choices []string
 	for _, span := range times.Spans {
-		bounds := []string{column + " IS NOT NULL"}
+		bounds := []string{t.hasTime()}
 		if span.First > -remote.Unbounded {
 			bounds = []string{fmt.Sprintf("%s >= '%s'", column, pgtext.FormatTimestamp(span.First))}
 		}
@@ -110,6 +117,10 @@ func (t *Table) timeCondition(times remote.Times) string {
 	}
 	return "(" + strings.Join(choices, " OR ") + ")"
 }
+
+// hasTime returns the condition that a row's time is not NULL. Beside an OR of ranges, IS NOT NULL
+// makes PostgreSQL 15 leave a default partition out.
+func (t *Table) hasTime() string { return t.relation.columns[t.time].term() + " >= '-infinity'" }
 
 // pieceRows is about how many rows one statement reads for a state, so that no snapshot is held for long.
 const pieceRows = 500_000
