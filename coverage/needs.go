@@ -47,14 +47,14 @@ func PanesFor(n *ir.Sample, oldest time.Duration) *State {
 // QuantilePanesFor is [PanesFor] for a quantile. A sketch takes as much as about an hour of samples, so its
 // panes are wider: the panes and the raw edges together are least where the width grows with the window's root.
 func QuantilePanesFor(n *ir.Sample, oldest time.Duration, sketch ir.Sketch) *State {
-	const windowPerSquareHour = 6 * time.Hour
-	if !n.IsQuantile() || n.Range < windowPerSquareHour {
+	const windowPerSquareHour = 6 // hours
+	if !n.IsQuantile() || n.Range.Hours() < windowPerSquareHour {
 		return nil
 	}
 	var width time.Duration
-	for _, hours := range []time.Duration{1, 2, 4, 6, 12} {
-		if n.Range >= hours*hours*windowPerSquareHour {
-			width = hours * time.Hour
+	for _, hours := range []float64{1, 2, 4, 6, 12} {
+		if n.Range.Hours() >= hours*hours*windowPerSquareHour {
+			width = time.Duration(hours) * time.Hour
 		}
 	}
 	retention := oldest + max(n.Offset, 0) + n.Range

@@ -52,7 +52,7 @@ func (x exprBounds) find(e Expr) bound {
 		return x.ofCase(c)
 	case fn == MakeArray:
 		return x.weakest(c.Args)
-	case fn == Nearest && a.Kind == RankError:
+	case fn == Nearest && a.Kind == RankError, fn == ArrayItem && b.Kind == Exact:
 		return a
 	case fn == Extract && isEpochOfInterval(c):
 		return b

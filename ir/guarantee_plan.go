@@ -132,6 +132,12 @@ func boundsOf(n Node, input []bound) (columns []bound, ok bool) {
 	case *Sample:
 		columns[len(columns)-1].Guarantee = n.Sketch.Guarantee()
 		return columns, !slices.ContainsFunc(input, func(b bound) bool { return b.Kind != Exact })
+	case *Unnest: // an array of estimates has its true length
+		copy(columns, input)
+		for i, array := range n.Arrays {
+			columns[len(input)+i] = boundOf(array, input)
+		}
+		return columns, !slices.ContainsFunc(columns[len(input):], func(b bound) bool { return b.Kind == NoGuarantee })
 	case *Sort:
 		// The order follows the values shown. That matters only to a limit, which asks below.
 		return input, true
@@ -198,10 +204,19 @@ func LostBound(root Node) (place string) {
 	return place
 }
 
-// FormatOver spells an expression over a node, with what a projection has computed in place of its column.
+// FormatOver spells an expression over a node, with what a projection has computed in place of its column,
+// and a summary by what it summarizes.
 func FormatOver(e Expr, input Node) string {
 	if p, ok := input.(*Project); ok {
 		e, input = Substitute(e, p.Exprs), p.Input
 	}
-	return FormatExpr(e, NewPrinter().Names(input))
+	names := slices.Clone(NewPrinter().Names(input))
+	if a, ok := input.(*Aggregate); ok {
+		for i, m := range a.Measures {
+			if m.Fn == Summarize {
+				names[len(a.Keys)+i] = FormatOver(m.Args[0], a.Input)
+			}
+		}
+	}
+	return FormatExpr(e, names)
 }

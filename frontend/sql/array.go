@@ -3,11 +3,13 @@ package sql
 import (
 	"cmp"
 	"math"
+	"slices"
 
 	pg "github.com/pganalyze/pg_query_go/v6"
 
 	"github.com/asapd/asapd/frontend/sql/internal/logical"
 	"github.com/asapd/asapd/frontend/sql/internal/typing"
+	"github.com/asapd/asapd/internal/pg/pgtext"
 	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/ir"
 )
@@ -124,11 +126,32 @@ func (b *binder) overArray(op string, all bool, x, array ir.Expr, s *scope, at p
 	return b.quantifiedSubquery(op, all, []ir.Expr{x}, plan, s, at)
 }
 
-// percentiles lowers a percentile of ARRAY[...] to one for each fraction.
+// fractionsOf returns the items of ARRAY[...], or of a literal that is cast to an array. It is nil for anything else.
+func fractionsOf(n *pg.Node) (fractions []*pg.Node) {
+	cast := n.GetTypeCast()
+	if len(cast.GetTypeName().GetArrayBounds()) == 0 {
+		return n.GetAArrayExpr().GetElements()
+	}
+	fractions = slices.Clone(cast.Arg.GetAArrayExpr().GetElements())
+	items, _ := pgtext.ParseTextArray(cast.Arg.GetAConst().GetSval().GetSval()) // a bad literal fails where it is bound as a whole
+	for _, item := range items {
+		if item == nil {
+			return nil
+		}
+		fractions = append(fractions, pg.MakeAConstStrNode(*item, cast.Location))
+	}
+	itemType := &pg.TypeName{Names: cast.TypeName.Names, Typmods: cast.TypeName.Typmods, Location: cast.TypeName.Location}
+	for i, fraction := range fractions {
+		fractions[i] = &pg.Node{Node: &pg.Node_TypeCast{TypeCast: &pg.TypeCast{Arg: fraction, TypeName: itemType, Location: cast.Location}}}
+	}
+	return fractions
+}
+
+// percentiles lowers a percentile of an array to one for each fraction.
 func (b *binder) percentiles(name string, call *pg.FuncCall, s *scope) ir.Expr {
 	at := position(call.Location)
 	var each []ir.Expr
-	for _, fraction := range call.Args[0].GetAArrayExpr().Elements {
+	for _, fraction := range fractionsOf(call.Args[0]) {
 		one := &pg.FuncCall{Args: []*pg.Node{fraction}, AggOrder: call.AggOrder, AggFilter: call.AggFilter, AggWithinGroup: call.AggWithinGroup, Location: call.Location}
 		each = append(each, b.aggregateCall(name, one, s))
 	}

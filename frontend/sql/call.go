@@ -157,7 +157,7 @@ func (b *binder) aggregateCall(name string, call *pg.FuncCall, s *scope) ir.Expr
 	if typing.AggregateNamed(name).WindowOnly && !call.AggWithinGroup {
 		at.fail(sqlstate.WrongObjectType, "window function %s requires an OVER clause", name)
 	}
-	if strings.HasPrefix(name, "percentile_") && len(call.Args) == 1 && len(call.Args[0].GetAArrayExpr().GetElements()) > 0 {
+	if strings.HasPrefix(name, "percentile_") && len(call.Args) == 1 && len(fractionsOf(call.Args[0])) > 0 {
 		return b.percentiles(name, call, s)
 	}
 	return b.addMeasure(name, b.measure(name, call, s), s, at)

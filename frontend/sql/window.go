@@ -81,6 +81,8 @@ func (b *binder) windowCall(name string, call *pg.FuncCall, s *scope) ir.Expr {
 		at.fail(sqlstate.WindowingError, "window functions are not allowed in %s", clause)
 	case call.AggDistinct || len(call.AggOrder) > 0:
 		at.unsupported("DISTINCT, ORDER BY or WITHIN GROUP in a window function")
+	case name == "approx_count_distinct":
+		at.unsupported(name + " as a window function")
 	case call.AggFilter != nil && typing.AggregateNamed(name).WindowOnly:
 		at.unsupported("FILTER on a window function that is no aggregate")
 	}

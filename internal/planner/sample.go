@@ -3,6 +3,7 @@ package planner
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
 	"slices"
 
 	"github.com/asapd/asapd/coverage"
@@ -78,6 +79,9 @@ func distinctInSample(base ir.Node, key ir.Expr) (float64, bool) {
 	}
 	groups := sampledGroups(scan.Table, []ir.Expr{key})
 	if groups == nil {
+		groups = sampledGroups(withEvenSample(scan.Table, key.Columns()), []ir.Expr{key})
+	}
+	if groups == nil {
 		return 0, false
 	}
 	sizes, once, twice := sizesOf(groups), 0.0, 0.0
@@ -89,6 +93,29 @@ func distinctInSample(base ir.Node, key ir.Expr) (float64, bool) {
 		return 0, false
 	}
 	return float64(len(sizes)) + once*(once-1)/(2*(twice+1)), true
+}
+
+// withEvenSample makes up a sample for a table that has none, of numbers that lie evenly between their columns' bounds.
+func withEvenSample(t *ir.Table, columns ir.Columns) *ir.Table {
+	const rows = 2 * vector.BatchRows
+	if len(t.Stats.Columns) != len(t.Columns) {
+		return t
+	}
+	sampled, random := *t, rand.New(rand.NewPCG(1, 1))
+	sampled.Stats.Columns = slices.Clone(t.Stats.Columns)
+	for _, c := range columns {
+		stats, kind := &sampled.Stats.Columns[c], t.Columns[c].Type.Kind
+		if stats.Min == nil || stats.Max == nil || !kind.IsInteger() && !kind.IsFloat() {
+			continue
+		}
+		values := make([]ir.Value, rows)
+		for i := range values {
+			between := func(least, greatest float64) float64 { return least + random.Float64()*(greatest-least) }
+			values[i] = ir.Value{Float: between(stats.Min.Float, stats.Max.Float), Int: int64(between(float64(stats.Min.Int), float64(stats.Max.Int)))}
+		}
+		stats.Sample = vector.FromValues(t.Columns[c].Type, values...)
+	}
+	return &sampled
 }
 
 // lacksLeaders reports whether a state summarizes the heaviest keys where none is known to stand out. It would only give up.

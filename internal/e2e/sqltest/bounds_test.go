@@ -43,6 +43,7 @@ func TestEstimatesKeepTheirBoundThroughExpressions(t *testing.T) {
 		"percentile_disc(0.3) BY n)", "percentile_disc(0.3) BY n DESC)", "percentile_disc(0.7) BY n * 0.01)", "percentile_disc(0.7) BY x::real)",
 		"percentile_cont(ARRAY[0, 0.25, 1]) BY x DESC)", "percentile_disc(0.5) BY n * interval '1 second')",
 		"percentile_cont(0.5) BY n * interval '1 ms')", "extract(epoch FROM percentile_disc(0.5) BY n * interval '1 ms'))",
+		"percentile_disc('{0.5,0.9}'::float8[]) BY n)", "(percentile_cont(ARRAY[0.5, 0.9]::float8[]) BY x))[2]", "unnest(percentile_cont(ARRAY[0.5, 0.9]) BY x))",
 		"round(count(DISTINCT n) / 2.0, 3)",
 	} {
 		answered := 0
@@ -77,7 +78,7 @@ func TestAnExactPlanNamesItsCause(t *testing.T) {
 	db := NewDatabase(spreadTable(rand.New(rand.NewPCG(1, 3))))
 	stages := &planner.Planner{Upstream: planner.DefaultUpstream(), Catalog: db}
 	for measure, want := range map[string]string{
-		"percentile_cont(0.9) WITHIN GROUP (ORDER BY x) - min(x)": "- min(x)",
+		"percentile_cont(0.9) WITHIN GROUP (ORDER BY x) - min(x)": "estimate_cont(x, 0.9) - min(x)",
 		"to_char(count(DISTINCT n), '999')":                       "to_char(",
 		"sum(x)":                                                  "",
 	} {
@@ -91,6 +92,26 @@ func TestAnExactPlanNamesItsCause(t *testing.T) {
 		if q := plan.Queries[0]; q.Guarantee != "exact" || !strings.Contains(q.WhyExact, want) || want == "" && q.WhyExact != "" {
 			t.Errorf("%s is %s, because %q", measure, q.Guarantee, q.WhyExact)
 		}
-		t.Log(plan.Queries[0].WhyExact)
+	}
+}
+
+func TestFunctionsThatAskForAnEstimateSayHowToCallThem(t *testing.T) {
+	stages := &planner.Planner{Catalog: NewDatabase(spreadTable(rand.New(rand.NewPCG(1, 3))))}
+	for call, want := range map[string]string{
+		"percentile_agg(x)":                          "inside approx_percentile",
+		"approx_percentile(0.5)":                     "approx_percentile(fraction, percentile_agg(x))",
+		"approx_percentile(0.5, hyperloglog(16, x))": "approx_percentile(fraction, percentile_agg(x))",
+		"approx_percentile(2, percentile_agg(x))":    "not between 0 and 1",
+		"distinct_count()":                           "distinct_count(hyperloglog(buckets, x))",
+		"distinct_count(hyperloglog(3, x))":          "from 16 to 262144",
+		"distinct_count(hyperloglog(16, count(x)))":  "cannot be nested",
+		"approx_count_distinct(*)":                   "approx_count_distinct()",
+		"approx_count_distinct(x) OVER ()":           "as a window function",
+		"regr_count(DISTINCT x, x)":                  "DISTINCT in regr_count",
+	} {
+		_, err := stages.Lower(workload.Query{Language: workload.SQL}, "SELECT "+call+" FROM spread")
+		if err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: %v", call, err)
+		}
 	}
 }

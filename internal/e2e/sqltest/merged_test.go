@@ -50,7 +50,8 @@ func loadReadings(p postgres, r *rand.Rand, days []time.Time) *Database {
 	db := p.load([]Table{readings, nestedTables(r)[1]})
 	first, last := ir.TimeValue(changingDays[0]), ir.TimeValue(changingDays[3])
 	db.tables["readings"].Stats = ir.Stats{Rows: 1e8, Columns: []ir.ColumnStats{
-		{Distinct: 1e8, Min: &first, Max: &last}, {Distinct: 5}, {Distinct: 40}, {Distinct: 1e8}, {Distinct: 1000},
+		{Distinct: 1e8, Min: &first, Max: &last}, {Distinct: 5}, {Distinct: 40},
+		{Distinct: 1e8, Min: new(ir.FloatValue(-4)), Max: new(ir.FloatValue(4))}, {Distinct: 1000},
 	}}
 	db.tables["teams"].Stats.Rows = 5
 	return db
@@ -107,6 +108,7 @@ func mergingQueries() (texts []string) {
 	for _, from := range []string{"readings JOIN teams ON name = service", "readings LEFT JOIN teams ON name = service AND n > 5"} {
 		texts = append(texts, "SELECT team, ts::date, count(*), avg(n), stddev(x), count(DISTINCT n) FROM "+from+" WHERE DURING GROUP BY 1, 2")
 	}
+	texts = append(texts, "SELECT date_trunc('hour', ts), least(floor(x * 2), 3), count(*) FROM readings WHERE DURING GROUP BY 1, 2")
 	texts = append(texts, "SELECT count(*), min(x) FROM readings WHERE DURING AND service IN (SELECT name FROM teams WHERE team = 'x')")
 	for _, zone := range []string{"America/New_York", "America/St_Johns", "Australia/Lord_Howe", "Asia/Kathmandu", "America/Havana"} {
 		for _, bucket := range []string{"date_trunc('day', ts, 'Z')", "date_trunc('hour', ts, 'Z')", "extract(hour FROM ts AT TIME ZONE 'Z')"} {
