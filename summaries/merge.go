@@ -3,6 +3,7 @@ package summaries
 import (
 	"bytes"
 	"math"
+	"unsafe"
 
 	"github.com/asapd/asapd/ir"
 )
@@ -110,10 +111,7 @@ func (t *TopK) mergeFrom(r *reader) {
 	floor, theirs := r.float(), room[:0]
 	for range r.length(17) {
 		key := r.take(r.length(1))
-		at, held := t.places[string(key)]
-		if !held {
-			at = t.indexOf(string(key), false)
-		}
+		at := t.indexOf(unsafe.String(unsafe.SliceData(key), len(key)))
 		t.items[at].Least += r.float()
 		theirs = append(theirs, entry{at, t.items[at].Most + r.float()})
 	}

@@ -99,7 +99,7 @@ func newSummary(s ir.Sketch) decodable {
 	case ir.Frequencies:
 		return &Frequencies{}
 	case ir.SpaceSaving: // the sketch's bound is checked when the leaders are read, and sizes nothing
-		return &TopK{epsilon: LeastShare, places: map[string]int{}}
+		return &TopK{epsilon: LeastShare}
 	default:
 		return &values{}
 	}

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/asapd/asapd/ir"
 )
 
@@ -30,7 +32,7 @@ type Item struct {
 type TopK struct {
 	epsilon  float64
 	items    []Item
-	places   map[string]int
+	slots    []int32 // a hash table, at most half full: one more than an item's position, or 0
 	floor    float64 // no key that is not held weighs more
 	keyBytes int
 }
@@ -40,7 +42,7 @@ func NewTopK(epsilon float64) (*TopK, error) {
 	if !(epsilon >= 1e-6 && epsilon < 1) {
 		return nil, fmt.Errorf("no top-k summary keeps epsilon %v", epsilon)
 	}
-	return &TopK{epsilon: epsilon, places: map[string]int{}}, nil
+	return &TopK{epsilon: epsilon}, nil
 }
 
 // Add adds to a key's weight. A weight that is negative or not finite gives [ErrAssumption], and
@@ -57,21 +59,43 @@ func (t *TopK) Add(key string, weight float64) error {
 }
 
 func (t *TopK) item(key string) *Item {
-	i := t.indexOf(key, true)
+	i := t.indexOf(key)
 	return &t.items[i]
 }
 
-// indexOf adds a key unless it is held. A borrowed one is copied, since it may be part of a large text.
-func (t *TopK) indexOf(key string, borrowed bool) int {
-	i, ok := t.places[key]
-	if ok {
-		return i
+// slotOf returns the slot that has a key, or else the empty one where it belongs.
+func (t *TopK) slotOf(key string) *int32 {
+	mask := uint64(len(t.slots) - 1)
+	for i := xxh3.HashString(key) & mask; ; i = (i + 1) & mask {
+		if slot := &t.slots[i]; *slot == 0 || t.items[*slot-1].Key == key {
+			return slot
+		}
 	}
-	if i = len(t.items); borrowed {
-		key = strings.Clone(key)
+}
+
+func (t *TopK) reindex(slots int) {
+	if slots != len(t.slots) {
+		t.slots = make([]int32, slots)
 	}
-	t.places[key], t.items, t.keyBytes = i, append(t.items, Item{key, 0, t.floor}), t.keyBytes+len(key)
-	return i
+	clear(t.slots)
+	for i, item := range t.items {
+		*t.slotOf(item.Key) = int32(i + 1)
+	}
+}
+
+// indexOf adds a key unless it is held. It is copied, since it may be part of a large text.
+func (t *TopK) indexOf(key string) int {
+	const fewestSlots = 16
+	if 2*len(t.items) >= len(t.slots) {
+		t.reindex(max(fewestSlots, 4*len(t.slots)))
+	}
+	slot := t.slotOf(key)
+	if *slot == 0 {
+		t.items = append(t.items, Item{strings.Clone(key), 0, t.floor})
+		t.keyBytes += len(key)
+		*slot = int32(len(t.items))
+	}
+	return int(*slot - 1)
 }
 
 func heavierFirst(a, b Item) int {
@@ -99,10 +123,10 @@ func (t *TopK) Keep(kept int) {
 	place(weights, kept)
 	t.floor, t.keyBytes = max(t.floor, -weights[kept]), 0
 	t.items = slices.DeleteFunc(t.items, func(item Item) bool { return item.Most <= t.floor })
-	clear(t.places)
-	for i, item := range t.items {
-		t.places[item.Key], t.keyBytes = i, t.keyBytes+len(item.Key)
+	for _, item := range t.items {
+		t.keyBytes += len(item.Key)
 	}
+	t.reindex(len(t.slots))
 }
 
 // Top returns up to k keys, the heaviest first, and a weight that no other key is above.
@@ -134,7 +158,7 @@ func (t *TopK) Leaders(k int, epsilon float64) (*TopK, error) {
 			return nil, ErrAssumption
 		}
 	}
-	leaders := &TopK{epsilon: t.epsilon, places: map[string]int{}}
+	leaders := &TopK{epsilon: t.epsilon}
 	for _, item := range all[:n] {
 		*leaders.item(item.Key) = item
 	}
@@ -152,7 +176,7 @@ func (t *TopK) Merge(other Summary) error {
 	}
 	shared := make([]bool, len(t.items)+len(o.items))
 	for _, theirs := range o.items {
-		i := t.indexOf(theirs.Key, false)
+		i := t.indexOf(theirs.Key)
 		shared[i], t.items[i].Least, t.items[i].Most = true, t.items[i].Least+theirs.Least, t.items[i].Most+theirs.Most
 	}
 	for i := range t.items {
@@ -166,7 +190,7 @@ func (t *TopK) Merge(other Summary) error {
 }
 
 // Bytes implements [Summary].
-func (t *TopK) Bytes() int { return 2*headerBytes + 32*cap(t.items) + 40*len(t.items) + t.keyBytes }
+func (t *TopK) Bytes() int { return 2*headerBytes + 32*cap(t.items) + 4*len(t.slots) + t.keyBytes }
 
 // AppendBinary implements [Summary].
 func (t *TopK) AppendBinary(b []byte) ([]byte, error) {

@@ -3,6 +3,7 @@ package planner
 import (
 	"context"
 	"errors"
+	"math"
 	"math/rand/v2"
 	"slices"
 
@@ -71,18 +72,18 @@ func sizesOf(groups []int32) []int {
 }
 
 // distinctInSample estimates how many values a computed key has. Those that the sample lacks follow from
-// how many it has once and twice, by Chao's formula.
-func distinctInSample(base ir.Node, key ir.Expr) (float64, bool) {
+// how many it has once and twice, by Chao's formula. It is infinite where the sample cannot tell.
+func distinctInSample(base ir.Node, key ir.Expr) float64 {
 	scan, isScan := base.(*ir.Scan)
-	if _, computed := key.(*ir.Call); !isScan || !computed {
-		return 0, false
+	if !isScan {
+		return math.Inf(1)
 	}
 	groups := sampledGroups(scan.Table, []ir.Expr{key})
 	if groups == nil {
 		groups = sampledGroups(withEvenSample(scan.Table, key.Columns()), []ir.Expr{key})
 	}
 	if groups == nil {
-		return 0, false
+		return math.Inf(1)
 	}
 	sizes, once, twice := sizesOf(groups), 0.0, 0.0
 	for _, size := range sizes {
@@ -90,9 +91,9 @@ func distinctInSample(base ir.Node, key ir.Expr) (float64, bool) {
 		twice += float64(vector.Bit(size == 2))
 	}
 	if slices.IsSorted(groups) { // equal values stand together, so the rest of the table may have any others
-		return 0, false
+		return math.Inf(1)
 	}
-	return float64(len(sizes)) + once*(once-1)/(2*(twice+1)), true
+	return float64(len(sizes)) + once*(once-1)/(2*(twice+1))
 }
 
 // withEvenSample makes up a sample for a table that has none, of numbers that lie evenly between their columns' bounds.

@@ -27,6 +27,7 @@ type sizes struct {
 	splitter  *coverage.Splitter
 	outlines  map[ir.ID]ir.Node
 	counts    map[ir.ID]float64
+	measured  map[ir.ID]float64 // see measuredDistinct
 	// tallies is not nil if metrics holds groups of series that the upstream counted.
 	tallies map[string]tally
 	// histograms has the buckets of the metrics that are native histograms.
@@ -44,6 +45,7 @@ func selectorOf(scan *ir.Scan) string {
 // back. Where they are not to be held here, it has the upstream count them.
 func (s *Planner) newSizes(ctx context.Context, roots []ir.Node, past time.Duration) (*sizes, error) {
 	c := &sizes{estimator: ir.NewEstimator(), splitter: coverage.NewSplitter(), outlines: map[ir.ID]ir.Node{}, counts: map[ir.ID]float64{}}
+	c.measured = map[ir.ID]float64{}
 	if s.Statistics == nil {
 		return c, nil
 	}

@@ -48,8 +48,8 @@ func (c *sizes) groups(g *coverage.Grouping) float64 {
 				distinct = min(distinct, 1+span/float64(timeline.Grain(k).Microseconds()))
 			}
 		}
-		if measured, ok := distinctInSample(g.Input.Base, k); ok {
-			distinct = min(distinct, measured)
+		if !timed || timeline.Grain(k) == 0 {
+			distinct = min(distinct, c.measuredDistinct(g.Input.Base, k))
 		}
 		possible *= max(1, distinct)
 	}
@@ -57,4 +57,16 @@ func (c *sizes) groups(g *coverage.Grouping) float64 {
 		return max(1, min(possible, stats.Rows))
 	}
 	return max(1, -possible*math.Expm1(-stats.Rows/possible)) // rows that fall at random miss some groups
+}
+
+// measuredDistinct returns how many values a computed key has by the table's sample, or infinity.
+func (c *sizes) measuredDistinct(base ir.Node, key ir.Expr) float64 {
+	if _, computed := key.(*ir.Call); !computed {
+		return math.Inf(1)
+	}
+	id := ir.Project{Input: base, Exprs: []ir.Expr{key}}.Build().ID()
+	if _, known := c.measured[id]; !known {
+		c.measured[id] = distinctInSample(base, key)
+	}
+	return c.measured[id]
 }
