@@ -193,3 +193,24 @@ func TestPanelsComeFromStatesOnceTheirRangeHasMoved(t *testing.T) {
 		})
 	}
 }
+
+func TestAnExactStateAnswersWhereAnEstimateGivesUp(t *testing.T) {
+	tables := eventTables(t, *eventCount)
+	w := &workload.Workload{Tables: tables, Accuracy: &workload.Accuracy{Kind: workload.Relative, Epsilon: 0.01}}
+	rounded := func(fraction string) string {
+		return panel{text: byKey("route", "round(percentile_cont("+fraction+") WITHIN GROUP (ORDER BY ms))")}.during("02 00:07:11", "30 00:07:11")
+	}
+	w.Queries = []workload.Query{
+		{Name: "sketch", Language: workload.SQL, Text: rounded("0.99"), Every: time.Second},
+		{Name: "values", Language: workload.SQL, Text: strings.Replace(rounded("0.5"), "round", "", 1), Every: time.Second, Exact: true},
+	}
+	s := serve(t, server.Config{Workload: w})
+	if _, _, how := askServer(t, s, rounded("0.98")); how.Guarantee.Kind != ir.RelativeError {
+		t.Errorf("large values are %s, from %s", how.Guarantee, how.Source)
+	}
+	want, schema, _ := askServer(t, serve(t, server.Config{Workload: &workload.Workload{Tables: tables}}), rounded("0.35"))
+	got, _, how := askServer(t, s, rounded("0.35"))
+	if err := Differ(want, got, schema, true); err != nil || how.Source != planfile.FromState || how.Guarantee.Kind != ir.Exact {
+		t.Errorf("small values are %s, from %s: %v", how.Guarantee, how.Source, err)
+	}
+}

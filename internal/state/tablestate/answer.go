@@ -2,6 +2,7 @@ package tablestate
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/asapd/asapd/coverage"
@@ -13,6 +14,7 @@ import (
 	"github.com/asapd/asapd/internal/planner/routing"
 	tables "github.com/asapd/asapd/internal/source/database"
 	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/summaries"
 )
 
 // Database runs plans over the tables themselves.
@@ -62,6 +64,13 @@ func (a *Answerer) Answer(ctx context.Context, lowered ir.Node, yield func(*vect
 		})
 		if trouble == nil || begun {
 			return route, trouble
+		}
+		if errors.Is(trouble, summaries.ErrAssumption) && route.Guarantee.Kind != ir.Exact { // an exact state may still answer
+			exactly := *a
+			exactly.Accuracy = &ir.Guarantee{}
+			if len(a.Plan.Router().RouteWithin(lowered, coverage.Grid{}, ir.Guarantee{}, nil).States) > 0 {
+				return exactly.Answer(ctx, lowered, yield)
+			}
 		}
 	}
 	exact, err := a.overTables(lowered, route)
