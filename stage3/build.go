@@ -93,7 +93,7 @@ func (b *builder) facilityOf(s *coverage.State) int {
 	own.ID = fmt.Sprint("c", len(b.facilities))
 	f := facility{state: &own, upkeep: b.model.Upkeep(s), bytes: b.model.Bytes(s)}
 	if s.Kind == coverage.Steps && b.isReadAnyway(s.Def) {
-		f.upkeep += f.bytes * cellRent
+		f.upkeep = b.model.upkeepBesideSamples(s, f.upkeep, f.bytes)
 	}
 	i := b.open(f, needs)
 	b.byKey[key], b.byState[&own] = i, i

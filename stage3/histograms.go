@@ -84,3 +84,16 @@ func (m *Model) CanHold(s *coverage.State) bool {
 	}
 	return !slices.ContainsFunc(coverage.Needs(s, m.Lookback), func(need *coverage.State) bool { return !m.CanHold(need) })
 }
+
+// upkeepBesideSamples returns what the choice charges for a step state whose samples are held anyway.
+// Floats are computed from held samples about ten times as quickly as the upstream answers. Native histograms take
+// about its time, most of it in decoding, so only cells shorten the wait for them, and those are charged a tenth.
+func (m *Model) upkeepBesideSamples(s *coverage.State, upkeep, bytes float64) float64 {
+	const gainOfHeldFloats = 10
+	readsHistograms := false
+	ir.Walk(s.Def, func(n ir.Node) { readsHistograms = readsHistograms || m.buckets(n) > 0 })
+	if readsHistograms {
+		return (upkeep + bytes/m.width(s.Def)*cellRent) / gainOfHeldFloats
+	}
+	return upkeep + bytes*cellRent
+}

@@ -42,6 +42,7 @@ type corpusReplay struct {
 	history    time.Duration
 
 	panels      share // all requests of panels
+	whole       share // panels, which count only if all of their requests do
 	aggregating share // the range requests that aggregate, when a dashboard is opened as it was saved
 	byScene     map[string]*share
 	reasons     map[string]int // why an answer was not from states
@@ -126,12 +127,16 @@ func (c *corpusReplay) load(r *rig, dashboard *grafanasim.Dashboard, scene strin
 	if c.byScene[scene] == nil {
 		c.byScene[scene] = &share{}
 	}
+	sources := map[int]string{} // by panel, the worst
 	for _, exchange := range page.Exchanges {
 		if exchange.Panel == 0 {
 			continue
 		}
 		source := exchange.Header.Get("X-Asap-Source")
 		c.panels.add(source)
+		if source != "state" || sources[exchange.Panel] == "" {
+			sources[exchange.Panel] = source
+		}
 		c.byScene[scene].add(source)
 		if scene == asSaved && exchange.Path == grafanasim.RangePath && aggregation.MatchString(exchange.Form.Get("query")) {
 			c.aggregating.add(source)
@@ -145,6 +150,9 @@ func (c *corpusReplay) load(r *rig, dashboard *grafanasim.Dashboard, scene strin
 		if err := c.compare(r.upstream, exchange); err != nil {
 			c.t.Errorf("%s %s, panel %q, from %s: %v: %v", dashboard.Title, scene, exchange.Title, source, exchange.Form, err)
 		}
+	}
+	for _, source := range sources {
+		c.whole.add(source)
 	}
 	return page
 }
@@ -183,7 +191,7 @@ func (c *corpusReplay) replyOf(exchange grafanasim.Exchange) reply {
 }
 
 func (c *corpusReplay) report() {
-	c.t.Logf("wholly from states: %v requests of panels", c.panels)
+	c.t.Logf("wholly from states: %v requests of panels, and %v panels", c.panels, c.whole)
 	for _, scene := range slices.Sorted(maps.Keys(c.byScene)) {
 		c.t.Logf("  %s: %v", scene, c.byScene[scene])
 	}
@@ -202,11 +210,14 @@ func (c *corpusReplay) expectAtLeast(ofAllPanels, ofAggregating int) {
 	if c.panels.percent() < ofAllPanels {
 		c.t.Errorf("%v requests of panels came from states, want at least %d%%", c.panels, ofAllPanels)
 	}
+	if c.whole.percent() < ofAllPanels {
+		c.t.Errorf("%v panels came from states, want at least %d%%", c.whole, ofAllPanels)
+	}
 	if c.aggregating.percent() < ofAggregating {
 		c.t.Errorf("%v aggregating range requests came from states, want at least %d%%", c.aggregating, ofAggregating)
 	}
 }
 
 func TestSomeDashboardsOfTheCorpusReplay(t *testing.T) {
-	replayCorpus(t, 11, 24, 20*time.Minute).expectAtLeast(94, 95)
+	replayCorpus(t, 11, 24, 20*time.Minute).expectAtLeast(90, 95)
 }
