@@ -2,6 +2,7 @@ package summaries
 
 import (
 	"bytes"
+	"encoding/binary"
 	"math"
 	"unsafe"
 
@@ -92,10 +93,17 @@ func (r *reader) addCounts(into []uint32) (total uint64) {
 	return total
 }
 
-// mergeFrom adds an encoded sketch if both have registers.
+// mergeFrom adds an encoded sketch if h has registers.
 func (h *hyperLogLog) mergeFrom(r *reader) bool {
-	if h.registers == nil || r.count() == 0 {
+	if h.registers == nil {
 		return false
+	}
+	if r.count() == 0 { // it has its values' hashes
+		for hashes := r.take(8 * r.length(8)); len(hashes) >= 8; hashes = hashes[8:] {
+			register, rank := h.register(binary.LittleEndian.Uint64(hashes))
+			*register = max(*register, rank)
+		}
+		return true
 	}
 	r.require(h.raise(r.take(len(h.registers))))
 	return true

@@ -140,9 +140,12 @@ func (b bound) checkRoute(route *routing.Route) error {
 	if len(route.States) == 0 {
 		return &Declined{Reason: route.Reason, Lasting: true, Plannable: true}
 	}
+	if route.Source == planfile.FromState {
+		return nil
+	}
 	rows := 0.0
 	b.eachPostgresScan(route.Plan, func(t *postgres.Table, where ir.Expr) { rows += t.RowsRead(where) })
-	if route.Source != planfile.FromState && rows > mostFetched {
+	if rows > mostFetched {
 		return &Declined{Reason: route.Reason, Plannable: true}
 	}
 	return nil
