@@ -21,16 +21,16 @@ type dashboard struct {
 	filters       []adHocFilter
 	library       map[string]tree    // library panels, by uid
 	shares        map[string]float64 // of the screen's width, for each element of the v2 schema
-	sources       map[string]string // the types of the data sources that variables and inputs stand for
-	others        map[string]int    // by type, the targets of data sources that speak neither language
+	sources       map[string]string  // the types of the data sources that variables and inputs stand for
+	others        map[string]int     // by type, the targets of data sources that speak neither language
 }
 
 // target is one query of a panel, from any version of the schema.
 type target struct {
 	name, source string // the source is the data source's type
 	ref          tree   // the data source, as the panel names it
-	spec         tree // holds its text and its own options
-	options      tree // the panel's
+	spec         tree   // holds its text and its own options
+	options      tree   // the panel's
 	share        float64
 	hidden       bool
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/prometheus/common/model"
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/promql/parser"
 
@@ -20,7 +21,7 @@ type adHocFilter struct {
 func (d *dashboard) readFilters(variable, source tree) {
 	for _, filter := range append(variable.get("baseFilters").list(), variable.get("filters").list()...) {
 		label, operator := filter.get("key").text(), filter.get("operator").text()
-		if label == "" || label == labels.MetricName {
+		if label == "" || label == model.MetricNameLabel {
 			continue
 		}
 		isNegated := slices.Contains([]string{"!=", "!~", "!=|"}, operator)

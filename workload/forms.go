@@ -195,7 +195,9 @@ func (l *formList) addText(text string, z zoom, every time.Duration) {
 }
 
 func (l *formList) addNew(f Form) {
-	covers := func(g Form) bool { return g.Text == f.Text && g.Step == f.Step && g.Phase == f.Phase && g.Range >= f.Range }
+	covers := func(g Form) bool {
+		return g.Text == f.Text && g.Step == f.Step && g.Phase == f.Phase && g.Range >= f.Range
+	}
 	if !slices.ContainsFunc(l.forms, covers) {
 		l.forms = append(l.forms, f)
 	}

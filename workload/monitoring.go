@@ -16,7 +16,7 @@ import (
 var (
 	dashboardKey = regexp.MustCompile(`\b(panels|elements|datasourceUid)\\?["']?\s*:`)
 	rulesKey     = regexp.MustCompile(`\brules\\?["']?\s*:`)
-	packedKey = regexp.MustCompile(`\bkind"?\s*:\s*["']?GrafanaDashboard\b|\bbinaryData"?\s*:`)
+	packedKey    = regexp.MustCompile(`\bkind"?\s*:\s*["']?GrafanaDashboard\b|\bbinaryData"?\s*:`)
 	ownKey       = regexp.MustCompile(`(?m)^(queries|tables|include|upstream):`)
 )
 

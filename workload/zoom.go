@@ -77,7 +77,9 @@ func (s stepSettings) zoom(span time.Duration, points int, interval time.Duratio
 	return zoom{span: span, step: step, rate: rateInterval(interval, cmp.Or(minStep, s.scrape))}
 }
 
-func rateInterval(interval, scrape time.Duration) time.Duration { return max(interval+scrape, 4*scrape) }
+func rateInterval(interval, scrape time.Duration) time.Duration {
+	return max(interval+scrape, 4*scrape)
+}
 
 // zoom returns what a target asks for a range on a screen, with some values chosen for variables.
 func (p *panelQuery) zoom(language Language, chosen map[string]string, span time.Duration, screen float64, scrape time.Duration) zoom {

@@ -15,7 +15,9 @@ import (
 
 type heldSeries []samples.Series
 
-func (h heldSeries) Select(context.Context, *ir.Scan, int64, int64) ([]samples.Series, error) { return h, nil }
+func (h heldSeries) Select(context.Context, *ir.Scan, int64, int64) ([]samples.Series, error) {
+	return h, nil
+}
 
 func BenchmarkQuantileOfNativeHistograms(b *testing.B) {
 	const pods, chunks, perChunk, interval = 50, 10, 120, 15_000
