@@ -28,9 +28,10 @@ type dashboard struct {
 // target is one query of a panel, from any version of the schema.
 type target struct {
 	name, source string // the source is the data source's type
-	ref          tree   // the data source, as the panel names it
-	spec         tree   // holds its text and its own options
-	options      tree   // the panel's
+	panel        string
+	ref          tree // the data source, as the panel names it
+	spec         tree // holds its text and its own options
+	options      tree // the panel's
 	share        float64
 	hidden       bool
 }
@@ -134,7 +135,7 @@ func (d *dashboard) target(t target) {
 			text, language = t.spec.get(key), SQL
 		}
 	}
-	q := Query{Name: t.name, File: d.file, Group: d.title, Language: language, Text: strings.TrimSpace(text.text())}
+	q := Query{Name: t.name, File: d.file, Group: d.title, Panel: t.panel, Language: language, Text: strings.TrimSpace(text.text())}
 	q.dataSource = d.referenceTo(t.ref)
 	if q.Text == "" {
 		if foreignSource(t.source, PromQL) != "" && foreignSource(t.source, SQL) != "" && t.source != "grafana" && t.source != "__expr__" {

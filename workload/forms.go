@@ -21,6 +21,7 @@ type panelQuery struct {
 	share       float64
 	instant     bool
 	alsoRange   bool
+	once        bool // it is asked only as it stands, with its variables' values in it
 }
 
 func (d *dashboard) panelQuery(t target, language Language) *panelQuery {
@@ -100,9 +101,13 @@ type formList struct {
 func (p *panelQuery) forms(q Query, scrape time.Duration) ([]Form, error) {
 	list := &formList{panelQuery: p, query: q}
 	zooms := p.zooms(q.Language, q.Text, scrape)
-	saved := &scope{variables: p.variables, zoom: zooms[0]}
+	saved := &scope{variables: p.variables, zoom: zooms[0], concrete: p.once}
 	if _, err := list.spell(saved); err != nil {
 		return nil, err
+	}
+	if p.once {
+		list.add(saved, 1)
+		return list.forms[:1], nil
 	}
 	for i, z := range zooms {
 		rarity := int64(1)

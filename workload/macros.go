@@ -22,7 +22,7 @@ func (s *scope) sql(text string) (_ string, err error) {
 		m := compared.FindStringSubmatch(whole)
 		name, _ := nameAndFormat(m[3:])
 		v, known := s.variables[name]
-		if closing, after := m[len(m)-2], m[len(m)-1]; !known || !v.picks() || m[2] != closing || after != "" || m[2] == "" && !strings.Contains(m[1], "(") {
+		if closing, after := m[len(m)-2], m[len(m)-1]; !known || !v.picks() || s.concrete && len(s.values(name)) > 0 || m[2] != closing || after != "" || m[2] == "" && !strings.Contains(m[1], "(") {
 			return whole
 		}
 		if !slices.Contains(parameters, name) {
@@ -62,7 +62,7 @@ func (s *scope) sqlVariables(text string, err *error) string {
 			continue
 		case len(values) == 0 && !inString && v.kind != "textbox":
 			*err = cmp.Or(*err, fmt.Errorf("the variable %s has no value in the dashboard", name))
-		case !inString && v.allValue == "" && (format == "sqlstring" || format == "singlequote" || format == "" && (v.hasAll || len(values) > 1)):
+		case !inString && v.allValue == "" && (format == "sqlstring" || format == "singlequote" || format == "" && (v.hasAll || v.multi && s.concrete || len(values) > 1)):
 			for i, value := range values {
 				values[i] = "'" + strings.ReplaceAll(value, "'", "''") + "'"
 			}

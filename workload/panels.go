@@ -41,6 +41,7 @@ func (d *dashboard) classicTargets(panel tree, share float64) {
 		}
 		d.target(target{
 			name:    d.name(panel.get("title"), q.get("refId"), len(targets)),
+			panel:   d.name(panel.get("title"), tree{}, 1),
 			source:  cmp.Or(d.sourceOf(q.get("datasource")), d.sourceOf(panel.get("datasource"))),
 			ref:     ref,
 			spec:    q,
@@ -92,6 +93,7 @@ func (d *dashboard) element(spec tree, share float64) {
 		ref := cmp.Or(query.get("datasource"), q.get("spec", "datasource"))
 		d.target(target{
 			name:    d.name(spec.get("title"), q.get("spec", "refId"), len(queries)),
+			panel:   d.name(spec.get("title"), tree{}, 1),
 			source:  cmp.Or(query.get("group").text(), strings.TrimPrefix(query.get("kind").text(), "DataQuery"), d.sourceOf(ref)),
 			ref:     ref,
 			spec:    query.get("spec"),

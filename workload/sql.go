@@ -11,6 +11,8 @@ import (
 var (
 	sqlStart     = regexp.MustCompile(`(?is)^[(\s]*(select[\s*(]|with\s+(recursive\s+)?\S+\s*(\(.*?\)\s*)?as\b|values\s*\()`)
 	commentStart = regexp.MustCompile(`^\s*(--(?:[^-]|--)|/\*)`) // and not YAML's ---
+	// nameComment names the statement after it. sqlc puts a word with a colon after the name.
+	nameComment = regexp.MustCompile(`(?m)^[ \t]*--[ \t]*name:[ \t]*(\S.*?)(?:[ \t]+:\w+)?[ \t\r]*$`)
 )
 
 func isSQL(src *source) bool {
@@ -36,12 +38,18 @@ func readSQL(l *loader, src *source) error {
 		}
 		return errorAt(src.name, line, "%.200s", fault.Message)
 	}
-	line, counted := 1, int32(0)
+	line, counted, ended := 1, int32(0), int32(0)
 	for i, tokens := range statements {
 		start, end := tokens[0].Start, tokens[len(tokens)-1].End
 		line += strings.Count(src.text[counted:start], "\n")
 		counted = start
-		l.out.Queries = append(l.out.Queries, src.query(i+1, line, SQL, src.text[start:end]))
+		q := src.query(i+1, line, SQL, src.text[start:end])
+		if m := nameComment.FindStringSubmatch(src.text[ended:start]); m != nil {
+			q.Name = m[1]
+			q.named = true
+		}
+		ended = end
+		l.out.Queries = append(l.out.Queries, q)
 	}
 	return nil
 }

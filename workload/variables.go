@@ -18,6 +18,7 @@ type variable struct {
 	current    []string // as it was saved
 	options    []string
 	hasAll     bool
+	multi      bool
 	allValue   string // what "All" stands for, if not the list of every value
 	autoPoints int
 	autoLeast  time.Duration
@@ -44,6 +45,7 @@ func (d *dashboard) readVariable(t tree) {
 	}
 	v := variable{kind: kind, hasAll: t.get("includeAll").isTrue(), allValue: t.get("allValue").text(), autoLeast: duration(t.get("auto_min").text())}
 	v.autoPoints = t.get("auto_count").count()
+	v.multi = t.get("multi").isTrue()
 	v.regex = t.get("regex").text()
 	for _, value := range append(t.get("current", "value").list(), t.get("current", "value")) {
 		if value.text() != "" {
@@ -108,9 +110,10 @@ const (
 type scope struct {
 	variables map[string]variable
 	zoom
-	choice choice
-	chosen map[string]string // values in place of the saved ones
-	parts  [][]int           // where promqlPart matches the query, if that is known
+	choice   choice
+	concrete bool              // a variable that has values is never left open
+	chosen   map[string]string // values in place of the saved ones
+	parts    [][]int           // where promqlPart matches the query, if that is known
 	// spelled are the variables whose values have become part of the query's text.
 	spelled []string
 }
@@ -237,8 +240,12 @@ func (s *scope) matcherValue(label, operator, literal string) string {
 		case len(values) > 0 && (builtIn || !v.picks() || label == "__name__") && !strings.Contains(values[0], "$"):
 			s.spell(name)
 			return strings.Join(values, "|")
+		case all && s.concrete:
+			return ".*"
 		case all:
 			every = true
+		case s.concrete && len(values) > 0 && !strings.Contains(values[0], "$"):
+			return v.inMatcher(values, operator)
 		default:
 			open = true
 		}

@@ -78,6 +78,7 @@ type Query struct {
 	File     string
 	Line     int
 	Group    string // the dashboard or rule group, if any
+	Panel    string // the dashboard's title and the panel's, if it is from one
 	Language Language
 	Text     string // for Substrait, the path of the plan
 	Plan     []byte // the content of that path

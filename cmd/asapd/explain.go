@@ -21,6 +21,7 @@ type explainCommand struct {
 	Substrait []string   `placeholder:"FILE" sep:"none" help:"A Substrait plan. Repeatable."`
 	Format    string     `enum:"text,json,dot" default:"text" help:"text, json, or dot for Graphviz."`
 	Stage     string     `enum:"lowered,normalized,pass1,pass2,stage3," default:"" help:"Only this stage: lowered, normalized, pass1, pass2 or stage3."`
+	Panel     string     `placeholder:"NAME" help:"Show only the queries whose names contain this. They are still planned with all the others."`
 	feedChoice
 	inputs
 }
@@ -83,6 +84,9 @@ func (c *explainCommand) Run(p *process) error {
 	}
 	if err := skippedAsError(explanation.Skipped); err != nil {
 		return err
+	}
+	if c.Panel != "" && !explanation.Narrow(c.Panel) {
+		return fmt.Errorf("no query's name contains %q; asapd plan --details lists them", c.Panel)
 	}
 	switch {
 	case c.Format == "json" && c.Stage == string(planner.Stage3):

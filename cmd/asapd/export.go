@@ -16,6 +16,7 @@ import (
 	"github.com/asapd/asapd/internal/command/report"
 	"github.com/asapd/asapd/internal/command/wholefile"
 	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/workload"
 )
 
 // targets has an entry for each choice of --to.
@@ -29,9 +30,10 @@ var targets = map[string]export.Target{
 func targetNames() string { return strings.Join(slices.Sorted(maps.Keys(targets)), ",") }
 
 type exportCommand struct {
-	Workload []string `arg:"" optional:"" help:"Workload files, dashboards, rules, .promql or .sql files, or folders of them."`
-	To       string   `required:"" enum:"${targets}" placeholder:"TARGET" help:"One of ${targets}."`
-	Output   string   `short:"o" placeholder:"PATH" help:"The file to write, or for substrait the folder. By default, standard output."`
+	Workload   []string `arg:"" optional:"" help:"Workload files, dashboards, rules, .promql or .sql files, or folders of them."`
+	To         string   `required:"" enum:"${targets}" placeholder:"TARGET" help:"One of ${targets}."`
+	Output     string   `short:"o" placeholder:"PATH" help:"The file to write, or for substrait the folder. By default, standard output."`
+	Dashboards string   `placeholder:"DIR" help:"With --to rules, also write the dashboards to this folder, rewritten to read the rules."`
 	inputs
 }
 
@@ -41,11 +43,17 @@ func (*exportCommand) Help() string {
 
 func (c *exportCommand) Run(p *process) error {
 	planner.CollectSeldom()
+	if c.Dashboards != "" && c.To != "rules" {
+		return usage("--dashboards goes with --to rules")
+	}
 	w, err := c.requiredWorkload(p, c.Workload)
 	if err != nil {
 		return err
 	}
 	in := export.Input{Workload: w}
+	if c.Dashboards != "" {
+		in.Sources = disk{}
+	}
 	if in.Planner, in.Database, err = c.connect(p, w); err != nil {
 		return err
 	}
@@ -67,7 +75,31 @@ func (c *exportCommand) Run(p *process) error {
 	if n := len(out.Omitted) - len(needed); n > 0 {
 		fmt.Fprintf(p.stderr, "asapd: states that no exported query needs: %d; the export lists them\n", n)
 	}
-	return c.write(p, out)
+	for _, note := range out.Notes {
+		fmt.Fprintln(p.stderr, "asapd:", note)
+	}
+	if err := c.checkOriginalsStay(w, out.Dashboards); err != nil {
+		return err
+	}
+	if err := c.write(p, out); err != nil || c.Dashboards == "" {
+		return err
+	}
+	return writeFolder(c.Dashboards, out.Dashboards)
+}
+
+// checkOriginalsStay refuses to write a dashboard over a file of the workload.
+func (c *exportCommand) checkOriginalsStay(w *workload.Workload, dashboards []export.File) error {
+	for _, f := range dashboards {
+		target, err := os.Stat(filepath.Join(c.Dashboards, f.Name))
+		isTarget := func(q workload.Query) bool {
+			source, err := os.Stat(q.File)
+			return err == nil && os.SameFile(source, target)
+		}
+		if err == nil && slices.ContainsFunc(w.Queries, isTarget) {
+			return usage("--dashboards would replace the original " + f.Name + "; name another folder")
+		}
+	}
+	return nil
 }
 
 func (c *exportCommand) write(p *process, out export.Output) error {
@@ -78,12 +110,16 @@ func (c *exportCommand) write(p *process, out export.Output) error {
 	case len(out.Files) == 0:
 		return wholefile.Write(wholefile.Of(c.Output, out.Text))
 	}
-	if err := os.MkdirAll(c.Output, 0o755); err != nil {
+	return writeFolder(c.Output, out.Files)
+}
+
+func writeFolder(dir string, contents []export.File) error {
+	if err := os.MkdirAll(dir, 0o755); err != nil {
 		return err
 	}
 	var files []wholefile.File
-	for _, f := range out.Files {
-		files = append(files, wholefile.Of(filepath.Join(c.Output, f.Name), f.Data))
+	for _, f := range contents {
+		files = append(files, wholefile.Of(filepath.Join(dir, f.Name), f.Data))
 	}
 	return wholefile.Write(files...)
 }

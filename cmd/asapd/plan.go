@@ -26,6 +26,8 @@ type planCommand struct {
 	Output   string   `short:"o" placeholder:"FILE" help:"Also write the plan as JSON, for serve --plan."`
 	HTML     string   `placeholder:"FILE" help:"Also write the plan as a web page that works offline."`
 	Diff     string   `placeholder:"OLD.json" help:"Print what changes from an earlier plan, instead of the plan. Fails if a file no longer parses."`
+	Details  bool     `help:"List every query and state, and not only each dashboard."`
+	limits
 	feedChoice
 	inputs
 }
@@ -59,7 +61,12 @@ func (c *planCommand) Run(p *process) error {
 		return errors.Join(c.show(p, before, plan), err)
 	}
 	if lost := noLongerRead(before, &plan.Plan); lost != nil { // and -o, which may name the earlier plan, is left as it is
-		return errors.Join(report.Diff(report.Terminal(p.stdout), before, &plan.Plan), lost)
+		return errors.Join(c.show(p, before, plan), lost)
+	}
+	if before != nil {
+		if passed := c.check(planfile.Compare(before, &plan.Plan)); passed != nil { // likewise
+			return errors.Join(c.show(p, before, plan), passed)
+		}
 	}
 	if err := wholefile.Write(
 		wholefile.File{Path: c.Output, Write: func(out io.Writer) error { return writeJSON(out, plan) }},
@@ -72,21 +79,25 @@ func (c *planCommand) Run(p *process) error {
 
 func (c *planCommand) show(p *process, before *planfile.Plan, plan *asapd.Plan) error {
 	switch {
+	case before != nil && c.Format == "json":
+		return writeJSON(p.stdout, planfile.Compare(before, &plan.Plan))
 	case before != nil:
-		return report.Diff(report.Terminal(p.stdout), before, &plan.Plan)
+		return report.Diff(report.Terminal(p.stdout), planfile.Compare(before, &plan.Plan))
 	case c.Format == "json":
 		return writeJSON(p.stdout, plan)
+	case c.Details:
+		return report.Plan(report.Terminal(p.stdout), &plan.Plan, false)
 	}
-	return report.Plan(report.Terminal(p.stdout), &plan.Plan, false)
+	return report.Summary(report.Terminal(p.stdout), &plan.Plan)
 }
 
 // earlier reads the plan to compare with, if there is one. It does so first, since -o may name the same file.
 func (c *planCommand) earlier() (*planfile.Plan, error) {
+	if c.Diff == "" && c.limits != (limits{}) {
+		return nil, usage("a limit needs --diff, with the plan to compare with")
+	}
 	if c.Diff == "" {
 		return nil, nil
-	}
-	if c.Format == "json" {
-		return nil, usage("--diff prints text; use -o for the new plan's JSON")
 	}
 	data, err := os.ReadFile(c.Diff)
 	if err != nil {
@@ -117,7 +128,7 @@ func noLongerRead(before, now *planfile.Plan) error {
 	return errors.Join(lost...)
 }
 
-func writeJSON[T *planner.Plan | *planner.Explanation](out io.Writer, record T) error {
+func writeJSON[T *planner.Plan | *planner.Explanation | *planfile.Diff](out io.Writer, record T) error {
 	encoder := json.NewEncoder(out)
 	encoder.SetIndent("", " ")
 	encoder.SetEscapeHTML(false)

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/schollz/progressbar/v3"
@@ -17,6 +18,7 @@ type runCommand struct {
 	Workload  []string `arg:"" optional:"" help:"Workload files, dashboards, rules, .promql or .sql files, or folders of them."`
 	Out       string   `required:"" placeholder:"DIR" help:"The folder for each query's NAME.csv, and plan.json."`
 	BareCells bool     `help:"Write each text as it is. By default, one that a spreadsheet would take for a formula gets an apostrophe before it."`
+	Var       []string `placeholder:"NAME=VALUE" sep:"none" help:"A value for a dashboard variable, in place of the saved one. Repeatable, also for several values of one."`
 	inputs
 }
 
@@ -29,6 +31,17 @@ func (c *runCommand) Run(p *process) error {
 	w, err := c.requiredWorkload(p, c.Workload)
 	if err != nil {
 		return err
+	}
+	values := map[string][]string{}
+	for _, flag := range c.Var {
+		name, value, ok := strings.Cut(flag, "=")
+		if !ok || value == "" {
+			return usageError{fmt.Errorf("--var %s: write NAME=VALUE", flag)}
+		}
+		values[name] = append(values[name], value)
+	}
+	if err := w.Choose(values); err != nil {
+		return usageError{fmt.Errorf("--var: %w", err)}
 	}
 	commandMemory(w)
 	stages, err := c.open(p, w, "")
@@ -61,7 +74,7 @@ func (c *runCommand) Run(p *process) error {
 	return nil
 }
 
-// progress draws a bar for each stage. In a log it draws seldom, and leaves what it drew.
+// progress draws a bar for each stage, if it writes to a terminal.
 type progress struct {
 	out io.Writer
 	bar *progressbar.ProgressBar
@@ -69,18 +82,14 @@ type progress struct {
 
 func (p *progress) Begin(stage string, steps int64) {
 	p.end()
-	options := []progressbar.Option{
+	if f, ok := p.out.(*os.File); !ok || !term.IsTerminal(int(f.Fd())) || steps == 0 {
+		return
+	}
+	p.bar = progressbar.NewOptions64(steps,
 		progressbar.OptionSetWriter(p.out), progressbar.OptionSetDescription(stage), progressbar.OptionShowCount(),
 		progressbar.OptionSetRenderBlankState(true), progressbar.OptionSetSpinnerChangeInterval(0),
-	}
-	if f, ok := p.out.(*os.File); ok && term.IsTerminal(int(f.Fd())) {
-		options = append(options, progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish())
-	} else {
-		options = append(options, progressbar.OptionThrottle(5*time.Second), progressbar.OptionOnCompletion(func() { fmt.Fprintln(p.out) }))
-	}
-	if steps != 0 {
-		p.bar = progressbar.NewOptions64(steps, options...)
-	}
+		progressbar.OptionThrottle(100*time.Millisecond), progressbar.OptionClearOnFinish(),
+	)
 }
 
 func (p *progress) Advance(steps int) {

@@ -217,7 +217,7 @@ func (j *job) addUnforeseen(usual loweredForm) {
 
 func entry(q workload.Query, form workload.Form, grid coverage.Grid, accuracy ir.Guarantee, root ir.Node) planfile.Query {
 	e := planfile.Query{
-		Name: q.Name, Language: string(q.Language), Text: q.Text, File: q.File, Line: q.Line, Group: q.Group, States: []string{},
+		Name: q.Name, Language: string(q.Language), Text: q.Text, File: q.File, Line: q.Line, Group: q.Group, Panel: q.Panel, States: []string{},
 		Every: model.Duration(form.Every), Range: model.Duration(form.Range), Step: model.Duration(grid.Step), Accuracy: planfile.BoundOf(accuracy),
 	}
 	if form.Text != q.Text {

@@ -2,6 +2,8 @@ package planner
 
 import (
 	"context"
+	"slices"
+	"strings"
 
 	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/ir"
@@ -103,4 +105,29 @@ func (s *Planner) Explain(ctx context.Context, w *workload.Workload, stage Stage
 		x.Plan, err = s.Plan(ctx, w)
 	}
 	return x, err
+}
+
+// Narrow leaves only the queries whose names contain a text, in any case, with their states. It reports whether there are any.
+func (x *Explanation) Narrow(part string) bool {
+	other := func(name string) bool { return !strings.Contains(strings.ToLower(name), strings.ToLower(part)) }
+	otherSkip := func(s planfile.Skip) bool { return other(s.Name) }
+	x.Queries = slices.DeleteFunc(x.Queries, func(q Explained) bool { return other(q.Name) })
+	x.Skipped = slices.DeleteFunc(x.Skipped, otherSkip)
+	x.Sent = slices.DeleteFunc(x.Sent, func(s Sent) bool { return other(s.For) })
+	if x.Plan != nil {
+		shown := *x.Plan
+		shown.Queries = slices.DeleteFunc(slices.Clone(shown.Queries), func(q planfile.Query) bool { return other(q.Name) })
+		shown.Skipped = slices.DeleteFunc(slices.Clone(shown.Skipped), otherSkip)
+		shown.States = slices.DeleteFunc(slices.Clone(shown.States), func(s planfile.State) bool {
+			return !slices.ContainsFunc(shown.Queries, func(q planfile.Query) bool { return slices.Contains(q.States, s.ID) })
+		})
+		shown.Bytes = 0
+		for _, s := range shown.States {
+			shown.Bytes += s.Bytes
+		}
+		shown.Notes = append(slices.Clip(shown.Notes), "Only some queries are shown. The loads are those of the whole workload.")
+		x.Plan = &shown
+		x.States = nil // each query lists its own candidates
+	}
+	return len(x.Queries)+len(x.Skipped) > 0
 }

@@ -42,7 +42,7 @@ func (s *Planner) WhyForwarded(language workload.Language, text string, lowered 
 // forwardedEntry records a query that no state may answer.
 func forwardedEntry(q workload.Query, form workload.Form, why string) planfile.Query {
 	e := planfile.Query{
-		Name: q.Name, Language: string(q.Language), Text: q.Text, File: q.File, Line: q.Line, Group: q.Group, States: []string{},
+		Name: q.Name, Language: string(q.Language), Text: q.Text, File: q.File, Line: q.Line, Group: q.Group, Panel: q.Panel, States: []string{},
 		Every: model.Duration(form.Every), Range: model.Duration(form.Range), Accuracy: planfile.BoundOf(ir.Guarantee{}),
 		Source: planfile.FromUpstream, Guarantee: ir.Guarantee{}.String(), Reason: why, SpeedUp: 1,
 	}

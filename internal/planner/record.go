@@ -19,6 +19,7 @@ func (j *job) record(choice stage3.Choice) error {
 	for _, spec := range choice.States {
 		state := j.sized(spec)
 		p.States, p.Bytes = append(p.States, state), p.Bytes+state.Bytes
+		addUpkeep(&p.Load, state, spec)
 	}
 	if err := j.bindAll(p.States, j.texts); err != nil {
 		return err
@@ -30,6 +31,7 @@ func (j *job) record(choice stage3.Choice) error {
 	if j.Fixed != nil {
 		p.Add(*j.Fixed)
 	}
+	p.Settings = j.settings()
 	j.connect(p)
 	for _, a := range j.forms {
 		p.router.Require(a.lowered, a.Accuracy)
@@ -42,8 +44,10 @@ func (j *job) record(choice stage3.Choice) error {
 				s.Consumers = append(s.Consumers, q.Name)
 			}
 		}
+		j.addLoad(a, route.Source, outcome)
 		if a.Reported {
 			j.recordQuery(q, a, route, outcome)
+			j.recordMissing(q, a)
 			p.router.Follow(a.lowered, q)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/asapd/asapd/frontend/sql"
 	"github.com/asapd/asapd/internal/command/report"
 	"github.com/asapd/asapd/internal/command/wholefile"
 	"github.com/asapd/asapd/internal/memory"
@@ -72,6 +73,9 @@ func (j *Job) Run(ctx context.Context) (r Result, err error) {
 	}
 	j.Progress.Begin("answering", int64(len(j.Workload.Queries)))
 	files := fileNames(j.Workload.Queries)
+	if err := removeOthers(j.Dir, files); err != nil {
+		return r, err
+	}
 	for i, q := range j.Workload.Queries {
 		path := filepath.Join(j.Dir, files[i])
 		err := wholefile.Write(wholefile.File{Path: path, Write: func(out io.Writer) error { return j.answer(ctx, q, files[i], out) }})
@@ -83,12 +87,12 @@ func (j *Job) Run(ctx context.Context) (r Result, err error) {
 		case errors.As(err, &disk) && disk.Path == path:
 			return r, err
 		case err != nil:
-			r.Failures = append(r.Failures, fmt.Errorf("%s: %w", q.Name, errors.Join(err, setAside(j.Dir, files[i]))))
+			r.Failures = append(r.Failures, fmt.Errorf("%s: %w", q.Name, errors.Join(err, removeAnswer(j.Dir, files[i]))))
 		default:
 			r.Answered++
 		}
 	}
-	return r, wholefile.Write(wholefile.File{Path: filepath.Join(j.Dir, "plan.json"), Write: j.writePlan})
+	return r, wholefile.Write(wholefile.File{Path: filepath.Join(j.Dir, planName), Write: j.writePlan})
 }
 
 func (j *Job) writePlan(out io.Writer) error {
@@ -147,6 +151,9 @@ func (j *Job) answer(ctx context.Context, q workload.Query, file string, out io.
 		return report.Forwarded(ctx, j.Database.Postgres, text, func(names []string, columns ir.Schema) *report.Rows { return j.newRows(out, names, columns) })
 	}
 	lowered, err := j.Planner.Lower(q, text)
+	if err == nil && q.IsPanel() && len(sql.Parameters(lowered.Root)) > 0 {
+		err = errors.New("a variable of its dashboard has no saved value; give one with --var NAME=VALUE")
+	}
 	if err != nil {
 		return err
 	}

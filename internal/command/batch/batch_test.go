@@ -84,7 +84,4 @@ func TestRun(t *testing.T) {
 	if left, _ := filepath.Glob(filepath.Join(dir, "fails*")); len(left) > 0 {
 		t.Errorf("a query that failed leaves %q", left)
 	}
-	if got, err := os.ReadFile(filepath.Join(dir, earlierFolder, "fails.csv")); string(got) != "an earlier run's" {
-		t.Errorf("the earlier answer is now %q, %v", got, err)
-	}
 }

@@ -7,9 +7,11 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"unicode"
 
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/workload"
 )
 
@@ -50,16 +52,34 @@ func fileNames(queries []workload.Query) []string {
 	return files
 }
 
-// earlierFolder takes an earlier run's answer to a query that has now failed, where it cannot pass for this run's.
-const earlierFolder = "earlier"
+// planName is the file that lists a run's answers.
+const planName = "plan.json"
 
-func setAside(dir, name string) error {
-	path := filepath.Join(dir, name)
-	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	if err := os.MkdirAll(filepath.Join(dir, earlierFolder), 0o755); err != nil {
+// removeAnswer removes a file, if it is there, so that an earlier run's answer cannot pass for this run's.
+func removeAnswer(dir, name string) error {
+	if err := os.Remove(filepath.Join(dir, name)); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return os.Rename(path, filepath.Join(dir, earlierFolder, name))
+	return nil
+}
+
+// removeOthers removes the answers that the last run into a folder wrote, but for some. Any other file stays.
+func removeOthers(dir string, kept []string) error {
+	data, err := os.ReadFile(filepath.Join(dir, planName))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	earlier, err := planfile.Parse(data)
+	if err != nil {
+		return nil //nolint:nilerr // no run wrote it, so it lists no answers
+	}
+	for _, q := range earlier.Queries {
+		if !slices.Contains(kept, q.Output) && strings.HasSuffix(q.Output, ".csv") && q.Output == filepath.Base(q.Output) {
+			err = errors.Join(err, removeAnswer(dir, q.Output))
+		}
+	}
+	return err
 }

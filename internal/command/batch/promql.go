@@ -2,8 +2,9 @@ package batch
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"io"
+	"regexp"
 	"strings"
 	"time"
 
@@ -35,6 +36,8 @@ func (j *Job) feedMetrics(ctx context.Context) error {
 	return nil
 }
 
+var openVariable = regexp.MustCompile(`"\$(\w+)"`)
+
 // askable returns a query's first form that leaves no variable open but "All".
 func (j *Job) askable(q workload.Query) (text string, phase time.Duration, err error) {
 	for _, form := range q.Forms {
@@ -44,7 +47,11 @@ func (j *Job) askable(q workload.Query) (text string, phase time.Duration, err e
 		}
 	}
 	if len(q.Forms) > 0 {
-		return "", 0, errors.New("it needs a value for a dashboard variable")
+		name := "NAME"
+		if m := openVariable.FindStringSubmatch(q.Forms[0].Text); m != nil {
+			name = m[1]
+		}
+		return "", 0, fmt.Errorf("a variable of its dashboard has no saved value; give one with --var %s=VALUE", name)
 	}
 	return q.Text, 0, nil
 }

@@ -3,6 +3,7 @@ package export
 
 import (
 	"context"
+	"io/fs"
 
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/source/database"
@@ -18,6 +19,8 @@ type Input struct {
 	Planner  *planner.Planner
 	Database *database.Database
 	Plan     *planner.Plan
+	// Sources, unless it is nil, has the workload's files, and asks for its dashboards to be rewritten.
+	Sources fs.FS
 }
 
 // Output is what a target makes of a plan.
@@ -26,6 +29,10 @@ type Output struct {
 	Text []byte
 	// Files are the export as a folder, if the target has that form.
 	Files []File
+	// Dashboards are those of Input.Sources, rewritten to use the export.
+	Dashboards []File
+	// Notes are for whoever runs the export.
+	Notes []string
 	// Omitted is what the target cannot express.
 	Omitted []Omission
 }

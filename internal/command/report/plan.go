@@ -43,7 +43,7 @@ func Times(ratio float64) string {
 
 // speedUp claims nothing for a forwarded query, whatever the cost model makes of its two routes.
 func speedUp(q planfile.Query) string {
-	if q.Source == planfile.FromUpstream {
+	if q.Source == planfile.FromUpstream || q.Empty {
 		return "-"
 	}
 	return Times(q.SpeedUp)
@@ -59,34 +59,14 @@ func cheaper(gap float64) string {
 
 func cores(share float64) string { return fmt.Sprintf("%.3g%% of a core", 100*share) }
 
-// Plan prints what a plan gains, then its queries, its states, and what it skipped. With
+// Plan prints a plan whole: its dashboards, its queries, its states, and what it skipped. With
 // candidates, it also says why each candidate of each query won or lost.
 func Plan(out io.Writer, p *planfile.Plan, candidates bool) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
-	bySource := map[string]int{}
-	for _, q := range p.Queries {
-		bySource[q.Source]++
-	}
-	fmt.Fprintf(w, "%d of %d queries are answered from states, and %d in part.\n", bySource[planfile.FromState], len(p.Queries), bySource[planfile.FromBoth])
-	fmt.Fprintf(w, "%d states take %s of the budget of %s.\n", len(p.States), bytes(p.Bytes), bytes(p.Budget))
-	fmt.Fprintf(w, "The workload costs %s, and %s without states. No choice of candidates is %s.\n",
-		cores(p.Cost.Total), cores(p.Cost.Baseline), cheaper(p.Cost.Gap))
-	if g := p.AtOnePercent; g != nil && g.Cost < 0.99*g.ExactCost {
-		fmt.Fprintf(w, "At 1%% accuracy, %d queries would cost %s instead of %s, with %s of states instead of %s.\n",
-			g.Queries, cores(g.Cost), cores(g.ExactCost), bytes(g.Bytes), bytes(g.ExactBytes))
-	} else if p.Accuracy.Kind == "exact" {
-		fmt.Fprintln(w, "An accuracy of 1% would buy nothing.")
-	}
-	for _, note := range p.Notes {
-		fmt.Fprintln(w, Plain(note))
-	}
-	if len(p.Queries) > 0 {
-		fmt.Fprintln(w, "\nQUERY\tSOURCE\tGUARANTEE\tEXPECTED\tSPEED-UP\tSTATES, OR WHY NOT")
-	}
-	for _, q := range p.Queries {
-		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", cut(Plain(q.Name), 60), q.Source, q.Guarantee, Duration(q.Seconds), speedUp(q),
-			strings.TrimSpace(strings.Join(q.States, " ")+" "+Plain(q.Reason)+" "+whyExact(q)))
-	}
+	printDashboards(w, p)
+	printTotals(w, p)
+	fmt.Fprintf(w, "No choice of candidates is %s.\n", cheaper(p.Cost.Gap))
+	printQueries(w, p, math.MaxInt16)
 	States(w, p.States)
 	for _, q := range p.Queries {
 		if candidates && len(q.Rewrites) > 0 {
@@ -96,13 +76,19 @@ func Plan(out io.Writer, p *planfile.Plan, candidates bool) error {
 			printCandidates(w, q)
 		}
 	}
-	if len(p.Skipped) > 0 {
-		fmt.Fprintln(w, "\nSKIPPED\tWHY")
-	}
-	for _, s := range p.Skipped {
-		fmt.Fprintf(w, "%s\t%s\n", cut(Plain(s.File+" "+s.Name), 100), Plain(s.Reason))
-	}
+	printMissing(w, p, math.MaxInt)
+	printSkipped(w, p, math.MaxInt, math.MaxInt16)
 	return w.Flush()
+}
+
+func printQueries(w io.Writer, p *planfile.Plan, width int) {
+	if len(p.Queries) > 0 {
+		fmt.Fprintln(w, "\nQUERY\tSOURCE\tGUARANTEE\tEXPECTED\tSPEED-UP\tSTATES, OR WHY NOT")
+	}
+	for _, q := range p.Queries {
+		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", cut(Plain(q.Name), 60), q.Source, q.Guarantee, Duration(q.Seconds), speedUp(q),
+			cut(Plain(strings.Join(q.States, " ")+" "+q.Reason+" "+whyExact(q)), 2*width))
+	}
 }
 
 // States prints a table of states, with tabs between its columns.

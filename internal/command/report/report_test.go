@@ -57,7 +57,7 @@ func TestADiffNamesTheQueryWhoseStepChanged(t *testing.T) {
 		}
 	}
 	var out strings.Builder
-	if err := Diff(&out, at(30*time.Second), at(5*time.Second)); err != nil {
+	if err := Diff(&out, planfile.Compare(at(30*time.Second), at(5*time.Second))); err != nil {
 		t.Fatal(err)
 	}
 	for _, want := range []string{"~ query  rate", "+ state  steps of 5s", "- state  steps of 30s"} {

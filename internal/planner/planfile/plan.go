@@ -29,6 +29,10 @@ type Plan struct {
 	Accuracy Bound    `json:"accuracy"` // of the requests that are none of Queries
 	Cost     Cost     `json:"cost"`
 	Notes    []string `json:"notes,omitempty"`
+	// Load is Cost by who does the work, without the queries that have no data.
+	Load Load `json:"load"`
+	// Settings are those that the plan was made under, defaults too, by their flags' names. "sizes" is "counted" or [Guessed].
+	Settings map[string]string `json:"settings,omitempty"`
 	// AtOnePercent is what the exact queries that a sketch could answer would gain by it.
 	AtOnePercent *Gain `json:"at_one_percent,omitempty"`
 	// Staleness and Lateness are the workload's own, if it has them.
@@ -77,6 +81,7 @@ type Query struct {
 	Line     int            `json:"line,omitempty"`
 	Output   string         `json:"output,omitempty"` // the file that a batch run answered it in
 	Group    string         `json:"group,omitempty"`
+	Panel    string         `json:"panel,omitempty"` // that it is one of the queries of
 	Asked    string         `json:"asked,omitempty"` // the usual form's text, where that is not Text
 	Every    model.Duration `json:"every"`
 	Range    model.Duration `json:"range"`
@@ -84,10 +89,13 @@ type Query struct {
 	Accuracy Bound          `json:"accuracy"`
 	Opaque   []string       `json:"opaque,omitempty"` // why parts of it are left to the upstream
 
-	Seconds         float64     `json:"seconds"`          // expected for one answer
-	BaselineSeconds float64     `json:"baseline_seconds"` // and without any state
-	SpeedUp         float64     `json:"speed_up"`
-	Candidates      []Candidate `json:"candidates,omitempty"`
+	Seconds         float64 `json:"seconds"`          // expected for one answer
+	BaselineSeconds float64 `json:"baseline_seconds"` // and without any state
+	// Missing lists its metrics that have no series. Empty says that it reads no others, and so gains nothing.
+	Missing    []string    `json:"missing,omitempty"`
+	Empty      bool        `json:"empty,omitempty"`
+	SpeedUp    float64     `json:"speed_up"`
+	Candidates []Candidate `json:"candidates,omitempty"`
 
 	Rewrites  []Rewrite `json:"rewrites,omitempty"`
 	Candidate string    `json:"candidate,omitempty"` // the id of the rewrite that is run
@@ -194,3 +202,16 @@ func (p *Plan) Add(part Plan) {
 		p.Cost = part.Cost
 	}
 }
+
+// Guessed says of a plan's sizes that there was no upstream to count them in.
+const Guessed = "guessed"
+
+// Load is the seconds of work that each second takes while all of the workload is being asked.
+type Load struct {
+	UpstreamBefore float64 `json:"upstream_before"` // without asapd
+	Upstream       float64 `json:"upstream"`
+	Here           float64 `json:"here"`
+}
+
+// IsWorthAsking reports whether the looser accuracy would lower the cost. A nil gain does not.
+func (g *Gain) IsWorthAsking() bool { return g != nil && g.Cost < 0.99*g.ExactCost }

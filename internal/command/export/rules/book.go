@@ -12,6 +12,7 @@ import (
 // rule is one recording rule.
 type rule struct {
 	name, expr string
+	definition string   // what it records, before its long windows were staged; empty for a stage
 	differs    []string // from its definition
 	group      *group
 	position   int // it comes after the rules that it reads
@@ -66,6 +67,7 @@ func (b *book) record(d *definition, step time.Duration, estimates bool) *rule {
 	}
 	name.plain = name.plain && !s.estimated
 	r := b.add(name, identity{expr: e.String()}, interval)
+	r.definition = d.text
 	r.differs = s.differs
 	b.keepTogether(append(s.stages, r))
 	return r

@@ -39,6 +39,9 @@ func (x *exporter) rewrite(q workload.Query, planned planfile.Query, router *rou
 	if q.Language != workload.PromQL {
 		return rewritten{}, "it is not PromQL"
 	}
+	if planned.Empty {
+		return rewritten{}, "none of its metrics exists"
+	}
 	t, ok := templateOf(q)
 	if !ok {
 		return rewritten{}, "a variable in it stands for whole matchers"

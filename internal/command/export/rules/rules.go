@@ -6,8 +6,11 @@
 package rules
 
 import (
+	"cmp"
 	"context"
+	"fmt"
 	"slices"
+	"time"
 
 	"github.com/prometheus/prometheus/model/labels"
 	"github.com/prometheus/prometheus/promql/parser"
@@ -57,9 +60,51 @@ func Export(ctx context.Context, in export.Input) (export.Output, error) {
 			out.Omitted = append(out.Omitted, export.Omission{Kind: "state", Name: s.ID + " (" + s.Definition + ")", Reason: whyNot, Unneeded: unneeded})
 		}
 	}
-	var err error
+	note, err := x.seriesAdded(ctx)
+	if err != nil {
+		return out, err
+	}
+	out.Notes = append(out.Notes, note)
+	if in.Sources != nil {
+		var left []export.Omission
+		out.Dashboards, left = dashboards(in.Sources, all, queries)
+		out.Omitted = append(out.Omitted, left...)
+		all = slices.DeleteFunc(all, func(r rewritten) bool { // only the others have to be pasted
+			q := queries[r.name]
+			return q.IsPanel() && !slices.ContainsFunc(left, func(o export.Omission) bool { return o.Name == q.Name || o.Name == q.File })
+		})
+	}
 	out.Text, err = file(x.book.groups(), all, out.Omitted)
 	return out, err
+}
+
+// seriesAdded says how many series the rules record.
+func (x *exporter) seriesAdded(ctx context.Context) (string, error) {
+	if x.Statistics == nil {
+		return fmt.Sprintf("%d rules; give --upstream to count their series, and to leave out those that match nothing", len(x.book.rules)), nil
+	}
+	var roots []ir.Node
+	for _, r := range x.book.rules {
+		if lowered, err := x.Lower(workload.Query{Language: workload.PromQL}, cmp.Or(r.definition, r.expr)); err == nil {
+			roots = append(roots, lowered.Root)
+		}
+	}
+	model, err := x.Model(ctx, roots, 5*time.Minute)
+	if err != nil {
+		return "", err
+	}
+	var added, read float64
+	metrics := map[string]bool{}
+	for _, root := range roots {
+		added += model.Rows(root)
+		ir.Walk(root, func(n ir.Node) {
+			if scan, ok := n.(*ir.Scan); ok && !metrics[scan.Table.Name] && scan.Table.Name != "" {
+				metrics[scan.Table.Name] = true
+				read += model.Rows(ir.ScanAll(scan.Table))
+			}
+		})
+	}
+	return fmt.Sprintf("%d rules add about %.0f series, to the %.0f of the metrics that they read", len(x.book.rules), added, read), nil
 }
 
 // definition is a vector that a rule could record.
@@ -76,6 +121,10 @@ func (x *exporter) definitions(states []planfile.State) (all []*definition) {
 	known := map[ir.ID]*definition{}
 	for _, s := range states {
 		if x.whyNot[s.ID] = whyNoRule(&s); x.whyNot[s.ID] != "" {
+			continue
+		}
+		if s.Rows == 0 {
+			x.whyNot[s.ID] = "it matches no series"
 			continue
 		}
 		d := known[s.Spec.Def.ID()]
