@@ -18,6 +18,7 @@ import (
 	"github.com/asapd/asapd/internal/engine/table"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/source/files"
+	"github.com/asapd/asapd/internal/testkit/realprom"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/pass1"
 )
@@ -29,6 +30,7 @@ var tableNames = []string{"customer", "lineitem", "nation", "orders", "part", "p
 // suite is the tables and queries of one folder.
 type suite struct {
 	dir     string
+	binary  string // of asapd
 	catalog catalog
 	tables  map[string]table.Table
 	queries []*query
@@ -36,16 +38,26 @@ type suite struct {
 
 // query is one of the 22, and its best times.
 type query struct {
-	name, text              string
-	lowered, plain, byHand  ir.Node
-	planning                time.Duration
-	ours, theHands, duckDBs time.Duration
+	name, text             string
+	lowered, plain, byHand ir.Node
+	planning               time.Duration
+	ours, theHands         time.Duration // of the engine alone
+	process, duckDBs       time.Duration // of whole processes
 }
 
 // Run measures the queries q01.sql to q22.sql over the Parquet files beside them, checks that all
 // answers agree, and prints the results. DuckDB is $ASAPD_DUCKDB, or duckdb on the path.
 func Run(ctx context.Context, dataDir string, out io.Writer) error {
 	s, err := open(ctx, dataDir)
+	if err != nil {
+		return err
+	}
+	programs, err := os.MkdirTemp("", "asapd-bench")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(programs)
+	s.binary, err = realprom.Build(ctx, programs)
 	if err != nil {
 		return err
 	}
@@ -138,11 +150,10 @@ func (s *suite) run(ctx context.Context, plan ir.Node) (answer sqltest.Answer, t
 }
 
 func (s *suite) measure(ctx context.Context, q *query) error {
-	want, took, err := s.duckDB(ctx, q.text)
+	want, err := s.timeProcesses(ctx, q)
 	if err != nil {
 		return err
 	}
-	q.duckDBs = took
 	var times [2][]time.Duration
 	for range repeats {
 		for i, plan := range []ir.Node{q.plain, q.byHand} {
@@ -168,14 +179,15 @@ func (s *suite) total() *query {
 	for _, q := range s.queries {
 		total.ours, total.theHands, total.duckDBs = total.ours+q.ours, total.theHands+q.theHands, total.duckDBs+q.duckDBs
 		total.planning += q.planning
+		total.process += q.process
 	}
 	return total
 }
 
 func (s *suite) print(w *strings.Builder) {
-	fmt.Fprintf(w, "TPC-H over Parquet, %d threads, best of %d, in ms\nquery\tplain\tby hand\tratio\twith planning\tDuckDB\tratio\t\n", runtime.GOMAXPROCS(0), repeats)
+	fmt.Fprintf(w, "TPC-H over Parquet, %d threads, best of %d, in ms\nquery\tengine\tby hand\tratio\tasapd query\tduckdb\tratio\t\n", runtime.GOMAXPROCS(0), repeats)
 	for _, q := range append(slices.Clip(s.queries), s.total()) {
-		whole := ms(q.planning + q.ours) // DuckDB's timer counts its planning
+		whole := ms(q.process)
 		fmt.Fprintf(w, "%s\t%.0f\t%.0f\t%.2f\t%.0f\t%.0f\t%.2f\t\n", q.name, ms(q.ours), ms(q.theHands), ms(q.ours)/ms(q.theHands), whole, ms(q.duckDBs), whole/ms(q.duckDBs))
 	}
 }

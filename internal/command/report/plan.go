@@ -86,6 +86,9 @@ func printQueries(w io.Writer, p *planfile.Plan, width int) {
 		fmt.Fprintln(w, "\nQUERY\tSOURCE\tGUARANTEE\tEXPECTED\tSPEED-UP\tSTATES, OR WHY NOT")
 	}
 	for _, q := range p.Queries {
+		if q.Empty {
+			q.Reason = "(its metrics do not exist)"
+		}
 		fmt.Fprintf(w, "%s\t%s\t%s\t%s\t%s\t%s\n", cut(Plain(q.Name), 60), q.Source, q.Guarantee, Duration(q.Seconds), speedUp(q),
 			cut(Plain(strings.Join(q.States, " ")+" "+q.Reason+" "+whyExact(q)), 2*width))
 	}

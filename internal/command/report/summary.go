@@ -30,7 +30,7 @@ func Summary(out io.Writer, p *planfile.Plan) error {
 }
 
 // The widths at which the summary cuts names and reasons.
-const nameWidth, reasonWidth = 40, 80
+const titleWidth, nameWidth, reasonWidth = 56, 32, 80
 
 func printDashboards(w io.Writer, p *planfile.Plan) {
 	dashboards := p.Dashboards()
@@ -39,7 +39,7 @@ func printDashboards(w io.Writer, p *planfile.Plan) {
 	}
 	fmt.Fprintln(w, "DASHBOARD\tWAIT NOW\tWITH ASAPD\tPANELS SERVED\tMEMORY\tSLOWEST PANEL")
 	for _, d := range dashboards {
-		title := cut(Plain(d.Title), nameWidth)
+		title := cut(Plain(d.Title), titleWidth)
 		if d.Slowest == nil {
 			fmt.Fprintf(w, "%s\t-\t-\t-\t-\tnone of its metrics exists\n", title)
 			continue
@@ -57,9 +57,9 @@ func printTotals(w io.Writer, p *planfile.Plan) {
 	wholly, partly, withData := p.Served()
 	fmt.Fprintf(w, "%d of %d queries are answered from states, and %d in part.", wholly, withData, partly)
 	if empty := len(p.Queries) - withData; empty > 0 {
-		fmt.Fprintf(w, " %d more read only metrics that do not exist, and are not counted.", empty)
+		fmt.Fprintf(w, " Not counted, since their metrics do not exist: %d.", empty)
 	}
-	fmt.Fprintf(w, "\n%d states take %s of the budget of %s.\n", len(p.States), bytes(p.Bytes), bytes(p.Budget))
+	fmt.Fprintf(w, "\nStates: %d, which take %s of the budget of %s.\n", len(p.States), bytes(p.Bytes), bytes(p.Budget))
 	if p.Load.UpstreamBefore > 0 {
 		fmt.Fprintf(w, "With all of it open, the upstream's load goes from %s to %s. asapd's own is %s.\n",
 			cores(p.Load.UpstreamBefore), cores(p.Load.Upstream), cores(p.Load.Here))
