@@ -12,7 +12,7 @@ import (
 )
 
 // CompareRows returns the largest relative difference between the numbers of two SQL answers, whose rows may
-// be in any order. It is an error if they differ in anything else.
+// be in any order. It is an error, which quotes no data, if they differ in anything else.
 func CompareRows(got, want [][]ir.Value) (largest float64, err error) {
 	if len(got) != len(want) {
 		return 0, fmt.Errorf("it has %d rows, and the reference has %d", len(got), len(want))
@@ -35,7 +35,7 @@ func CompareRows(got, want [][]ir.Value) (largest float64, err error) {
 		for i := range ours {
 			difference, comparable := ours[i][c].differenceFrom(theirs[i][c], size)
 			if !comparable {
-				return largest, fmt.Errorf("column %d has %s where the reference has %s", c+1, ours[i][c], theirs[i][c])
+				return largest, fmt.Errorf("column %d has a value that the reference has not", c+1)
 			}
 			largest = max(largest, difference)
 		}
@@ -48,8 +48,6 @@ type cell struct {
 	text   string // empty for a number
 	number float64
 }
-
-func (c cell) String() string { return cmp.Or(c.text, fmt.Sprint(c.number)) }
 
 func compareCells(a, b cell) int {
 	return cmp.Or(cmp.Compare(a.text, b.text), cmp.Compare(a.number, b.number))

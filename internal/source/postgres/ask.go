@@ -36,6 +36,7 @@ func (s *Server) Ask(ctx context.Context, q Question, yield func(*vector.Batch) 
 	config.RuntimeParams["DateStyle"] = "ISO, MDY"
 	config.RuntimeParams["IntervalStyle"] = "postgres"
 	config.RuntimeParams["extra_float_digits"] = "3"
+	config.RuntimeParams["cursor_tuple_fraction"] = "1" // all rows will be fetched
 	conn, err := pgconn.ConnectConfig(ctx, config)
 	if err != nil {
 		return s.explain(ctx, err)

@@ -23,6 +23,9 @@ func (t *Table) follow(ctx context.Context, conn *pgx.Conn, depth remote.Depth) 
 	}
 	signs := t.signs()
 	t.ledger.observe(signs, t.pulse, time.Now())
+	if err := t.observeOpen(ctx, conn); err != nil {
+		return err
+	}
 	for _, oid := range t.ledger.due(depth, t.pulse, time.Now()) {
 		began := time.Now()
 		found, err := t.digests(ctx, conn, t.leafRows(oid))
@@ -40,6 +43,16 @@ func (t *Table) follow(ctx context.Context, conn *pgx.Conn, depth remote.Depth) 
 	}
 	t.history, t.doubted = t.ledger.publish(t.time >= 0)
 	return nil
+}
+
+func (t *Table) observeOpen(ctx context.Context, conn *pgx.Conn) error {
+	if t.ledger.isSettledAt(t.pulse) {
+		return nil
+	}
+	var open []string
+	err := conn.QueryRow(ctx, "SELECT ARRAY(SELECT virtualxid FROM pg_locks WHERE virtualxid = virtualtransaction)").Scan(&open)
+	t.ledger.observeOpen(open, time.Now())
+	return err
 }
 
 // span returns how much time the table's rows cover, as far as that is known.

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"maps"
 	"math"
 	"slices"
@@ -39,7 +40,8 @@ type ledger struct {
 	leaves  map[uint32]*leaf
 	changed remote.Times // since the history's last link
 	history *remote.History
-	recent  string // the pulse before the recent blocks were last compared
+	open    map[string]time.Time // the transactions that were last seen open, and when each was first
+	recent  string               // the pulse before the recent blocks were last compared
 }
 
 // mostBlocks bounds the memory of a ledger, for the span of time that its table has at first.
@@ -133,6 +135,29 @@ func (l *ledger) observe(signs map[uint32]string, pulse string, now time.Time) {
 	}
 }
 
+// observeOpen takes the transactions that are open now.
+func (l *ledger) observeOpen(transactions []string, now time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	open := map[string]time.Time{}
+	for _, id := range transactions {
+		open[id] = cmp.Or(l.open[id], now)
+	}
+	l.open = open
+}
+
+// mayHoldBackCounts reports whether a transaction has begun since a leaf was compared, and stays open. Its
+// connection reports nothing meanwhile, not even the rows of the transaction before.
+func (l *ledger) mayHoldBackCounts(known *leaf, now time.Time) bool {
+	const lingers = 5 * time.Second
+	for _, since := range l.open {
+		if since.After(known.compared.Add(-known.took)) && now.Sub(since) >= lingers {
+			return true
+		}
+	}
+	return false
+}
+
 // How long a leaf rests between comparisons, as multiples of the time that comparing all leaves like it takes.
 const (
 	restWatched   = 20
@@ -162,6 +187,8 @@ func (l *ledger) due(depth remote.Depth, pulse string, now time.Time) (oids []ui
 			continue
 		case depth == remote.Thorough:
 			rest = 0
+		case !known.moved && l.mayHoldBackCounts(known, now):
+			rest = max(min(rest, watchedPeriod), restWatched*all)
 		case known.moved && depth == remote.Watched:
 			rest = max(min(restWatched*moved, watchedPeriod-moved), moved, leastRest)
 		case known.moved:
