@@ -81,6 +81,7 @@ func Needs(s *State, lookback time.Duration) (needs []*State) {
 	}
 	EachSample(s.Def, func(n *ir.Sample, newest, oldest time.Duration) {
 		if panes := PanesFor(n, oldest+s.Retention); panes != nil && n.Range > LongWindow {
+			panes.Retention += max(0, s.Step-panes.Step) // each state is kept for one of its own steps more
 			needs = slices.Concat(needs, []*State{panes}, Needs(panes, lookback), Edges(n, panes, newest, oldest))
 		} else {
 			needs = append(needs, HeadFor(n, newest, oldest, lookback))

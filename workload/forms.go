@@ -122,9 +122,7 @@ func (p *panelQuery) forms(q Query, scrape time.Duration) ([]Form, error) {
 	saved.setting(p.minInterval)
 	for _, chosen := range p.combinations(saved.spelled) {
 		z := p.zoom(q.Language, chosen, p.span, usualScreen, scrape)
-		if z.step <= max(zooms[0].step, min(z.span/2, time.Hour)) { // a longer step leaves too few instants to be worth a state
-			list.add(&scope{variables: p.variables, zoom: z, chosen: chosen}, otherOption)
-		}
+		list.add(&scope{variables: p.variables, zoom: z, chosen: chosen}, otherOption)
 	}
 	return list.forms, nil
 }
