@@ -89,7 +89,7 @@ func (a *audits) distrusts(st *Statement) bool {
 
 // RunAudits compares served answers with their reference until the context ends.
 func (s *Service) RunAudits(ctx context.Context) {
-	share := time.Duration(auditShare)
+	share := auditShare
 	if s.config.Shadow {
 		share = shadowShare
 	}
@@ -101,7 +101,7 @@ func (s *Service) RunAudits(ctx context.Context) {
 		}
 		began := time.Now()
 		s.Audit(ctx)
-		rest = max(auditEvery, share*time.Since(began))
+		rest = max(auditEvery, time.Duration(share)*time.Since(began))
 	}
 }
 
