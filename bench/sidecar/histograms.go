@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"os"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -34,17 +33,7 @@ var latencyPanels = []struct{ name, query string }{
 func Histograms(ctx context.Context, _ string, out io.Writer) error {
 	r := &Rig{}
 	defer r.Close()
-	binary, err := realprom.Binary("ASAPD_PROMETHEUS3")
-	if err != nil {
-		return err
-	}
-	if r.dir, err = os.MkdirTemp("", "asapd-bench"); err != nil {
-		return err
-	}
-	if r.binary, err = realprom.Build(ctx, r.dir); err != nil {
-		return err
-	}
-	if r.prometheus, err = realprom.Prometheus(ctx, binary, r.dir, ""); err != nil {
+	if err := r.startEmpty(ctx); err != nil {
 		return err
 	}
 	if err := errors.Join(loadLatencies(ctx, r.prometheus.URL), settle(ctx, r.prometheus)); err != nil {

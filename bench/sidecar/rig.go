@@ -39,18 +39,8 @@ func (r *Rig) start(ctx context.Context) (err error) {
 		}
 		return err
 	}
-	binary, err := realprom.Binary("ASAPD_PROMETHEUS3")
-	if err != nil {
-		return err
-	}
-	if r.dir, err = os.MkdirTemp("", "asapd-bench"); err != nil {
-		return err
-	}
 	ctx, r.stop = context.WithCancel(ctx)
-	if r.binary, err = realprom.Build(ctx, r.dir); err != nil {
-		return err
-	}
-	if r.prometheus, err = realprom.Prometheus(ctx, binary, r.dir, "", "--query.timeout=10m"); err != nil {
+	if err := r.startEmpty(ctx, "--query.timeout=10m"); err != nil {
 		return err
 	}
 	loader := &realprom.Loader{Fleet: synth.NewFleet(synth.Benchmark), URLs: []string{r.prometheus.URL + "/api/v1/write"}, Next: time.Now().Add(-history).Truncate(synth.Interval)}
@@ -71,6 +61,24 @@ func (r *Rig) start(ctx context.Context) (err error) {
 	r.ingest, r.baseline = make(chan error, 1), map[string]time.Duration{}
 	go func() { r.ingest <- loader.Live(ctx) }()
 	return settle(ctx, r.prometheus, r.victoria)
+}
+
+// startEmpty builds asapd, and starts a Prometheus that has no samples.
+func (r *Rig) startEmpty(ctx context.Context, flags ...string) error {
+	binary, err := realprom.Binary("ASAPD_PROMETHEUS3")
+	if err != nil {
+		return err
+	}
+	r.dir, err = os.MkdirTemp("", "asapd-bench")
+	if err != nil {
+		return err
+	}
+	r.binary, err = realprom.Build(ctx, r.dir)
+	if err != nil {
+		return err
+	}
+	r.prometheus, err = realprom.Prometheus(ctx, binary, r.dir, "", flags...)
+	return err
 }
 
 // settle waits until the servers have stopped compacting what was loaded.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"time"
 
 	"github.com/prometheus/prometheus/model/labels"
@@ -20,17 +19,7 @@ func LongWindow(ctx context.Context, _ string, out io.Writer) error {
 	const query, week = `sum(increase(http_requests_total[7d]))`, 7 * 24 * time.Hour
 	r := &Rig{}
 	defer r.Close()
-	binary, err := realprom.Binary("ASAPD_PROMETHEUS3")
-	if err != nil {
-		return err
-	}
-	if r.dir, err = os.MkdirTemp("", "asapd-bench"); err != nil {
-		return err
-	}
-	if r.binary, err = realprom.Build(ctx, r.dir); err != nil {
-		return err
-	}
-	if r.prometheus, err = realprom.Prometheus(ctx, binary, r.dir, ""); err != nil {
+	if err := r.startEmpty(ctx); err != nil {
 		return err
 	}
 	loader := realprom.Loader{

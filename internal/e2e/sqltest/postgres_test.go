@@ -3,25 +3,21 @@
 package sqltest
 
 import (
-	"context"
 	"encoding/csv"
 	"errors"
 	"flag"
 	"fmt"
-	"net"
 	"os"
-	"os/exec"
-	"os/user"
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"github.com/asapd/asapd/internal/pg/pgcatalog"
+	"github.com/asapd/asapd/internal/testkit/realpostgres"
 	"github.com/asapd/asapd/ir"
 )
 
@@ -48,53 +44,7 @@ type postgres struct {
 // startPostgres runs a server of the test's own, on loopback, in the C collation and UTC.
 func startPostgres(t *testing.T) postgres {
 	t.Helper()
-	bin := environment(t, "ASAPD_POSTGRES_BIN")
-	dir, err := os.MkdirTemp("", "asapd-postgres") // another user cannot enter t.TempDir
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	owner := unprivileged(t, dir)
-	run := func(program string, args ...string) {
-		cmd := exec.Command(filepath.Join(bin, program), append([]string{"-D", dir + "/data"}, args...)...)
-		cmd.Dir, cmd.SysProcAttr = dir, &syscall.SysProcAttr{Credential: owner}
-		if out, err := cmd.CombinedOutput(); err != nil {
-			t.Fatalf("%s: %v\n%s", program, err, out)
-		}
-	}
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	port := listener.Addr().(*net.TCPAddr).Port
-	_ = listener.Close()
-	run("initdb", "--username=test", "--auth=trust", "--locale=C", "--encoding=UTF8", "--no-sync")
-	run("pg_ctl", "start", "--wait", "-l", dir+"/log", "-o", fmt.Sprintf("-h 127.0.0.1 -p %d -k %s -c fsync=off -c jit=off -c timezone=UTC", port, dir))
-	t.Cleanup(func() { run("pg_ctl", "stop", "--mode=immediate") })
-	conn, err := pgconn.Connect(t.Context(), fmt.Sprintf("postgres://test@127.0.0.1:%d/postgres?sslmode=disable", port))
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = conn.Close(context.Background()) })
-	return postgres{t, conn}
-}
-
-// unprivileged hands dir to the user nobody if we are root, as whom PostgreSQL will not run.
-func unprivileged(t *testing.T, dir string) *syscall.Credential {
-	t.Helper()
-	if os.Getuid() != 0 {
-		return nil
-	}
-	nobody, err := user.Lookup("nobody")
-	if err != nil {
-		t.Fatal(err)
-	}
-	uid, _ := strconv.Atoi(nobody.Uid)
-	gid, _ := strconv.Atoi(nobody.Gid)
-	if err := os.Chown(dir, uid, gid); err != nil {
-		t.Fatal(err)
-	}
-	return &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
+	return postgres{t, realpostgres.Start(t).Connect(t)}
 }
 
 func (p postgres) load(tables []Table) *Database {
