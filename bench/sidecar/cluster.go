@@ -185,7 +185,7 @@ func (c *cluster) startAsapd(ctx context.Context) error {
 	}
 	c.backfill, err = realprom.Until(ctx, 10*time.Minute, "the backfill", func() bool {
 		sleep(ctx, 200*time.Millisecond)
-		return statusOf(ctx, c.asapd).Backfilled
+		return statusOf(ctx, c.asapd).Settled
 	})
 	return err
 }

@@ -52,7 +52,7 @@ func (r *Rig) Panels(ctx context.Context, _ string, out io.Writer) error {
 	var c client
 	if _, err := realprom.Until(ctx, time.Minute, "answers from states", func() bool {
 		return !slices.ContainsFunc(panelQueries(), func(q string) bool {
-			return !statusOf(ctx, asapd).Backfilled || failure(c.fromStates(ctx, address(asapd.URL, q, lastHours(time.Now(), 0)))) != nil
+			return !statusOf(ctx, asapd).Settled || failure(c.fromStates(ctx, address(asapd.URL, q, lastHours(time.Now(), 0)))) != nil
 		})
 	}); err != nil {
 		return err

@@ -111,7 +111,7 @@ func servePostgres(ctx context.Context, dir string, database *realpostgres.Serve
 	if err != nil {
 		return nil, "", err
 	}
-	took, err := realprom.Until(ctx, 10*time.Minute, "the states", func() bool { return statusOf(ctx, asapd).Backfilled })
+	took, err := realprom.Until(ctx, 10*time.Minute, "the states", func() bool { return statusOf(ctx, asapd).Settled })
 	if err != nil {
 		asapd.Kill()
 		return nil, "", err

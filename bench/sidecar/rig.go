@@ -126,7 +126,7 @@ func (r *Rig) serve(ctx context.Context, workload string, args ...string) (*real
 	if err != nil {
 		return nil, 0, err
 	}
-	if _, err = realprom.Until(ctx, 10*time.Minute, "the backfill", func() bool { return statusOf(ctx, p).Backfilled }); err != nil {
+	if _, err = realprom.Until(ctx, 10*time.Minute, "the backfill", func() bool { return statusOf(ctx, p).Settled }); err != nil {
 		p.Kill()
 	}
 	return p, time.Since(began), err

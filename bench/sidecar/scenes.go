@@ -116,7 +116,7 @@ func (s *show) waitForRest(ctx context.Context) error {
 	sleep(ctx, time.Second)
 	_, err := realprom.Until(ctx, time.Minute, "the backfill", func() bool {
 		sleep(ctx, 100*time.Millisecond)
-		return statusOf(ctx, s.asapd).Backfilled
+		return statusOf(ctx, s.asapd).Settled
 	})
 	return err
 }

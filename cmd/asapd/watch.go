@@ -92,6 +92,7 @@ func (c *serveCommand) watch(ctx context.Context, files *watched, dashboards *gr
 		}
 		if files = again; err != nil {
 			s.log.Error("the workload cannot be read; the old plan stays", "error", err)
+			s.ReloadFailed("the workload cannot be read, so the old plan stays: " + err.Error())
 			continue
 		}
 		if w.Upstream != current.Upstream || !slices.Equal(w.Replicas, current.Replicas) || !slices.Equal(w.IdentityHeaders, current.IdentityHeaders) {
@@ -106,13 +107,15 @@ func (c *serveCommand) watch(ctx context.Context, files *watched, dashboards *gr
 		if w.Parameters.Encode() != current.Parameters.Encode() {
 			s.log.Warn("the data source has other custom parameters; requests with them are forwarded until a restart")
 		}
-		for _, broken := range keepBroken(w, current) {
-			s.log.Error("a file cannot be read; its old queries stay", "file", broken.File, "error", broken.Reason)
-		}
+		unreadable := keepBroken(w, current)
 		current = w
 		s.log.Info("the workload was read again", "queries", len(w.Queries))
 		limitMemory(w)
 		s.Reload(ctx, w)
+		for _, broken := range unreadable {
+			s.ReloadFailed(broken.File + " cannot be read, so its old queries stay: " + broken.Reason)
+			s.log.Error("a file cannot be read; its old queries stay", "file", broken.File, "error", broken.Reason)
+		}
 	}
 }
 

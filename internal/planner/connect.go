@@ -36,7 +36,7 @@ func (s *Planner) connect(plan *Plan) {
 	plan.planner = s
 	plan.router = routing.New(p, routing.Options{
 		Syntax: s.Upstream.Syntax, Lookback: s.Upstream.Semantics.Lookback, NoStates: s.whyNoPromQLStates(),
-		Rewrites: s.rewritesToRoute,
+		Rewrites: s.rewritesToRoute, LowerPromQL: s.lowerPromQL,
 	})
 	for i := range p.States {
 		state := &p.States[i]
@@ -54,6 +54,12 @@ func (s *Planner) connect(plan *Plan) {
 		slices.Sort(state.Reads)
 		state.Reads = slices.Compact(state.Reads)
 	}
+}
+
+func (s *Planner) lowerPromQL(text string) (ir.Node, error) {
+	form := workload.Form{Text: text} // as a form, it may have variables
+	lowered, err := s.Lower(workload.Query{Language: workload.PromQL, Forms: []workload.Form{form}}, text)
+	return lowered.Root, err
 }
 
 // Load reads a plan file. Definitions are lowered again, so it holds for any upstream.

@@ -173,7 +173,10 @@ func (s *Server) planFailed(err error) {
 // adopt puts a plan in force. The states that it shares with the last one keep their contents.
 func (s *Server) adopt(plan *planner.Plan, b basis) {
 	s.Pool.SetLimit(plan.Budget)
-	s.plan.Store(plan)
+	before := s.plan.Swap(plan)
+	if reloaded := b.workload != s.Config.Workload; reloaded && before != nil {
+		s.warnOfSkipped(before, plan)
+	}
 	s.Tables.Adopt(plan)
 	if s.Series != nil && !b.fixed {
 		s.Series.Adopt(timeseries.Assignment{Plan: plan, Workload: b.workload, Inputs: s.inputs(b.workload), Dialect: b.dialect})

@@ -21,6 +21,7 @@ import (
 	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/server/audit"
 	"github.com/asapd/asapd/internal/server/learn"
+	"github.com/asapd/asapd/internal/server/measure"
 	"github.com/asapd/asapd/internal/server/status"
 	"github.com/asapd/asapd/internal/server/tables"
 	"github.com/asapd/asapd/internal/server/timeseries"
@@ -58,10 +59,11 @@ type Config struct {
 
 // Server is safe for concurrent use, but only one goroutine may run or step it.
 type Server struct {
-	Config Config
-	Series *timeseries.Maintainer // nil without an upstream
-	Tables *tables.Service
-	Pool   *memory.Pool
+	Config   Config
+	Series   *timeseries.Maintainer // nil without an upstream
+	Tables   *tables.Service
+	Pool     *memory.Pool
+	Requests *measure.Log
 
 	audits   *audit.Log
 	learner  *learn.Learner // nil unless it learns
@@ -70,6 +72,9 @@ type Server struct {
 	fault    atomic.Pointer[string] // why the last planning failed
 	wake     chan struct{}
 	planning planning
+
+	reloadFault    atomic.Pointer[string] // why the last reload failed
+	reloadFailures atomic.Int64
 }
 
 // New opens a workload's tables. Until the server has been stepped, it forwards and scans.
@@ -85,6 +90,7 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 		}
 	}
 	s := &Server{Config: c, Pool: memory.NewPool(planner.Memory(c.Workload)), wake: make(chan struct{}, 1), audits: audit.NewLog()}
+	s.Requests = measure.NewLog()
 	s.workload.Store(c.Workload)
 	if c.Learn {
 		s.learner = learn.New()
@@ -95,7 +101,7 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 	if c.Upstream != nil {
 		s.Series = timeseries.New(timeseries.Config{
 			Upstream: c.Upstream, Tenant: c.Tenant, Credentials: c.Credentials, NextServer: c.NextServer, Feed: c.Feed,
-			Workload: c.Workload, Inputs: s.inputs(c.Workload), Shadow: c.Shadow, Probed: s.nudge, Audits: s.audits,
+			Workload: c.Workload, Inputs: s.inputs(c.Workload), Shadow: c.Shadow, Probed: s.nudge, Audits: s.audits, Requests: s.Requests,
 			Pool: s.Pool, Learner: s.learner, Dir: c.Dir, Log: c.Log, Now: c.Now, Seed: c.Seed,
 		})
 	}
@@ -108,18 +114,9 @@ func New(ctx context.Context, c Config) (_ *Server, err error) {
 	}
 	s.Tables, err = tables.New(ctx, tables.Config{
 		Workload: c.Workload, Costs: c.Costs, DisabledRules: c.DisabledRules, Series: s.Series, Pool: s.Pool, Learner: s.learner, Dir: c.Dir, Log: c.Log,
-		Postgres: database, Shadow: c.Shadow, Audits: s.audits,
+		Postgres: database, Shadow: c.Shadow, Audits: s.audits, Requests: s.Requests,
 	})
 	return s, err
-}
-
-// Reload replaces the workload. States that the new plan has too are kept. It is not called concurrently.
-func (s *Server) Reload(ctx context.Context, w *workload.Workload) {
-	if err := s.Tables.Reload(ctx, w); err != nil {
-		s.Config.Log.Error("the tables stay as they were", "error", err)
-	}
-	s.workload.Store(w)
-	s.nudge()
 }
 
 func (s *Server) nudge() {
@@ -207,16 +204,36 @@ func (s *Server) Plan() *planner.Plan {
 
 // Status describes the states of both maintainers.
 func (s *Server) Status() status.Status {
-	all := status.Status{Backfilled: true, Budget: s.Pool.Limit(), States: []status.State{}}
+	all := status.Status{Settled: true, Budget: s.Pool.Limit(), States: []status.State{}}
 	if s.Series != nil {
 		s.Series.Describe(&all)
 	}
 	s.Tables.Describe(&all)
 	s.audits.Describe(&all)
-	if fault := s.fault.Load(); fault != nil {
-		all.AddTrouble(*fault)
+	all.Backfilled = all.Settled && all.Faulty == 0
+	s.describeAge(&all)
+	for _, fault := range []*string{s.fault.Load(), s.reloadFault.Load()} {
+		if fault != nil {
+			all.AddTrouble(*fault)
+		}
+	}
+	if s.Config.Shadow {
+		all.Shadow = new(s.Requests.Shadow())
 	}
 	return all
+}
+
+// describeAge goes by the clock, since a maintainer that waits for a silent upstream reports nothing.
+func (s *Server) describeAge(all *status.Status) {
+	if all.AsOf.IsZero() {
+		return
+	}
+	age := s.Config.Now().Sub(all.AsOf)
+	all.Age = age.Seconds()
+	limit := cmp.Or(time.Duration(all.Staleness), planner.DefaultStaleness)
+	if age > limit {
+		all.AddTrouble(fmt.Sprintf("the states have not been fed for more than %s, so the newest points are asked of the upstream", limit))
+	}
 }
 
 // Register adds the server's metrics to a registry.
@@ -226,6 +243,17 @@ func (s *Server) Register(r prometheus.Registerer) {
 	}
 	s.Tables.Register(r)
 	s.audits.Register(r)
-	r.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "asapd_work_bytes", Help: "Memory that running queries and uploads hold."},
-		func() float64 { return float64(s.Pool.Leased()) }))
+	s.Requests.Register(r)
+	gauge := func(name, help string, of func() float64) {
+		r.MustRegister(prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help}, of))
+	}
+	gauge("asapd_work_bytes", "Memory that running queries and uploads hold.", func() float64 { return float64(s.Pool.Leased()) })
+	gauge("asapd_skipped_queries", "Queries and files of the workload that the plan skips.", func() float64 {
+		if plan := s.plan.Load(); plan != nil {
+			return float64(len(plan.Skipped))
+		}
+		return 0
+	})
+	failures := prometheus.CounterOpts{Name: "asapd_reload_failures_total", Help: "Changes to the workload that could not be read."}
+	r.MustRegister(prometheus.NewCounterFunc(failures, func() float64 { return float64(s.reloadFailures.Load()) }))
 }

@@ -35,14 +35,6 @@ func (s *Server) refuseBody(w http.ResponseWriter) {
 	Fail(w, http.StatusRequestEntityTooLarge, "bad_data", "the request's body is over asapd's limit of 10 MiB")
 }
 
-// Upstream returns a handler that proxies what reads, past the states. It is nil without an upstream.
-func (s *Server) Upstream() http.Handler {
-	if s.proxy == nil {
-		return nil
-	}
-	return http.HandlerFunc(s.pass)
-}
-
 func (s *Server) newProxy() *httputil.ReverseProxy {
 	return &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {

@@ -11,6 +11,8 @@ import (
 
 	"github.com/asapd/asapd/frontend/promql"
 	"github.com/asapd/asapd/internal/planner/planfile"
+	"github.com/asapd/asapd/internal/planner/routing"
+	"github.com/asapd/asapd/internal/server/measure"
 	"github.com/asapd/asapd/internal/server/timeseries"
 )
 
@@ -61,7 +63,7 @@ func (s *Server) query(w http.ResponseWriter, r *http.Request, instant bool) {
 	limit := s.timeLimit(form.Get("timeout"))
 	answer := timeseries.Answer{Source: planfile.FromUpstream}
 	if err != nil {
-		answer.Reason = err.Error()
+		answer.Cause, answer.Reason = routing.Request, err.Error()
 	} else {
 		ctx, cancel := context.WithDeadline(r.Context(), began.Add(limit))
 		defer cancel()
@@ -74,12 +76,16 @@ func (s *Server) query(w http.ResponseWriter, r *http.Request, instant bool) {
 		}
 	}
 	Describe(w.Header(), answer)
-	if answer.Source != planfile.FromUpstream {
+	admitted := err == nil
+	rehearsed := s.rehearse(r.Context(), request, admitted)
+	answered := answer.Source != planfile.FromUpstream
+	if answered {
 		s.allowOrigin(w.Header(), r)
 		writeBody(w, r, answer.JSON)
 	} else {
 		s.forward(w, r, began.Add(limit), limit, func(resp *http.Response) {
-			if err == nil {
+			answered = resp.StatusCode == http.StatusOK
+			if admitted {
 				watch(resp, answer.Keeps(), func(reply timeseries.Reply) {
 					reply.Took = time.Since(began)
 					s.Series.Forwarded(request, answer, reply)
@@ -87,7 +93,14 @@ func (s *Server) query(w http.ResponseWriter, r *http.Request, instant bool) {
 			}
 		})
 	}
-	s.metrics.answers.WithLabelValues(answer.Source).Observe(time.Since(began).Seconds())
+	took := time.Since(began)
+	s.metrics.answers.WithLabelValues(answer.Source).Observe(took.Seconds())
+	if answer.Source != planfile.FromState {
+		s.metrics.forwarded.WithLabelValues(answer.Source, string(answer.Cause)).Inc()
+	}
+	if answered {
+		s.record(w, request, measure.Answer{Source: answer.Source, Reason: answer.Reason, Took: took}, rehearsed)
+	}
 }
 
 // whyNotFromStates says why a request's caller or headers rule the states out, if so.

@@ -17,6 +17,7 @@ import (
 	"github.com/asapd/asapd/internal/api/access"
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/planner/planfile"
+	"github.com/asapd/asapd/internal/planner/routing"
 	"github.com/asapd/asapd/internal/server/status"
 	"github.com/asapd/asapd/internal/server/timeseries"
 	"github.com/asapd/asapd/internal/source/prom"
@@ -128,8 +129,9 @@ func (s *Server) limited(h http.HandlerFunc) http.Handler {
 var errTooLarge = errors.New("too large")
 
 type metrics struct {
-	answers *prometheus.HistogramVec
-	refused *prometheus.CounterVec
+	answers   *prometheus.HistogramVec
+	refused   *prometheus.CounterVec
+	forwarded *prometheus.CounterVec
 }
 
 func newMetrics(r prometheus.Registerer) *metrics {
@@ -141,6 +143,9 @@ func newMetrics(r prometheus.Registerer) *metrics {
 		refused: prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "asapd_refused_requests_total", Help: "Requests that asapd itself refused, by the limit or rule that they met.",
 		}, []string{"reason"}),
+		forwarded: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "asapd_forwarded_requests_total", Help: "PromQL queries that the upstream answered, wholly or in part, by the kind of reason.",
+		}, []string{"source", "reason"}),
 	}
 	for _, source := range []string{planfile.FromState, planfile.FromBoth, planfile.FromUpstream} {
 		m.answers.WithLabelValues(source)
@@ -148,6 +153,7 @@ func newMetrics(r prometheus.Registerer) *metrics {
 	for _, reason := range []string{"access", "body", "concurrency", "nesting", "query", "write"} {
 		m.refused.WithLabelValues(reason)
 	}
-	r.MustRegister(m.answers, m.refused)
+	m.forwarded.WithLabelValues(planfile.FromUpstream, string(routing.UnknownQuery))
+	r.MustRegister(m.answers, m.refused, m.forwarded)
 	return m
 }

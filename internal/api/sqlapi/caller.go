@@ -23,6 +23,7 @@ func (s handler) callerOf(r *http.Request) (caller tables.Caller, _ error) {
 	if s.isRole(r) {
 		caller.Postgres = tables.SignedIn
 	}
+	caller.WithoutStates = r.URL.Query().Get("states") == "off"
 	asked := cmp.Or(r.URL.Query().Get("accuracy"), r.Header.Get("X-Asap-Accuracy"))
 	if asked == "" {
 		return caller, nil

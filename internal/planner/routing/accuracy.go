@@ -137,10 +137,14 @@ func outlineOf(root ir.Node) queryKey {
 		return queryKey{sql: constants.ReplaceAllString(ir.Format(root), "?")}
 	}
 	unmatched := coverage.WithoutMatchers(root, func(*ir.Scan, string, ir.Expr) bool { return true })
-	return queryKey{promQL: ir.Transform(unmatched, func(n ir.Node) ir.Node {
+	return queryKey{promQL: withoutWindows(unmatched).ID()}
+}
+
+func withoutWindows(root ir.Node) ir.Node {
+	return ir.Transform(root, func(n ir.Node) ir.Node {
 		if sample, ok := n.(*ir.Sample); ok {
 			return ir.Sample{Input: sample.Input, Fn: sample.Fn}.Build()
 		}
 		return n
-	}).ID()}
+	})
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/asapd/asapd/coverage"
@@ -26,12 +27,15 @@ type Router struct {
 	winners    map[queryKey]winner
 	retentions []time.Duration // the step states', sorted
 	grids      []coverage.Grid // the step states' steps and phases
+	known      func() known
 }
 
 // Options are what a router needs besides a plan.
 type Options struct {
 	Syntax   promql.Options
 	Lookback time.Duration
+	// LowerPromQL lowers a query, which may have variables.
+	LowerPromQL func(text string) (ir.Node, error)
 	// NoStates says why no PromQL state can be fed, if so.
 	NoStates string
 	// Rewrites returns the candidates of a query that may be matched with states, first the one with an id, unless that is empty.
@@ -41,6 +45,7 @@ type Options struct {
 // New returns the router of a plan whose states are compiled, and in the order in which they are fed.
 func New(p *planfile.Plan, opts Options) *Router {
 	r := &Router{Options: opts, plan: p, positions: map[string]int{}, heads: map[string][]*planfile.State{}, accuracies: newAccuracies(), winners: map[queryKey]winner{}}
+	r.known = sync.OnceValue(r.indexQueries)
 	specs := make([]*coverage.State, len(p.States))
 	for i, state := range p.States {
 		if scan, ok := state.Spec.Def.(*ir.Scan); ok && state.Kind == coverage.Head {
@@ -110,6 +115,8 @@ type Route struct {
 	Candidate string // the id of the rewrite that Plan was made from
 	// Planned says of a scan that Plan is the one that Stage 3 chose for it.
 	Planned bool
+	// Uncovered says that Reason is only that states are lacking, of which [Router.Explain] can say more.
+	Uncovered bool
 }
 
 // Usable tells the router whether a state may answer now, given what a cover assumes of it.
@@ -209,15 +216,16 @@ func (r *Router) finish(root ir.Node, found routed) *Route {
 	case len(found.covers) == 0 && !root.Traits().Has(ir.OnGrid):
 		return &Route{Source: planfile.FromScan, Plan: root, Reason: "no state covers it"}
 	case len(found.covers) == 0 || found.plan == nil:
-		reason := cmp.Or(r.NoStates, "no state covers it on this grid")
+		reason := r.NoStates
 		if o, ok := root.(*ir.Opaque); ok {
 			reason = o.Reason
 		} else if r.Syntax.MetricsQL && r.NoStates == "" {
 			reason = NotVerbatim
 		}
-		return &Route{Source: planfile.FromUpstream, Reason: reason}
+		return &Route{Source: planfile.FromUpstream, Reason: cmp.Or(reason, "no state covers it"), Uncovered: reason == ""}
 	case found.outside > 0:
 		route.Source, route.Reason = planfile.FromBoth, "no state covers a part of it"
+		route.Uncovered = true
 	}
 	for _, c := range found.covers {
 		if s := r.State(c.State.ID); !slices.Contains(route.States, s) {

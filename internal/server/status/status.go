@@ -13,19 +13,34 @@ import (
 
 // Status is that of the whole process.
 type Status struct {
-	Backfilled bool    `json:"backfilled"` // every state that can be fed has all of its past
+	Backfilled bool    `json:"backfilled"` // every state has all of its past, and none is faulty
 	Bytes      int64   `json:"bytes"`
 	States     []State `json:"states"`
 
+	Settled  bool      `json:"settled"` // every state that can be fed has all of its past
+	Faulty   int       `json:"faulty"`  // how many states are evicted or cannot be fed
 	Budget   int64     `json:"budget"`
 	Upstream string    `json:"upstream"`
 	AsOf     time.Time `json:"as_of,omitzero"`
 	Trouble  string    `json:"trouble,omitempty"`
+	// Age is the seconds since AsOf. Past Staleness, the newest points are not answered from states.
+	Age       float64        `json:"age_seconds,omitempty"`
+	Staleness model.Duration `json:"staleness,omitempty"`
 	// Lateness is how late a sample may arrive before it changes what was sealed.
 	Lateness model.Duration `json:"lateness,omitempty"`
 
+	Shadow      *Shadow     `json:"shadow,omitempty"` // nil unless asapd is in shadow mode
 	AuditCounts AuditCounts `json:"audit_counts"`
 	Audits      []Audit     `json:"audits,omitempty"` // the last of each query, the newest first
+}
+
+// Shadow is what states would have done for the requests in shadow mode.
+type Shadow struct {
+	Requests int `json:"requests"`
+	Served   int `json:"served"` // wholly from states
+	// Seconds is the time that the requests took, and SecondsWithStates the time that they would have taken.
+	Seconds           float64 `json:"seconds"`
+	SecondsWithStates float64 `json:"seconds_with_states"`
 }
 
 // AuditCounts are the audits so far, by result.
@@ -62,7 +77,10 @@ func (s *Status) AddTrouble(message string) {
 func (s *Status) Add(state State) {
 	s.States = append(s.States, state)
 	s.Bytes += state.Bytes
-	s.Backfilled = s.Backfilled && (state.Filled == 1 || state.Fault != "")
+	s.Settled = s.Settled && (state.Filled == 1 || state.Fault != "")
+	if state.Fault != "" {
+		s.Faulty++
+	}
 }
 
 // WithoutMessages returns the status without the texts of errors, which may quote data.
@@ -97,7 +115,7 @@ type State struct {
 	Asked string `json:"asked,omitempty"`
 }
 
-// Stretch is a time over which a state is sealed, provisional or missing.
+// Stretch is a time over which a state is sealed, provisional or missing. A table state has one, which is held.
 type Stretch struct {
 	From   time.Time `json:"from"`
 	To     time.Time `json:"to"`

@@ -18,6 +18,7 @@ import (
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/planner/routing"
+	"github.com/asapd/asapd/internal/server/measure"
 	"github.com/asapd/asapd/internal/server/timeseries"
 	"github.com/asapd/asapd/internal/source/database"
 	"github.com/asapd/asapd/internal/source/files"
@@ -56,7 +57,7 @@ func (s *Service) Stream(ctx context.Context, st *Statement, values []ir.Value, 
 		return yield(a, b)
 	}
 	from := fromStates
-	if s.config.Shadow || s.audits.distrusts(st) {
+	if s.config.Shadow || st.Caller.WithoutStates || s.audits.distrusts(st) {
 		from = fromTables
 	}
 	a, err := s.answer(ctx, st, values, from, noting)
@@ -67,6 +68,17 @@ func (s *Service) Stream(ctx context.Context, st *Statement, values []ir.Value, 
 	}
 	var declined *Declined
 	plannable := err == nil && readsTable(st.Root) || errors.As(err, &declined) && declined.Plannable
+	if st.Caller.WithoutStates {
+		if err == nil {
+			s.config.Requests.RecordReference(st.request(), time.Since(began))
+		}
+		return a, err
+	}
+	if plannable && s.config.Shadow {
+		s.config.Requests.AwaitRehearsal(st.request())
+	} else if plannable && err == nil {
+		s.config.Requests.Record(st.request(), measure.Answer{Source: a.Source, Reason: a.Reason, Took: time.Since(began)})
+	}
 	if plannable {
 		s.Saw(st.text)
 	}
@@ -151,7 +163,7 @@ func (s *Service) answer(
 		answerer.Accuracy = s.accuracyFor(st.Caller)
 		_, err = answerer.Answer(ctx, root, rows)
 	} else {
-		err = db.scan(ctx, root, s.whyNoStates(from), routed, rows)
+		err = db.scan(ctx, root, s.whyNoStates(from, st.Caller), routed, rows)
 	}
 	if err != nil {
 		return timeseries.Answer{}, err
@@ -167,10 +179,12 @@ func (s *Service) accuracyFor(caller Caller) *ir.Guarantee {
 	return new(planner.Accuracy(*caller.Accuracy, s.setup.Load().workload.Confidence))
 }
 
-func (s *Service) whyNoStates(from origin) string {
+func (s *Service) whyNoStates(from origin, caller Caller) string {
 	switch {
 	case from == fromStates:
 		return "there is no plan yet"
+	case caller.WithoutStates:
+		return "it was asked without states"
 	case s.config.Shadow:
 		return "asapd is in shadow mode"
 	}

@@ -1,6 +1,7 @@
 package tables
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -12,6 +13,7 @@ import (
 	"github.com/asapd/asapd/internal/engine/vector"
 	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/internal/server/audit"
+	"github.com/asapd/asapd/internal/server/measure"
 	"github.com/asapd/asapd/internal/server/status"
 	"github.com/asapd/asapd/internal/server/timeseries"
 	"github.com/asapd/asapd/internal/source/postgres"
@@ -147,6 +149,7 @@ func (s *Service) compare(ctx context.Context, r request) (promised ir.Guarantee
 	caller := r.Caller
 	caller.Now = time.Now()
 	var reference, ours rowList
+	began := time.Now()
 	theirs, own := postgres.Reads(r.Root, s.versions().postgresTable)
 	if theirs && !own {
 		begin := func(columns ir.Schema, now time.Time) {
@@ -161,8 +164,15 @@ func (s *Service) compare(ctx context.Context, r request) (promised ir.Guarantee
 	if err != nil {
 		return promised, 0, nil, err
 	}
+	without := time.Since(began)
 	ours.columns = r.Root.Schema()
 	a, err := s.answer(ctx, r.For(caller), r.values, fromStates, func(_ timeseries.Answer, b *vector.Batch) error { return ours.add(b) })
+	would := measure.Answer{Source: cmp.Or(a.Source, planfile.FromUpstream), Reason: a.Reason, Took: time.Since(began) - without}
+	if s.config.Shadow {
+		s.config.Requests.RecordRehearsal(r.request(), would, without)
+	} else {
+		s.config.Requests.RecordReference(r.request(), without)
+	}
 	if declined := (*Declined)(nil); errors.As(err, &declined) || err == nil && a.Source == planfile.FromScan {
 		return promised, 0, nil, errNotFromStates
 	}

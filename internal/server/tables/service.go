@@ -10,6 +10,7 @@ import (
 	"github.com/asapd/asapd/internal/memory"
 	"github.com/asapd/asapd/internal/server/audit"
 	"github.com/asapd/asapd/internal/server/learn"
+	"github.com/asapd/asapd/internal/server/measure"
 	"github.com/asapd/asapd/internal/server/timeseries"
 	"github.com/asapd/asapd/internal/source/postgres"
 	"github.com/asapd/asapd/internal/state/datadir"
@@ -27,6 +28,7 @@ type Config struct {
 	Postgres      *postgres.Server       // nil if there is none
 	Shadow        bool                   // answer without states, and only compare
 	Audits        *audit.Log
+	Requests      *measure.Log
 	Pool          *memory.Pool
 	Learner       *learn.Learner // nil to learn nothing
 	Dir           *datadir.Dir   // nil to refuse appends
@@ -45,6 +47,7 @@ type Service struct {
 func New(ctx context.Context, c Config) (*Service, error) {
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
 	c.Audits = cmp.Or(c.Audits, audit.NewLog())
+	c.Requests = cmp.Or(c.Requests, measure.NewLog())
 	set := &Set{dir: c.Dir, log: c.Log, postgres: c.Postgres}
 	set.setup.Store(&setup{})
 	return &Service{Maintainer: newMaintainer(set, c.Pool), config: c, answerTimes: newAnswerTimes()}, set.Reload(ctx, c.Workload)

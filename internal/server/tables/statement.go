@@ -8,6 +8,7 @@ import (
 	"github.com/asapd/asapd/frontend/sql"
 	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/internal/planner/routing"
+	"github.com/asapd/asapd/internal/server/measure"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
 )
@@ -18,6 +19,8 @@ type Caller struct {
 	Accuracy *workload.Accuracy // in place of the workload's
 	Now      time.Time          // in place of the time of the request
 	Postgres Standing
+	// WithoutStates asks for the answer that states are compared with.
+	WithoutStates bool
 }
 
 // Standing is a caller's, towards the PostgreSQL that asapd stands in front of.
@@ -50,6 +53,10 @@ func (st *Statement) For(caller Caller) *Statement {
 	other := *st
 	other.Caller = caller
 	return &other
+}
+
+func (st *Statement) request() measure.Request {
+	return measure.Request{Language: workload.SQL, Text: st.text}
 }
 
 // Prepare lowers a query. types are those of the parameters that the caller has decided.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/asapd/asapd/coverage"
 	"github.com/asapd/asapd/internal/server/status"
+	"github.com/asapd/asapd/internal/state/tablestate"
 )
 
 // Describe adds the tables and their states to a status.
@@ -29,7 +30,7 @@ func (s *Maintainer) Describe(all *status.Status) {
 		all.AddTrouble((*err).Error())
 	}
 	if s.plan == nil {
-		all.Backfilled = false
+		all.Settled = false
 		return
 	}
 	for _, state := range s.plan.States {
@@ -45,6 +46,9 @@ func (s *Maintainer) Describe(all *status.Status) {
 			one.Fault = "it reads a metric, or a table that has changed or cannot be read"
 		case h.at(v):
 			one.Filled = 1
+			if from, to, timed := tablestate.Span(&state, h.Contents); timed {
+				one.Timeline = append(one.Timeline, status.Stretch{From: from, To: to, Status: "held"})
+			}
 		default:
 			one.Fault = u.unfollowed(&state)
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/asapd/asapd/internal/engine/samples"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/planner/planfile"
+	"github.com/asapd/asapd/internal/planner/routing"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/state/store"
 	"github.com/asapd/asapd/ir"
@@ -31,6 +32,8 @@ type Request struct {
 	Accuracy *workload.Accuracy
 	// JSON, if it is not nil, asks for the answer as the API's body, appended to this buffer.
 	JSON []byte
+
+	rehearsal bool // see [Maintainer.Rehearse]
 }
 
 // Answer is what became of a request. If its source is the upstream, it has only a reason, and the
@@ -38,6 +41,7 @@ type Request struct {
 type Answer struct {
 	Source    string
 	Reason    string
+	Cause     routing.Cause // the kind of reason, for PromQL
 	Guarantee ir.Guarantee
 	AsOf      time.Time
 
@@ -50,7 +54,19 @@ type Answer struct {
 	fromSamples bool // wholly or in part
 }
 
-func forward(reason string) Answer { return Answer{Source: planfile.FromUpstream, Reason: reason} }
+func because(cause routing.Cause, reason string) routing.Why {
+	return routing.Why{Cause: cause, Reason: reason}
+}
+
+func forward(why routing.Why) Answer {
+	return Answer{Source: planfile.FromUpstream, Reason: why.Reason, Cause: why.Cause}
+}
+
+// markMixed says that the upstream had a part in the answer.
+func (a *Answer) markMixed(why routing.Why) {
+	a.Source = planfile.FromBoth
+	a.Cause, a.Reason = why.Cause, why.Reason
+}
 
 // Answer answers a request from states as far as it can prove that right. It never fails: whatever
 // goes wrong here, the upstream is the one to answer.
@@ -58,29 +74,25 @@ func (s *Maintainer) Answer(ctx context.Context, r Request) (a Answer) {
 	defer func() {
 		if p := recover(); p != nil {
 			s.Log.Error("a query is forwarded after an internal error", "query", r.Query, "error", p)
-			a = forward("an internal error")
+			a = forward(because(routing.Failed, "an internal error"))
 		}
 	}()
 	v, now := s.view.Load(), s.Now()
 	if v.plan == nil {
-		return forward(cmp.Or(v.trouble, "the states are not planned yet"))
+		return forward(because(routing.NoPlan, cmp.Or(v.trouble, "the states are not planned yet")))
 	}
 	if now.Before(v.distrusted[r.Query]) {
-		return forward("audits found that its answers differ from the upstream's")
+		return forward(because(routing.Audit, "audits found that its answers differ from the upstream's"))
 	}
 	if v.profile.AlignsRanges && !r.Instant && r.Grid.Start%r.Grid.Step != 0 {
-		return forward("the upstream moves a range's start to a multiple of its step")
+		return forward(because(routing.OtherStep, "the upstream moves a range's start to a multiple of its step"))
 	}
 	key, seen := v.keyOf(r, now), r
 	seen.JSON = nil
 	c := v.compile(key)
 	s.noteUse(v, c.metrics, now)
-	if s.Shadow {
-		if c.Plan == nil {
-			return forward(c.Reason)
-		}
-		s.audits.offer(seen)
-		return forward("asapd is in shadow mode; without it, the source would be " + c.Source)
+	if s.Shadow && !r.rehearsal {
+		return s.inShadow(seen, c)
 	}
 	if r.JSON != nil { // then no cell outlives this call
 		v = v.withScratch()
@@ -96,7 +108,7 @@ func (s *Maintainer) Answer(ctx context.Context, r Request) (a Answer) {
 		a, err = s.answer(ctx, v, v.compile(key), r, now)
 	}
 	if err != nil {
-		return forward(err.Error())
+		return forward(because(routing.Failed, err.Error()))
 	}
 	if a.Source == planfile.FromUpstream {
 		return a
@@ -135,6 +147,9 @@ func (s *Maintainer) Forwarded(r Request, a Answer, reply Reply) {
 }
 
 func (s *Maintainer) learn(r Request, forwarding time.Duration) {
+	if r.rehearsal { // the request itself is counted when it has been forwarded
+		return
+	}
 	if r.Instant {
 		r.Grid.Step = 0
 	}
@@ -190,30 +205,34 @@ func stitch(ctx context.Context, r Request, middle series.Vector, i, j int, upst
 }
 
 // whyLacking says why the states cannot answer for some instants.
-func (v *view) whyLacking(c *compiled, grid series.Grid, statuses []store.Status, least store.Status, fresh bool) string {
+func (v *view) whyLacking(c *compiled, grid series.Grid, statuses []store.Status, least store.Status, fresh bool) routing.Why {
 	first := slices.IndexFunc(statuses, func(s store.Status) bool { return s < least })
 	t := grid.At(first)
 	for _, s := range c.States {
 		if fault := v.faults[s.ID]; fault != "" && t >= v.oldest(s) {
-			return fmt.Sprintf("state %s cannot be fed: %s", s.ID, fault)
+			return because(routing.FaultyState, fmt.Sprintf("state %s cannot be fed: %s", s.ID, fault))
 		}
 		if v.isWithheld(s.ID, t, t) {
-			return "the upstream's history may have changed, and is being compared with the states'"
+			return because(routing.History, "the upstream's history may have changed, and is being compared with the states'")
 		}
+	}
+	trouble := ""
+	if v.trouble != "" {
+		trouble = ": " + v.trouble
 	}
 	switch {
 	case t > v.sealedUpTo() && v.timing.Staleness == 0:
-		return "staleness is 0, so the newest instants are asked of the upstream"
+		return because(routing.Stale, "staleness is 0, so the newest instants are asked of the upstream")
 	case t > v.sealedUpTo() && c.Source != planfile.FromState:
-		return c.Reason
+		return c.why()
 	case v.asOf.IsZero():
-		return "the states have not been fed since the start" + map[bool]string{true: ": " + v.trouble}[v.trouble != ""]
+		return because(routing.Backfilling, "the states have not been fed since the start"+trouble)
 	case t > v.sealedUpTo() && !fresh:
-		return "the feed has stalled" + map[bool]string{true: ": " + v.trouble}[v.trouble != ""]
+		return because(routing.Stale, "the feed has stalled"+trouble)
 	case t > v.sealedUpTo():
-		return "it reaches past the states' newest instant"
+		return because(routing.OutOfRange, "it reaches past the states' newest instant")
 	case slices.ContainsFunc(c.States, func(s *planfile.State) bool { return t < v.oldest(s) || s.Kind == coverage.Head }):
-		return "it reaches back before the states begin"
+		return because(routing.OutOfRange, "it reaches back before the states begin")
 	}
-	return "the states are still being backfilled for some of its instants"
+	return because(routing.Backfilling, "the states are still being backfilled for some of its instants")
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/asapd/asapd/internal/memory"
 	"github.com/asapd/asapd/internal/server/audit"
 	"github.com/asapd/asapd/internal/server/learn"
+	"github.com/asapd/asapd/internal/server/measure"
 	"github.com/asapd/asapd/internal/server/status"
 	"github.com/asapd/asapd/internal/source/prom"
 	"github.com/asapd/asapd/internal/state/datadir"
@@ -41,13 +42,14 @@ type Config struct {
 	// Probed, unless it is nil, is called after each probe, which may have changed the [Standing].
 	Probed func()
 
-	Pool    *memory.Pool
-	Audits  *audit.Log
-	Learner *learn.Learner // nil to learn nothing
-	Dir     *datadir.Dir   // nil to keep nothing
-	Log     *slog.Logger
-	Now     func() time.Time
-	Seed    uint64 // of what the audit picks
+	Pool     *memory.Pool
+	Audits   *audit.Log
+	Requests *measure.Log
+	Learner  *learn.Learner // nil to learn nothing
+	Dir      *datadir.Dir   // nil to keep nothing
+	Log      *slog.Logger
+	Now      func() time.Time
+	Seed     uint64 // of what the audit picks
 }
 
 // Maintainer stands in front of one upstream.
@@ -91,6 +93,7 @@ type Maintainer struct {
 func New(c Config) *Maintainer {
 	c.Log = cmp.Or(c.Log, slog.New(slog.DiscardHandler))
 	c.Audits = cmp.Or(c.Audits, audit.NewLog())
+	c.Requests = cmp.Or(c.Requests, measure.NewLog())
 	if c.Now == nil {
 		c.Now = time.Now
 	}
@@ -148,7 +151,7 @@ func (s *Maintainer) Backfill(ctx context.Context) error {
 		if err := s.CatchUp(ctx); err != nil {
 			return err
 		}
-		now := status.Status{Backfilled: true}
+		now := status.Status{Settled: true}
 		s.Describe(&now)
 		if now.Trouble != "" {
 			return errors.New(now.Trouble)
@@ -159,7 +162,7 @@ func (s *Maintainer) Backfill(ctx context.Context) error {
 			s.next.cycle = time.Time{}
 		}
 		s.next.check = earlier(s.next.check, s.ledger.Due())
-		if now.Backfilled || s.view.Load().plan == nil {
+		if now.Settled || s.view.Load().plan == nil {
 			return s.CatchUp(ctx)
 		}
 	}

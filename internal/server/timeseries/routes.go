@@ -27,7 +27,11 @@ type compiled struct {
 	understood bool
 	// overSamples is the same query computed from raw samples alone, or nil if it cannot be.
 	overSamples *compiled
+	cause       routing.Cause // of Reason
 }
+
+// why says why the plan's states do not answer it wholly.
+func (c *compiled) why() routing.Why { return routing.Why{Cause: c.cause, Reason: c.Reason} }
 
 func (c *compiled) readsSamples() bool {
 	return len(c.States) == 0 || slices.ContainsFunc(c.States, func(s *planfile.State) bool { return s.Kind == coverage.Head })
@@ -127,10 +131,18 @@ func (v *view) route(key routeKey) *compiled {
 	if err == nil {
 		c.Route = v.plan.Router().RouteWithin(lowered.Root, key.grid, accuracy, v.usable)
 	}
+	if c.Source != planfile.FromState {
+		c.cause = routing.Unsupported
+	}
+	if c.Uncovered && !hasNode(lowered.Root, isOpaque) {
+		why := v.plan.Router().Explain(lowered.Root, key.grid)
+		c.cause, c.Reason = why.Cause, why.Reason
+	}
 	if c.Plan == nil && err == nil && len(v.evicted) > 0 {
 		for _, s := range v.plan.Router().RouteWithin(lowered.Root, key.grid, accuracy, nil).States {
 			if v.evicted[s.ID] {
 				c.Reason = "state " + s.ID + " cannot answer: " + v.faults[s.ID]
+				c.cause = routing.FaultyState
 			}
 		}
 	}

@@ -29,8 +29,9 @@ func (s *Maintainer) Describe(all *status.Status) {
 	all.Upstream = s.Upstream.Address()
 	all.AsOf = v.asOf.UTC()
 	all.Lateness = model.Duration(v.timing.Lateness)
+	all.Staleness = model.Duration(v.timing.Staleness)
 	all.AddTrouble(v.trouble)
-	all.Backfilled = all.Backfilled && !v.asOf.IsZero() && !v.waitsForDigests() && s.assigned.Load() == nil && !s.called.Load()
+	all.Settled = all.Settled && !v.asOf.IsZero() && !v.waitsForDigests() && s.assigned.Load() == nil && !s.called.Load()
 	if v.plan == nil {
 		return
 	}

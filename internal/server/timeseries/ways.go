@@ -12,6 +12,7 @@ import (
 	"github.com/asapd/asapd/internal/engine/promjson"
 	"github.com/asapd/asapd/internal/engine/series"
 	"github.com/asapd/asapd/internal/planner/planfile"
+	"github.com/asapd/asapd/internal/planner/routing"
 	"github.com/asapd/asapd/internal/state/store"
 	"github.com/asapd/asapd/ir"
 )
@@ -39,6 +40,9 @@ func (s *Maintainer) answer(ctx context.Context, v *view, c *compiled, r Request
 	if planned.isWhole() && c.Source == planfile.FromState {
 		return a.fromStates(ctx, c, planned)
 	}
+	if r.rehearsal {
+		return a.fromWhatIsHeld(ctx, c, planned)
+	}
 	if state := a.wholeQuery(c); state != nil {
 		return a.fromKept(ctx, c, planned, state)
 	}
@@ -51,7 +55,7 @@ func (s *Maintainer) answer(ctx context.Context, v *view, c *compiled, r Request
 	if planned.i < planned.j && c.Source == planfile.FromState {
 		return a.fromStates(ctx, c, planned)
 	}
-	answer, err := a.byReading(ctx, c.overSamples)
+	answer, err := a.byReading(ctx, c.overSamples, a.whyNotPlanned(c, planned))
 	if errors.Is(err, errNotWorthReading) {
 		return a.fromStates(ctx, c, planned)
 	}
@@ -102,7 +106,7 @@ func (a *answering) stretchOf(c *compiled) (s stretch) {
 
 // begin returns an answer that lacks only its series.
 func (a *answering) begin(c *compiled) Answer {
-	answer := Answer{Source: c.Source, Reason: c.Reason, Guarantee: c.Guarantee, AsOf: a.view.asOf, Scalar: c.Scalar}
+	answer := Answer{Source: c.Source, Reason: c.Reason, Cause: c.cause, Guarantee: c.Guarantee, AsOf: a.view.asOf, Scalar: c.Scalar}
 	answer.fromSamples = c.readsSamples()
 	if a.view.profile.WarnsOfSort {
 		answer.Warnings = c.Warnings.Range
@@ -121,13 +125,12 @@ func (a *answering) newFromSamples(c *compiled) *fromSamples {
 }
 
 // byReading computes all instants from samples, of which some are to be read.
-func (a *answering) byReading(ctx context.Context, c *compiled) (answer Answer, err error) {
+func (a *answering) byReading(ctx context.Context, c *compiled, why routing.Why) (answer Answer, err error) {
 	answer = a.begin(c)
 	samples := a.newFromSamples(c)
 	answer.Vector, err = samples.vector(ctx, a.Grid)
 	if samples.asked {
-		answer.Source = planfile.FromBoth
-		answer.Reason = whyRead
+		answer.markMixed(because(why.Cause, whyRead+": "+why.Reason))
 	}
 	answer.AsOf = cmp.Or(samples.asOf, answer.AsOf, a.now)
 	if !a.Instant {
@@ -141,9 +144,9 @@ func (a *answering) fromStates(ctx context.Context, c *compiled, s stretch) (Ans
 	v := a.view
 	switch {
 	case c.Plan == nil:
-		return forward(c.Reason), nil
+		return forward(c.why()), nil
 	case v.profile.Syntax.MetricsQL && (a.Grid.Len == 1 || s.statuses[0] == store.Provisional):
-		return forward("the upstream evaluates MetricsQL, which has its own meaning for so short a range"), nil
+		return forward(because(routing.Unsupported, "the upstream evaluates MetricsQL, which has its own meaning for so short a range")), nil
 	case s.i == s.j:
 		return forward(v.whyLacking(c, a.Grid, s.statuses, s.least, a.fresh)), nil
 	}
@@ -173,8 +176,7 @@ func (a *answering) fromStates(ctx context.Context, c *compiled, s stretch) (Ans
 		return answer, errPartlyUnsealed
 	}
 	if raw.asked {
-		answer.Source = planfile.FromBoth
-		answer.Reason = "the edges of its windows were read from the upstream"
+		answer.markMixed(because(routing.Edges, "the edges of its windows were read from the upstream"))
 	}
 	if !s.isWhole() {
 		err = a.complete(ctx, c, s, &answer)
@@ -216,8 +218,15 @@ func (a *answering) complete(ctx context.Context, c *compiled, s stretch, answer
 	}
 	answer.Vector, err = stitch(ctx, a.Request, answer.Vector, s.i, s.j, rest)
 	if asked || samples.asked || !samples.asOf.IsZero() { // then its newest points are from a later moment than the rest
-		answer.Source = planfile.FromBoth
-		answer.Reason = a.view.whyLacking(c, a.Grid, s.statuses, s.least, a.fresh)
+		answer.markMixed(a.view.whyLacking(c, a.Grid, s.statuses, s.least, a.fresh))
 	}
 	return err
+}
+
+// whyNotPlanned says why a query's planned states do not answer all of a request.
+func (a *answering) whyNotPlanned(c *compiled, planned stretch) routing.Why {
+	if c.Source != planfile.FromState {
+		return c.why()
+	}
+	return a.view.whyLacking(c, a.Grid, planned.statuses, planned.least, a.fresh)
 }

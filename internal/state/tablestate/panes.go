@@ -3,6 +3,8 @@ package tablestate
 import (
 	"context"
 	"errors"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/asapd/asapd/coverage"
@@ -30,6 +32,26 @@ func PaneKey(state *planfile.State) (key int, width time.Duration) {
 		}
 	}
 	return 0, 0
+}
+
+// Span returns the time from the start of a state's first pane to the end of its last, if it has any.
+func Span(state *planfile.State, c Contents) (from, to time.Time, ok bool) {
+	key, width := PaneKey(state)
+	if width == 0 || !slices.Contains([]ir.Kind{ir.Timestamp, ir.TimestampTZ}, state.Spec.Def.Schema()[key].Type.Kind) {
+		return from, to, false
+	}
+	first, last := int64(math.MaxInt64), int64(math.MinInt64)
+	for _, chunk := range c.chunks {
+		panes := chunk.Columns[key]
+		for row, start := range vector.Values[int64](panes)[:chunk.Rows] {
+			if !panes.IsNull(row) {
+				first, last = min(first, start), max(last, start)
+			}
+		}
+	}
+	from, to = time.UnixMicro(first).UTC(), time.UnixMicro(last).Add(width).UTC()
+	const lastYear = 9999 // that RFC 3339 can write
+	return from, to, first <= last && from.Year() > 0 && to.Year() <= lastYear
 }
 
 // Refill returns a state's contents with the panes that hold some times computed again.
