@@ -1,6 +1,33 @@
 groups:
   - name: asapd
     rules:
+      # These two take asapd to be scraped as the job "asapd".
+      - alert: AsapdDown
+        expr: up{job="asapd"} == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: asapd does not answer
+          description: Dashboards that use it have no data. Restart it, or point their data source at the upstream.
+      - alert: AsapdNotScraped
+        expr: absent(up{job="asapd"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No asapd is being scraped
+          description: It is gone from service discovery, or its job has another name.
+      - alert: AsapdReloadFailed
+        expr: increase(asapd_reload_failures_total[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: asapd could not read a change to its workload
+          description: The old queries stay in the plan. The log and the page name the file.
+      - alert: AsapdSkipsMoreQueries
+        expr: asapd_skipped_queries > asapd_skipped_queries offset 30m
+        labels: {severity: info}
+        annotations:
+          summary: asapd can no longer plan some queries
+          description: A warning in the log names each of them.
       - alert: AsapdAnswerDiffered
         expr: increase(asapd_audits_total{result="different"}[30m]) > 0
         labels: {severity: warning}

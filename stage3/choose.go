@@ -23,6 +23,7 @@ type Outcome struct {
 	Cost, Baseline float64
 	Served         bool
 	Candidates     []Verdict
+	LeftOut        int // candidates that have no verdict
 	// Rewrites has the cost of each of the query's candidates of Pass 1, and Winner the place of the one to run.
 	Rewrites []float64
 	Winner   int
@@ -45,11 +46,12 @@ func Choose(ctx context.Context, splitter *coverage.Splitter, model *Model, quer
 		}
 	}
 	c.States = coverage.Consolidate(c.States)
-	verdicts := s.verdicts()
+	verdicts, leftOut := s.verdicts()
 	b.keepChosen(s)
 	b.eachQuery(queries, unsearched, func(i int) {
 		d := demands[i]
 		o := Outcome{Cost: s.costs[d], Baseline: b.demands[d].goal.alternatives[0].cost, Served: len(s.uses[d]) > 0, Candidates: verdicts[d]}
+		o.LeftOut = leftOut[d]
 		if queries[i].Reported {
 			o.Rewrites = b.priceCandidates(s, queries[i], o.Baseline)
 			o.Winner = s.winner(queries[i], d, o.Rewrites)

@@ -26,22 +26,32 @@ const (
 )
 
 // verdicts says, for each demand, why each state that it could have used is or is not built.
-func (s *solution) verdicts() [][]Verdict {
-	all, limit := make([][]Verdict, len(s.demands)), s.effort+maxVerdictEffort
+// It also counts those that it leaves out.
+func (s *solution) verdicts() (all [][]Verdict, leftOut []int) {
+	all, leftOut = make([][]Verdict, len(s.demands)), make([]int, len(s.demands))
+	limit := s.effort + maxVerdictEffort
 	for _, chosen := range []bool{true, false} {
 		for i, f := range s.facilities {
-			if f.state == nil || s.open[i] != chosen || len(f.users) == 0 || !chosen && s.effort > limit {
+			if f.state == nil || s.open[i] != chosen || len(f.users) == 0 {
 				continue
 			}
-			v := s.verdict(i)
+			explained := chosen || s.effort <= limit
+			var v Verdict
+			if explained {
+				v = s.verdict(i)
+			}
 			for _, d := range f.users {
-				if len(all[d]) < maxVerdicts && (f.state.Kind != coverage.Head || f.state.ForRanges || s.demands[d].instant) {
+				switch {
+				case f.state.Kind == coverage.Head && !f.state.ForRanges && !s.demands[d].instant: // it only feeds other states
+				case explained && len(all[d]) < maxVerdicts:
 					all[d] = append(all[d], s.verdictFor(v, d, i))
+				default:
+					leftOut[d]++
 				}
 			}
 		}
 	}
-	return all
+	return all, leftOut
 }
 
 // verdictFor completes a verdict with what the state means for one demand.

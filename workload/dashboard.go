@@ -19,10 +19,10 @@ type dashboard struct {
 	offsets       []time.Duration // from UTC, that its time zone has in a year
 	variables     map[string]variable
 	filters       []adHocFilter
-	library       map[string]tree    // library panels, by uid
-	shares        map[string]float64 // of the screen's width, for each element of the v2 schema
-	sources       map[string]string  // the types of the data sources that variables and inputs stand for
-	others        map[string]int     // by type, the targets of data sources that speak neither language
+	library       map[string]tree     // library panels, by uid
+	shares        map[string]float64  // of the screen's width, for each element of the v2 schema
+	sources       map[string]string   // the types of the data sources that variables and inputs stand for
+	others        map[string][]string // by type, the names of the targets of data sources that speak neither language
 }
 
 // target is one query of a panel, from any version of the schema.
@@ -50,7 +50,7 @@ func (f *finder) dashboard(t tree) {
 		library:   libraryOf(t.get("__elements")),
 		shares:    map[string]float64{},
 		sources:   map[string]string{},
-		others:    map[string]int{},
+		others:    map[string][]string{},
 	}
 	for _, input := range t.get("__inputs").list() {
 		if name := input.get("name").text(); input.get("type").text() == "constant" {
@@ -72,7 +72,7 @@ func (f *finder) dashboard(t tree) {
 	if len(d.others) > 0 {
 		var counts []string
 		for _, kind := range slices.Sorted(maps.Keys(d.others)) {
-			counts = append(counts, fmt.Sprint(d.others[kind], " of ", kind))
+			counts = append(counts, fmt.Sprintf("%d of %s (%s)", len(d.others[kind]), kind, strings.Join(d.others[kind], ", ")))
 		}
 		f.out.Skipped = append(f.out.Skipped, Skipped{File: f.file, Name: d.title, Reason: "targets of other data sources: " + strings.Join(counts, ", ")})
 	}
@@ -139,7 +139,7 @@ func (d *dashboard) target(t target) {
 	q.dataSource = d.referenceTo(t.ref)
 	if q.Text == "" {
 		if foreignSource(t.source, PromQL) != "" && foreignSource(t.source, SQL) != "" && t.source != "grafana" && t.source != "__expr__" {
-			d.others[t.source]++
+			d.others[t.source] = append(d.others[t.source], strings.TrimPrefix(t.name, d.title+" / "))
 		}
 		return
 	}

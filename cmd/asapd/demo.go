@@ -47,7 +47,7 @@ func (c *demoCommand) Run(p *process) (err error) {
 	if err := s.Backfill(p.ctx); err != nil {
 		return err
 	}
-	if err := d.Compare(p.ctx, p.stdout, s.api, s.CatchUp); err != nil {
+	if err := d.Compare(p.ctx, p.stdout, s.api.Upstream(), s.api, s.CatchUp); err != nil {
 		return err
 	}
 	if err := d.CompareSQL(p.ctx, p.stdout, s.Tables); err != nil || c.Once {

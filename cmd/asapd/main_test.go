@@ -125,6 +125,8 @@ func TestServeReloadsDrainsAndLeavesNothingRunning(t *testing.T) {
 	waitFor(t, "the plan", func() bool { return planned() == 2 })
 	write("c.promql", "count(service_info)\n")
 	waitFor(t, "the new file", func() bool { return planned() == 3 })
+	write("b.json", `{"title": "Fleet", "panels": [{"title": "Peak", "targets": [{"expr": "max(container_memory_bytes"}]}, {"targets": [{"expr": "up"}]}]}`)
+	waitFor(t, "the broken panel", func() bool { return log.count(`a query is now skipped" name="Fleet / Peak"`) == 1 })
 	write("b.json", `{"panels": [{"targets": [`)
 	waitFor(t, "the broken dashboard", func() bool { return log.count("its old queries stay") == 1 })
 	write("a.yaml", "queries: [{promql: up, evry: 1s}]")
@@ -132,6 +134,10 @@ func TestServeReloadsDrainsAndLeavesNothingRunning(t *testing.T) {
 	if planned() != 3 {
 		t.Errorf("a broken edit left %d queries", planned())
 	}
+	waitFor(t, "the failures to be counted", func() bool {
+		metrics, _ := realprom.Get(t.Context(), "http://"+address+"/metrics")
+		return bytes.Contains(metrics, []byte("\nasapd_reload_failures_total 2\n")) && bytes.Contains(metrics, []byte("\nasapd_skipped_queries 1\n"))
+	})
 
 	answered := make(chan string)
 	go func() {

@@ -5,10 +5,13 @@ package main
 import (
 	"context"
 	"flag"
+	"fmt"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -42,7 +45,8 @@ func newBrowser(t *testing.T) browser {
 	go func() {
 		defer close(read)
 		for message, err := range console {
-			if err == nil && (message.IsException() || message.Type == "error") {
+			stopped := strings.Contains(fmt.Sprint(message), "net::ERR_CONNECTION") // a test has stopped asapd
+			if err == nil && !stopped && (message.IsException() || message.Type == "error") {
 				t.Errorf("the console says: %s", message)
 			}
 		}
@@ -65,17 +69,45 @@ func (b browser) click(selector string) {
 	b.do(chromedp.Click(chromedp.CSS(selector)))
 }
 
+// holds waits until an expression of JavaScript is true.
+func (b browser) holds(expression string) {
+	b.t.Helper()
+	if _, err := realprom.Until(b.tab, 30*time.Second, expression, func() bool {
+		holds, _ := chromedp.Run(b.tab, chromedp.Evaluate[bool]("Boolean("+expression+")")) // it fails while a page loads
+		return holds
+	}); err != nil {
+		shown, _ := chromedp.Run(b.tab, chromedp.Evaluate[string](`document.body.innerText`))
+		b.t.Fatalf("%v; the page has: %.2000s", err, shown)
+	}
+}
+
+// run runs statements of JavaScript.
+func (b browser) run(statements string) {
+	b.t.Helper()
+	if _, err := chromedp.Run(b.tab, chromedp.Evaluate[bool](statements+"; true")); err != nil {
+		b.t.Fatal(err)
+	}
+}
+
+// has waits until the element with an id has a text.
+func (b browser) has(id, text string) {
+	b.t.Helper()
+	b.holds(fmt.Sprintf(`document.getElementById(%q).textContent.includes(%q)`, id, text))
+}
+
+// try asks a query both ways, with the form filled in by a link's parameters.
+func (b browser) try(query, parameters string) {
+	b.t.Helper()
+	b.run(fmt.Sprintf(`location.hash = %q`, "#/try?"+parameters+"&query="+url.QueryEscape(query)))
+	b.holds(fmt.Sprintf(`document.getElementById('query').value === %q && !document.getElementById('result').textContent`, query))
+	b.click("#ask")
+}
+
 // shows waits until the view has every text, and then takes its picture.
 func (b browser) shows(picture string, texts ...string) {
 	b.t.Helper()
-	var shown string
 	for _, text := range texts {
-		if _, err := realprom.Until(b.tab, 30*time.Second, text, func() bool {
-			shown, _ = chromedp.Run(b.tab, chromedp.Evaluate[string](`document.getElementById('view').textContent`))
-			return strings.Contains(shown, text)
-		}); err != nil {
-			b.t.Fatalf("%v; the page has: %.2000s", err, shown)
-		}
+		b.has("view", text)
 	}
 	if *screenshots == "" {
 		return
@@ -89,32 +121,61 @@ func (b browser) shows(picture string, texts ...string) {
 	}
 }
 
-func TestPageOfTheDemo(t *testing.T) {
+// running is a command of asapd that listens.
+type running struct {
+	url  string
+	log  *syncBuffer
+	stop func()
+}
+
+func startListening(t *testing.T, args ...string) running {
+	t.Helper()
 	address, err := realprom.FreeAddress()
 	if err != nil {
 		t.Fatal(err)
 	}
-	var log syncBuffer
+	r := running{url: "http://" + address, log: &syncBuffer{}}
 	ctx, interrupt := context.WithCancel(context.WithoutCancel(t.Context()))
-	exited := make(chan int)
-	go func() { exited <- run(ctx, []string{"demo", "--listen", address}, &log, &log) }()
-	t.Cleanup(func() { interrupt(); <-exited })
-	waitFor(t, "the demo to serve", func() bool { return log.count("/asap/") > 0 })
+	var command sync.WaitGroup
+	command.Go(func() { run(ctx, append(args, "--listen", address), r.log, r.log) })
+	r.stop = func() {
+		interrupt()
+		command.Wait()
+	}
+	t.Cleanup(r.stop)
+	waitFor(t, "a plan to be served", func() bool {
+		_, err := realprom.Get(t.Context(), r.url+"/asap/api/plan")
+		return err == nil
+	})
+	return r
+}
 
+func TestPageOfTheDemo(t *testing.T) {
+	demo := startListening(t, "demo")
 	b := newBrowser(t)
-	b.do(chromedp.Navigate("http://" + address + "/asap/"))
-	b.click("#measure")
-	b.shows("demo-overview", "What you gain", "What is shared", "over 8 queries, as this browser saw it")
+	b.do(chromedp.Navigate(demo.url + "/asap/"))
+	b.holds(`document.querySelector('main svg')`)
+	b.shows("demo-overview", "Measured on real requests", "Waiting saved", "43 of 43 requests", "What the plan expects", "What is shared")
+	b.holds(`!document.querySelector('button.time')`) // the demo has timed every panel both ways
 	b.click(`nav a[href="#/workload"]`)
 	b.shows("demo-workload", "The workload")
-	b.click(`a[href="#/query/0"]`)
-	b.shows("demo-query", "Candidate states", "Try it both ways")
+	b.click(`a[href="#/query/request_rate"]`)
+	b.shows("demo-query", "Candidate states", "without states, on average over 5 requests")
 	b.click(`main a[href^="#/state/"]`)
 	b.shows("demo-state", "What it holds", "sealed")
 	b.click("#try-link")
 	b.do(chromedp.SendKeys(chromedp.CSS("#query"), "sum by (service) (rate(http_requests_total[5m]))"))
 	b.click("#ask")
-	b.shows("demo-try", "Sourcestate", "Guaranteeexact", "The thin lines")
+	b.shows("demo-try", "Sourcestate", "Guaranteeexact", "asapdthe upstream")
+	b.holds(`location.hash.includes('http_requests_total')`)
+
+	b.run(`location.hash = '#/query/p99_by_route'`)
+	b.click(`main a[href^="#/state/"]`)
+	b.shows("demo-sql-state", "StatusFromToheld")
+	b.run(`history.back()`)
+	b.click(`main a[href^="#/try"]`)
+	b.click("#ask")
+	b.shows("demo-sql-try", "Sourcestate", "within the promised 1%", "/checkout")
 }
 
 // writtenPage plans a workload into an offline page, and opens that.
@@ -143,7 +204,7 @@ func TestPageKeepsTextAsText(t *testing.T) {
 	}
 	b, _ := writtenPage(t, file)
 	b.click(`nav a[href="#/workload"]`)
-	b.click(`a[href="#/query/0"]`)
+	b.click(`a[href^="#/query/"]`)
 	b.shows("markup", "Candidate states", `x{a="`+markup+`"}`)
 	if n, err := chromedp.Run(b.tab, chromedp.Evaluate[int](`document.images.length`)); err != nil || n != 0 {
 		t.Errorf("the page has %d images, %v", n, err)
@@ -161,7 +222,7 @@ func TestPageOfTheCorpus(t *testing.T) {
 	}
 	loaded, _ := chromedp.Run(b.tab, chromedp.Evaluate[float64](`performance.getEntriesByType('navigation')[0].loadEventEnd`))
 	t.Logf("%d bytes, loaded in %.0f ms", size, loaded)
-	b.shows("corpus-overview", "What you gain", "What is shared")
+	b.shows("corpus-overview", "What the plan expects", "What is shared")
 	b.click("#theme")
 	b.click(`nav a[href="#/workload"]`)
 	b.shows("corpus-workload", "The workload")
@@ -169,4 +230,8 @@ func TestPageOfTheCorpus(t *testing.T) {
 	b.shows("corpus-search", "node_cpu_seconds_total")
 	b.click(`a[href^="#/query/"]`)
 	b.shows("corpus-query", "Candidate states")
+	b.do(chromedp.EmulateViewport(375, 700))
+	b.run(`location.hash = '#/workload?source=upstream'`)
+	b.shows("corpus-phone", "The workload")
+	b.fitsAPhone()
 }

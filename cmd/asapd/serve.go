@@ -217,7 +217,7 @@ func newService(ctx context.Context, config server.Config, id *access.Identity, 
 	core.Register(registry)
 	api := promapi.New(promapi.Config{Series: core.Series, Identity: id, AllowWrites: allowWrites, Log: config.Log, Registry: registry})
 	api.HandleStatus(core.Status, core.Plan)
-	api.Handle("/asap/", ui.Handler(core.Status, core.Plan, api.Upstream()))
+	api.Handle("/asap/", ui.Handler(ui.Config{Status: core.Status, Plan: core.Plan, Requests: core.Requests, Upstream: api.Upstream()}))
 	api.HandleInvalidate(core.Tables.Invalidate)
 	sqlapi.Mount(api, core.Tables)
 	return &service{Server: core, api: api, log: config.Log, postgres: &pgwire.Server{Service: core.Tables, Log: config.Log}}, nil

@@ -73,7 +73,8 @@ func (j *job) recordQuery(q *planfile.Query, a loweredForm, route *routing.Route
 	for _, s := range route.States {
 		q.States = append(q.States, s.ID)
 	}
-	for _, v := range outcome.Candidates {
+	q.CandidatesLeftOut = outcome.LeftOut
+	for _, v := range asRouted(outcome, route.States) {
 		record := j.described(v.State)
 		guarantee := v.State.Sketch.Guarantee()
 		if top := topAggregate(v.State.Def); top != nil {

@@ -50,6 +50,9 @@ func TestTheAuditOfSQLReportsTheErrorBesideItsBound(t *testing.T) {
 		if len(audits) != 1 || audits[0].Result != "equal" || *audits[0].ErrorSeen == 0 || *audits[0].ErrorSeen > 0.01 || !strings.Contains(audits[0].Promised, "epsilon=0.01") {
 			t.Errorf("got the audits %+v", audits)
 		}
+		if verdict := r.Status().Shadow; shadow != (verdict != nil) || shadow && (verdict.Requests != 1 || verdict.Served != 1) {
+			t.Errorf("got the verdict %+v", verdict)
+		}
 		if n, err := testutil.GatherAndCount(registry, "asapd_sql_answer_duration_seconds"); n != 1 {
 			t.Errorf("answers are counted under %d sources (%v)", n, err)
 		}

@@ -2,33 +2,43 @@ package ui
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/klauspost/compress/gzip"
 
 	"github.com/asapd/asapd/internal/planner"
 	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/ir"
+	"github.com/asapd/asapd/pass1"
 )
 
 // document is what the page is given. It has what the overview needs of each query; the rest is in
 // Details, or on a live page is fetched.
 type document struct {
-	Live    bool            `json:"live"`
-	CanTry  bool            `json:"canTry"`
-	Bytes   int64           `json:"bytes"`
-	Budget  int64           `json:"budget"`
-	Cost    planfile.Cost   `json:"cost"`
-	Gain    *planfile.Gain  `json:"atOnePercent"`
-	Notes   []string        `json:"notes"`
-	Reasons []string        `json:"reasons"`
-	Groups  []string        `json:"groups"`
-	Queries []query         `json:"queries"`
-	States  []state         `json:"states"`
-	Skipped []planfile.Skip `json:"skipped"`
-	Curve   []planner.Point `json:"curve"`
+	Live        bool   `json:"live"`
+	HasUpstream bool   `json:"hasUpstream"`
+	Edition     string `json:"edition"`
+
+	Bytes      int64           `json:"bytes"`
+	Budget     int64           `json:"budget"`
+	Cost       planfile.Cost   `json:"cost"`
+	Load       planfile.Load   `json:"load"`
+	Gain       *planfile.Gain  `json:"atOnePercent"` // nil unless it is worth asking for
+	Notes      []string        `json:"notes"`
+	Dashboards []dashboard     `json:"dashboards"`
+	Queries    []query         `json:"queries"`
+	States     []state         `json:"states"`
+	Skipped    []skip          `json:"skipped"`
+	Curve      []planner.Point `json:"curve"`
+
+	// Reasons and Groups are the texts that queries name by their positions.
+	Reasons []string          `json:"reasons"`
+	Groups  []string          `json:"groups"`
+	Rules   map[string]string `json:"rules"` // what each rule of Pass 1 does
 	// Details holds the gzipped JSON of perPack details at a time, which the page opens when asked.
 	Details [][]byte `json:"details"`
 	PerPack int      `json:"perPack"`
@@ -36,14 +46,53 @@ type document struct {
 
 const perPack = 200
 
+type dashboard struct {
+	planfile.Dashboard
+	SlowestName string `json:"slowest"`
+}
+
+func dashboardsOf(p *planfile.Plan) []dashboard {
+	all := []dashboard{}
+	for _, d := range p.Dashboards() {
+		one := dashboard{Dashboard: d}
+		if d.Slowest != nil {
+			one.SlowestName = d.Slowest.Name
+		}
+		all = append(all, one)
+	}
+	return all
+}
+
 type query struct {
-	Name     string  `json:"name"`
-	Group    int     `json:"group"`
-	Text     string  `json:"text"`
-	Source   string  `json:"source"`
-	Reason   int     `json:"reason"`
-	Seconds  float32 `json:"seconds"`
-	Baseline float32 `json:"baseline"`
+	Name     string   `json:"name"`
+	Group    int      `json:"group"`
+	Language string   `json:"language"`
+	Text     string   `json:"text"`
+	Source   string   `json:"source"`
+	Reason   int      `json:"reason"`
+	Seconds  float32  `json:"seconds"`
+	Baseline float32  `json:"baseline"`
+	Empty    bool     `json:"empty,omitempty"`
+	Missing  []string `json:"missing,omitempty"`
+}
+
+type skip struct {
+	planfile.Skip
+	Group int `json:"group"`
+}
+
+// groupOfSkip returns the dashboard that a skipped panel's name begins with, or else its file.
+func groupOfSkip(s planfile.Skip, groups []string) string {
+	longest := ""
+	for _, group := range groups {
+		if len(group) > len(longest) && strings.HasPrefix(s.Name+" / ", group+" / ") {
+			longest = group
+		}
+	}
+	if title, _, isPanel := strings.Cut(s.Name, " / "); isPanel {
+		return cmp.Or(longest, title)
+	}
+	return cmp.Or(longest, s.File, "queries")
 }
 
 type state struct {
@@ -67,16 +116,22 @@ func position(list *[]string, known map[string]int, text string) int {
 }
 
 func documentOf(p *planner.Plan) document {
-	d := document{Bytes: p.Bytes, Budget: p.Budget, Cost: p.Cost, Gain: p.AtOnePercent, Notes: p.Notes, PerPack: perPack}
+	d := document{Bytes: p.Bytes, Budget: p.Budget, Cost: p.Cost, Load: p.Load, Notes: p.Notes, PerPack: perPack}
+	d.Dashboards = dashboardsOf(&p.Plan)
+	if p.AtOnePercent.IsWorthAsking() {
+		d.Gain = p.AtOnePercent
+	}
+	d.Rules = map[string]string{}
+	for _, rule := range pass1.Rules() {
+		d.Rules[rule.Name] = rule.Summary
+	}
 	reasons, groups, byName := map[string]int{}, map[string]int{}, map[string]int{}
 	for i, q := range p.Queries {
-		group := q.Group
-		if group == "" {
-			group = q.File
-		}
 		byName[q.Name] = i
 		d.Queries = append(d.Queries, query{
-			q.Name, position(&d.Groups, groups, group), q.Text, q.Source, position(&d.Reasons, reasons, q.Reason), float32(q.Seconds), float32(q.BaselineSeconds),
+			Name: q.Name, Language: q.Language, Text: q.Text, Source: q.Source, Empty: q.Empty, Missing: q.Missing,
+			Group: position(&d.Groups, groups, cmp.Or(q.Group, q.File, "queries")), Reason: position(&d.Reasons, reasons, q.Reason),
+			Seconds: float32(q.Seconds), Baseline: float32(q.BaselineSeconds),
 		})
 	}
 	for _, s := range p.States {
@@ -94,9 +149,10 @@ func documentOf(p *planner.Plan) document {
 		d.States = append(d.States, one)
 	}
 	for _, s := range p.Skipped {
-		const enough = 200
+		const enough = 2000
 		s.Text = string([]rune(s.Text)[:min(enough, len([]rune(s.Text)))])
-		d.Skipped = append(d.Skipped, s)
+		group := groupOfSkip(s, d.Groups)
+		d.Skipped = append(d.Skipped, skip{s, position(&d.Groups, groups, group)})
 	}
 	return d
 }
@@ -106,6 +162,7 @@ func detailOf(p *planner.Plan, q planfile.Query) detail {
 	if err != nil {
 		stages.Cut = err.Error()
 	}
+	q.Rewrites = nil // the stages have them
 	return detail{q, stages}
 }
 

@@ -21,6 +21,12 @@ import (
 //go:embed assets
 var assets embed.FS
 
+// scripts are joined in this order.
+var scripts = []string{
+	"plan.js", "place.js", "dom.js", "charts.js", "terms.js", "remedies.js", "health.js",
+	"measured.js", "overview.js", "workload.js", "detail.js", "compare.js", "try.js", "main.js",
+}
+
 func asset(names ...string) string {
 	var all strings.Builder
 	for _, name := range names {
@@ -41,7 +47,7 @@ func write(out io.Writer, d document) error {
 		return err
 	}
 	style := asset("page.css")
-	script := "'use strict';\n" + asset("dom.js", "charts.js", "overview.js", "detail.js", "try.js", "main.js")
+	script := "'use strict';\n" + asset(scripts...)
 	policy := fmt.Sprintf("default-src 'none'; script-src %s; style-src %s; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'", hash(script), hash(style))
 	_, err = strings.NewReplacer("{{policy}}", policy, "{{style}}", style, "{{script}}", script, "{{data}}", string(data)).WriteString(out, asset("page.html"))
 	return err

@@ -107,9 +107,9 @@ func timeQuery(ctx context.Context, through http.RoundTripper, query string, gri
 	return a, err
 }
 
-// Compare asks each panel of both the upstream and the sidecar's handler, and prints how they did.
+// Compare asks each panel of the handler that forwards and of the sidecar's own, and prints how they did.
 // It feeds the states between panels, and fails if the answers differ.
-func (d *Demo) Compare(ctx context.Context, out io.Writer, sidecar http.Handler, feed func(context.Context) error) error {
+func (d *Demo) Compare(ctx context.Context, out io.Writer, upstream, sidecar http.Handler, feed func(context.Context) error) error {
 	const tries = 5
 	end := time.Now().Truncate(step)
 	grid := series.NewGrid(end.Add(-span).UnixMilli(), end.UnixMilli(), step.Milliseconds())
@@ -118,7 +118,7 @@ func (d *Demo) Compare(ctx context.Context, out io.Writer, sidecar http.Handler,
 	fmt.Fprintln(w, "PANEL\tPROMETHEUS\tASAPD\tSPEED-UP\tSOURCE\tLARGEST DIFFERENCE")
 	logSum := 0.0
 	for _, p := range synth.Panels {
-		want, err := timeQuery(ctx, d.Identity.Own, p.Query, grid)
+		want, err := timeQuery(ctx, promsim.Transport(upstream), p.Query, grid)
 		if err == nil {
 			err = feed(ctx)
 		}

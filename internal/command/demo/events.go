@@ -18,7 +18,6 @@ import (
 
 	"github.com/asapd/asapd/internal/command/report"
 	"github.com/asapd/asapd/internal/engine/vector"
-	"github.com/asapd/asapd/internal/server"
 	"github.com/asapd/asapd/internal/server/tables"
 	"github.com/asapd/asapd/ir"
 	"github.com/asapd/asapd/workload"
@@ -89,9 +88,9 @@ type sqlAnswer struct {
 	took      time.Duration
 }
 
-func timeSQL(ctx context.Context, s *tables.Service, text string) (out sqlAnswer, err error) {
+func timeSQL(ctx context.Context, s *tables.Service, caller tables.Caller, text string) (out sqlAnswer, err error) {
 	began := time.Now()
-	st, err := s.Prepare(ctx, text, nil)
+	st, err := s.PrepareFor(ctx, caller, text, nil)
 	if err != nil {
 		return out, err
 	}
@@ -103,19 +102,18 @@ func timeSQL(ctx context.Context, s *tables.Service, text string) (out sqlAnswer
 	return out, err
 }
 
-// CompareSQL asks each SQL panel of a server that has no states, and of a service that has built them.
+// CompareSQL asks each SQL panel of a service, without its states and with them.
 func (d *Demo) CompareSQL(ctx context.Context, out io.Writer, s *tables.Service) error {
-	unplanned, err := server.New(ctx, server.Config{Workload: d.Workload})
-	if err != nil {
-		return err
-	}
 	scanned := map[string]sqlAnswer{}
 	for _, q := range d.Workload.Queries {
-		if q.Language == workload.SQL {
-			if scanned[q.Name], err = timeSQL(ctx, unplanned.Tables, q.Text); err != nil {
-				return fmt.Errorf("panel %s: %w", q.Name, err)
-			}
+		if q.Language != workload.SQL {
+			continue
 		}
+		answer, err := timeSQL(ctx, s, tables.Caller{WithoutStates: true}, q.Text)
+		if err != nil {
+			return fmt.Errorf("panel %s: %w", q.Name, err)
+		}
+		scanned[q.Name] = answer
 	}
 	fmt.Fprintf(out, "\nAsking %d SQL panels over %d events, by an exact scan and from states.\n\n", len(scanned), eventRows)
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
@@ -125,7 +123,7 @@ func (d *Demo) CompareSQL(ctx context.Context, out io.Writer, s *tables.Service)
 		if !ok {
 			continue
 		}
-		got, err := timeSQL(ctx, s, q.Text)
+		got, err := timeSQL(ctx, s, tables.Caller{}, q.Text)
 		if err == nil && len(got.values) != len(want.values) {
 			err = fmt.Errorf("it has %d rows, and the scan %d", len(got.values), len(want.values))
 		}

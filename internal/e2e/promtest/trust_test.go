@@ -112,6 +112,11 @@ func TestShadowForwardsAndCompares(t *testing.T) {
 	if r.run(6 * time.Second); r.metric(`asapd_audits_total{result="equal"}`) != 1 {
 		t.Error("nothing was compared")
 	}
+	r.expect("upstream", u.last(`count(service_info)`, time.Hour))
+	verdict := r.sidecar.Status().Shadow
+	if verdict.Requests != 2 || verdict.Served != 1 || verdict.SecondsWithStates == 0 || r.metric("asapd_shadow_served_total") != 1 {
+		t.Errorf("of a planned request and another, the verdict is %+v", verdict)
+	}
 }
 
 func TestAnExplosionEvictsWhatExploded(t *testing.T) {

@@ -96,6 +96,8 @@ type Query struct {
 	Empty      bool        `json:"empty,omitempty"`
 	SpeedUp    float64     `json:"speed_up"`
 	Candidates []Candidate `json:"candidates,omitempty"`
+	// CandidatesLeftOut counts those that were weighed too, and lost, but are not listed.
+	CandidatesLeftOut int `json:"candidates_left_out,omitempty"`
 
 	Rewrites  []Rewrite `json:"rewrites,omitempty"`
 	Candidate string    `json:"candidate,omitempty"` // the id of the rewrite that is run

@@ -47,6 +47,8 @@ func (t *Table) StatsOf(ctx context.Context, wanted func(column string) bool) (i
 		s := samples[c].estimate(float64(sampled), stats.Rows)
 		if nulls, known := t.addMetadata(c, &s); known {
 			s.Nulls = nulls
+		} else if slices.Contains([]ir.Kind{ir.Date, ir.Timestamp, ir.TimestampTZ}, column.Type.Kind) {
+			samples[c].extendTimes(&s, column.Type, stats.Rows/max(float64(sampled), 1))
 		}
 		if k := column.Type.Kind; (k == ir.Int64 || k == ir.Date) && s.Min != nil && !whole {
 			s.Distinct = min(s.Distinct, float64(s.Max.Int)-float64(s.Min.Int)+1)
@@ -166,6 +168,29 @@ func (s *columnSample) estimate(sampled, rows float64) ir.ColumnStats {
 	}
 	out.Distinct = math.Round(out.Distinct)
 	return out
+}
+
+// extendTimes moves a bound of a column of times to where a table that is so many times as long as its
+// sample would end. A log is written in the order of time, so its first rows show only its first moments.
+func (s *columnSample) extendTimes(stats *ir.ColumnStats, t ir.Type, scale float64) {
+	if s.Min == nil || scale <= 1 || s.kept.Len() == 0 {
+		return
+	}
+	first, last := s.kept.Value(0, t), s.kept.Value(s.kept.Len()-1, t)
+	span := float64(s.Max.Int) - float64(s.Min.Int)
+	drift := float64(last.Int) - float64(first.Int)
+	const nearlyAll, farthest = 0.9, 1 << 60
+	further := span * (scale - 1)
+	if first.Null || last.Null || math.Abs(drift) < nearlyAll*span || further > farthest {
+		return
+	}
+	low, high := *stats.Min, *stats.Max
+	if drift > 0 {
+		high.Int = max(high.Int, s.Max.Int+int64(further))
+	} else {
+		low.Int = min(low.Int, s.Min.Int-int64(further))
+	}
+	stats.Min, stats.Max = &low, &high
 }
 
 // addMetadata widens s by Parquet's statistics, and returns their count of NULLs if all files have them.

@@ -2,30 +2,34 @@
 
 // plot draws axes, and returns them with the functions that place a value.
 function plot({label, xs, ys, xTicks, xText, yText}) {
-  const [width, height, left, right, top, bottom] = [1160, 280, 110, 50, 14, 28];
+  const width = Math.min(1160, innerWidth - 60), narrow = width < 600;
+  const [height, left, right, top, bottom] = [280, 56, 36, 14, 28];
   const scale = ([low, high], from, to) => value => from + (to - from) * (value - low) / (high - low || 1);
   const x = scale(xs, left, width - right), y = scale(ys, height - bottom, top);
   const yTicks = [0, 1, 2, 3, 4].map(i => ys[0] + (ys[1] - ys[0]) * i / 4);
-  const figure = svg('svg', {viewBox: `0 0 ${width} ${height}`, role: 'img', 'aria-label': label},
+  const axes = svg('svg', {viewBox: `0 0 ${width} ${height}`, role: 'img', 'aria-label': label},
     yTicks.map(v => [svg('path', {class: 'grid', d: `M${left} ${y(v)}H${width - right}`}),
       svg('text', {class: 'faint', x: left - 8, y: y(v) + 4, 'text-anchor': 'end'}, yText(v))]),
-    xTicks.map(v => svg('text', {class: 'faint', x: x(v), y: height - 8, 'text-anchor': 'middle'}, xText(v))));
-  return {figure, x, y};
+    xTicks.filter((_, i) => !narrow || i % 2 === 0).map(v => svg('text', {class: 'faint', x: x(v), y: height - 8, 'text-anchor': 'middle'}, xText(v))));
+  return {axes, x, y};
 }
+
+const legend = (...entries) => h('p', {class: 'legend faint'},
+  entries.filter(Boolean).map(([kind, text]) => h('span', {}, h('i', {class: kind}), text)));
 
 // costCurve spaces the budgets evenly, since each is a multiple of the one before.
 function costCurve(points) {
   if (!points || points.length < 2 || !(points[0].cost > 0)) return faint('There is no workload to plan again at other budgets.');
-  const {figure, x, y} = plot({
+  const {axes, x, y} = plot({
     label: 'The cost of the workload at several memory budgets', xs: [0, points.length - 1], ys: [0, points[0].cost],
-    xTicks: points.map((_, i) => i), xText: i => i ? bytes(points[i].budget) : 'no states', yText: cores,
+    xTicks: points.map((_, i) => i), xText: i => i ? bytes(points[i].budget) : 'no states', yText: percent,
   });
   const here = points.findIndex(p => p.budget >= plan.bytes);
-  return fill(figure, {}, [
+  return [fill(axes, {}, [
     svg('path', {class: 'ours', d: points.map((p, i) => `${i ? 'L' : 'M'}${x(i)} ${y(p.cost)}`).join('')}),
     points.map((p, i) => svg('circle', {class: i === here ? 'dot here' : 'dot', cx: x(i), cy: y(p.cost), r: i === here ? 6 : 3.5}, svg('title', {}, cores(p.cost)))),
-    here > 0 && svg('text', {x: x(here) + 6, y: y(points[here].cost) - 12}, `this plan: ${cores(plan.cost.total)}`),
-  ]);
+    here > 0 && svg('text', {x: x(here), y: y(points[here].cost) - 12, 'text-anchor': 'middle'}, `this plan: ${percent(plan.cost.total)}`),
+  ]), legend(['ours', 'the work of the upstream and asapd together, as a share of one core, at each budget'], ['here', 'this plan'])];
 }
 
 // graph draws some queries, the states that answer them, the states that feed those, and the sources.
@@ -52,7 +56,7 @@ function graph(queries) {
     return from;
   }
   for (const q of queries) {
-    const from = node(q, 0, q.name.replace(`${plan.groups[q.group]} / `, ''), {class: `node ${q.source}`, href: `#/query/${q.index}`}, q.text);
+    const from = node(q, 0, shortName(q), {class: `node ${sourceNow(q).source}`, href: addressOf(q)}, q.text);
     for (const s of q.states) edges.push([from, stateNode(s)]);
   }
   const paths = edges.map(([a, b]) => {
@@ -64,7 +68,7 @@ function graph(queries) {
     return path;
   });
   const height = top + rowHeight * Math.max(...columns.map(c => c.nodes.length));
-  return svg('svg', {viewBox: `0 0 1160 ${height}`, role: 'group', 'aria-label': 'Queries, their states and their sources'},
+  return svg('svg', {class: 'graph', viewBox: `0 0 1160 ${height}`, role: 'group', 'aria-label': 'Queries, their states and their sources'},
     columns.map(c => svg('text', {class: 'faint', x: c.x, y: 14}, c.title)), paths,
     [...nodes.values()].map(n => {
       const light = on => () => n.paths.forEach(path => path.classList.toggle('lit', on));

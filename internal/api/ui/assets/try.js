@@ -1,112 +1,109 @@
-// Asking a query both ways.
+// Asking a query both ways. A request has a language and a text, and for PromQL a range and a step in seconds.
+// An instant query has neither.
 
-const attempt = {query: '', range: '1h', step: '30s'};
-
-// attemptFor turns a query of the plan into a request, with every value for each variable.
-const attemptFor = d => ({
-  query: (d.asked ?? d.text).replace(/(?<![!=])=~?\s*"\$\w+"/g, '=~".+"'),
-  range: d.range === '0s' ? '1h' : d.range, step: d.step === '0s' ? '30s' : d.step,
+// usualRequest turns a query of the plan into a request, with every value for each variable.
+const usualRequest = d => ({
+  language: d.language, range: parseDuration(d.range), step: d.range === '0s' ? 0 : parseDuration(d.step) || 30,
+  text: d.language === 'promql' ? (d.asked ?? d.text).replace(/(?<![!=])=~?\s*"\$\w+"/g, '=~".+"') : d.asked ?? d.text,
 });
 
-async function ask(prefix, body) {
+function spellDuration(s) {
+  const [size, unit] = [[86400, 'd'], [3600, 'h'], [60, 'm']].find(([size]) => s > 0 && s % size === 0) ?? [1, 's'];
+  return `${s / size}${unit}`;
+}
+
+function tryAddress({language, text, range, step}) {
+  if (language !== 'promql') return `#/try?${new URLSearchParams({kind: 'sql', query: text})}`;
+  const times = step ? {kind: 'range', range: spellDuration(range), step: spellDuration(step)} : {kind: 'instant'};
+  return `#/try?${new URLSearchParams({...times, query: text})}`;
+}
+
+// callOf returns where and how a request is sent, for an answer with states or without.
+function callOf({language, text, range, step}, way, now) {
+  if (language !== 'promql') return {path: way === 'with' ? 'api/sql' : 'api/sql?states=off', body: text};
+  const api = way === 'with' ? '../api/v1' : 'page/upstream/api/v1';
+  if (!step) return {path: `${api}/query`, body: new URLSearchParams({query: text, time: now / 1000})};
+  const every = Math.round(1000 * step);
+  const floor = t => Math.floor(t / every) * every / 1000;
+  return {path: `${api}/query_range`, body: new URLSearchParams({query: text, start: floor(now - 1000 * range), end: floor(now), step: `${every}ms`})};
+}
+
+async function ask(asked, way, patience, now) {
+  const {path, body} = callOf(asked, way, now);
+  const fail = error => { throw new Error(`Asking ${way === 'with' ? 'asapd' : 'without states'} failed: ${error.message}`); };
   const began = performance.now();
-  const response = await fetch(new URL(`${prefix}api/v1/query_range`, location.origin + location.pathname), {method: 'POST', body});
-  const text = await response.text(), took = (performance.now() - began) / 1000;
+  const {response, text} = await request(path, patience, {method: 'POST', body}).catch(fail);
+  const took = (performance.now() - began) / 1000;
   const answer = text.startsWith('{') ? JSON.parse(text) : {error: text};
-  if (!response.ok) throw new Error(answer.error);
-  return {took, series: answer.data.result.filter(s => s.values), header: name => response.headers.get(`X-Asap-${name}`)};
+  if (!response.ok) fail({message: answer.error});
+  const content = answer.data ? {series: seriesOf(answer.data)} : answer;
+  return {...content, took, header: name => response.headers.get(`X-Asap-${name}`)};
 }
 
-async function bothWays({query, range, step}) {
-  const [span, every] = [parseDuration(range), parseDuration(step)];
-  if (!span || !every) throw new Error('Write the range and the step like 1h and 30s.');
-  const floor = t => Math.floor(t / every) * every, now = Date.now() / 1000;
-  const body = new URLSearchParams({query, start: floor(now - span), end: floor(now), step: every});
-  return {ours: await ask('../', body), theirs: await ask('page/upstream/', body), every};
+function durationIn(form, name) {
+  const value = parseDuration(form[name].trim()), longest = 10 * 365 * 86400;
+  if (!(value >= 1e-3 && value <= longest)) throw new Error(`The ${name} "${form[name]}" is not a positive duration like 30s, 1.5h or 1h30m.`);
+  return value;
 }
 
-let measured;
-
-function measuredCard() {
-  const most = 8, result = h('div', {role: 'status'});
-  const show = () => result.replaceChildren(h('div', {class: 'figure'}, measured ? times(geometricMean(measured)) : '–'),
-    faint(measured ? `over ${count(measured.length, 'query', 'queries')}, as this browser saw it ` : `Asks the upstream up to ${most} served queries. `, button));
-  async function measure() {
-    button.disabled = true;
-    try {
-      const details = await Promise.all(served.toSorted((a, b) => b.baseline - a.baseline).slice(0, 2 * most).map(detailOf)), ratios = [];
-      for (const d of details.filter(d => d.language === 'promql' && d.range !== '0s').slice(0, most)) {
-        const {ours, theirs} = await bothWays(attemptFor(d));
-        measured = ratios;
-        ratios.push(theirs.took / ours.took);
-        show();
-      }
-    } catch (error) {
-      result.append(h('p', {class: 'bad'}, error.message));
-    }
-    button.disabled = false;
-  }
-  const button = h('button', {type: 'button', id: 'measure', onclick: measure}, 'Measure');
-  show();
-  return card(h('h3', {}, 'Measured speed-up'), result);
+function requestOf(form) {
+  if (form.kind === 'sql') return {language: 'sql', text: form.query};
+  if (form.kind === 'instant') return {language: 'promql', text: form.query};
+  return {language: 'promql', text: form.query, range: durationIn(form, 'range'), step: durationIn(form, 'step')};
 }
 
-const labelsOf = s => JSON.stringify(Object.entries(s.metric).sort());
-
-// differences returns the largest relative difference, and how many points only one answer has.
-function differences(ours, theirs) {
-  const points = all => new Map(all.flatMap(s => { const labels = labelsOf(s); return s.values.map(([t, v]) => [`${labels} ${t}`, v]); }));
-  const [a, b] = [points(ours), points(theirs)];
-  let largest = 0, common = 0;
-  for (const [key, v] of a) {
-    if (!b.has(key)) continue;
-    common++;
-    if (v !== b.get(key)) largest = Math.max(largest, Math.abs(v - b.get(key)) / Math.abs(b.get(key)) || 0);
-  }
-  return {largest, stray: a.size + b.size - 2 * common};
+function content(asked, ours, theirs) {
+  if (ours.rows) return table(ours.columns, ours.rows, row => row.map(cellText), 20);
+  if (asked.step) return overlay(ours, theirs ?? {series: []}, asked.step);
+  return table(['Series', 'Value#'], [...pointsOf(ours.series).values()], point => [code(point.place), point.value], 20);
 }
 
-function overlay({ours, theirs, every}) {
-  const most = 30, epsilon = Number(/^relative; epsilon=([^;]+)/.exec(ours.header('Guarantee'))?.[1] ?? 0);
-  // A line is broken where a series has no finite value.
-  const runs = all => all.slice(0, most).flatMap(s => s.values.map(([t, v]) => [t, Number(v)]).filter(([, v]) => Number.isFinite(v)).reduce((list, p) => {
-    if (!(p[0] - list.at(-1)?.at(-1)[0] < 1.5 * every)) list.push([]);
-    list.at(-1).push(p);
-    return list;
-  }, []));
-  const [a, b] = [runs(ours.series), runs(theirs.series)], points = [a, b].flat(2);
-  if (!points.length) return faint('There is no data to draw.');
-  const range = i => points.reduce(([low, high], p) => [Math.min(low, p[i]), Math.max(high, p[i])], [Infinity, -Infinity]);
-  const xs = range(0), [low, high] = range(1), margin = (high - low) / 20 + Math.max(epsilon, 1e-3) * Math.max(high, -low);
-  const {figure, x, y} = plot({
-    label: 'Both answers, one over the other', xs, ys: [low - margin, high + margin], xTicks: [0, 1, 2, 3, 4].map(i => xs[0] + (xs[1] - xs[0]) * i / 4),
-    xText: t => new Date(1000 * t).toLocaleTimeString(), yText: v => v.toLocaleString('en-US', {notation: 'compact', maximumSignificantDigits: 4}),
-  });
-  const line = (run, by = 1) => run.map(([t, v]) => `${x(t).toFixed(1)} ${y(v * by).toFixed(1)}`).join('L');
-  return [fill(figure, {}, [
-    epsilon > 0 && b.map(run => svg('path', {class: 'band', d: `M${line(run, 1 + epsilon)}L${line(run.toReversed(), 1 - epsilon)}Z`})),
-    b.map(run => svg('path', {class: 'theirs', d: `M${line(run)}h1`})), a.map(run => svg('path', {class: 'ours', d: `M${line(run)}h1`})),
-  ]), faint(`The thin lines are asapd's, the broad ones the upstream's${epsilon ? `, and the band is the promised ±${digits(100 * epsilon)}%` : ''}.`,
-    ours.series.length > most && ` The first ${most} of ${ours.series.length} series are drawn.`)];
-}
-
-function comparison(both) {
-  const {ours, theirs} = both, {largest, stray} = differences(ours.series, theirs.series);
+async function bothWays(form) {
+  const asked = requestOf(form), patience = durationIn(form, 'limit'), now = Date.now();
+  const ours = await ask(asked, 'with', patience, now);
+  const {theirs, error} = await ask(asked, 'without', patience, now).then(theirs => ({theirs}), error => ({error}));
+  const {line, list} = theirs ? differences(ours, theirs) : {};
   return [card(facts([
-    ['Source', [tag(ours.header('Source')), ` ${ours.header('Reason') ?? ''}`]], ['Guarantee', ours.header('Guarantee')], ['As of', ours.header('As-Of')],
-    ['Time', `${seconds(ours.took)}, and ${seconds(theirs.took)} from the upstream: ${times(theirs.took / ours.took)}`],
-    ['Largest difference', `${largest < 1e-9 ? 'none beyond rounding' : `${digits(100 * largest)}%`}${stray ? `; ${count(stray, 'point is', 'points are')} in only one answer` : ''}`],
-    ['Note', (stray > 0 || largest >= 1e-9) && ours.header('Guarantee') === 'exact' && 'The newest points may differ, since the upstream answers as of now. Series tied in a topk may too.'],
-  ])), card(overlay(both))];
+    ['Asked', asked.step && `over ${spellDuration(asked.range)} at a step of ${spellDuration(asked.step)}`],
+    ['Source', [tag(ours.header('Source')), ` ${ours.header('Reason') ?? ''}`]],
+    ['Guarantee', ours.header('Guarantee')], ['As of', ours.header('As-Of')],
+    ['Time', [seconds(ours.took), theirs && `, and ${seconds(theirs.took)} without states`, ', as this browser saw it']],
+    ['Difference', line],
+  ]), error && bad(error.message)), list, card(content(asked, ours, theirs))];
 }
 
-function tryView() {
-  const result = h('div', {id: 'result', 'aria-live': 'polite'});
-  const field = name => ({id: name, oninput: e => { attempt[name] = e.target.value; }});
-  const submit = e => { e.preventDefault(); result.replaceChildren(later(bothWays(attempt).then(comparison))); };
-  return [h('h1', {}, 'Try a query both ways'), h('form', {onsubmit: submit},
-    h('textarea', {...field('query'), rows: 3, required: true, spellcheck: 'false', 'aria-label': 'PromQL', placeholder: 'PromQL; Ctrl+Enter asks it',
-      onkeydown: e => e.key === 'Enter' && (e.ctrlKey || e.metaKey) && submit(e)}, attempt.query),
-    h('div', {class: 'row'}, h('label', {}, 'Range ', h('input', {...field('range'), value: attempt.range, size: 6})),
-      h('label', {}, 'Step ', h('input', {...field('step'), value: attempt.step, size: 6})), h('button', {class: 'primary', id: 'ask'}, 'Ask both'))), result];
+// lastResult is shown again when the reader comes back to the same query.
+let lastResult = {};
+
+// A link fills the form in and does not send it, so that no other site can have a query run.
+function tryView(parameters) {
+  const kinds = [...(plan.hasUpstream ? [['range', 'PromQL over a range'], ['instant', 'PromQL at this instant']] : []), ['sql', 'SQL']];
+  const form = {kind: '', query: '', range: '1h', step: '30s', limit: '30s'};
+  for (const name in form) form[name] = parameters.get(name) ?? form[name];
+  form.kind = (kinds.find(([kind]) => kind === form.kind) ?? kinds[0])[0];
+  const result = h('div', {id: 'result', 'aria-live': 'polite'}, lastResult.of === JSON.stringify(form) && lastResult.shown);
+  const field = name => ({id: name, oninput: e => {
+    form[name] = e.target.value;
+    grid.hidden = form.kind !== 'range';
+    setParameters(form);
+  }});
+  const input = (label, name) => h('label', {}, `${label} `, h('input', {...field(name), value: form[name], size: 5}));
+  const grid = h('span', {hidden: form.kind !== 'range'}, input('Range', 'range'), ' ', input('Step', 'step'));
+  function submit(e) {
+    e.preventDefault();
+    lastResult = {of: JSON.stringify(form), shown: later(bothWays({...form}))};
+    replace(result, lastResult.shown);
+  }
+  const query = h('textarea', {
+    ...field('query'), rows: 3, required: true, spellcheck: 'false', 'aria-label': 'Query', placeholder: 'Ctrl+Enter asks it',
+    onkeydown: e => e.key === 'Enter' && (e.ctrlKey || e.metaKey) && submit(e),
+  }, form.query);
+  const kind = h('select', {...field('kind'), 'aria-label': 'Kind of query'},
+    kinds.map(([value, text]) => h('option', {value, selected: value === form.kind}, text)));
+  return [
+    h('h1', {}, 'Try a query both ways'),
+    h('form', {onsubmit: submit}, query,
+      h('div', {class: 'row'}, kind, grid, input('Time limit', 'limit'), h('button', {class: 'primary', id: 'ask'}, 'Ask both'))),
+    result,
+  ];
 }
