@@ -134,9 +134,9 @@ func TestServeReloadsDrainsAndLeavesNothingRunning(t *testing.T) {
 	if planned() != 3 {
 		t.Errorf("a broken edit left %d queries", planned())
 	}
-	waitFor(t, "the failures to be counted", func() bool {
+	waitFor(t, "both failures, the panel and the file to be counted", func() bool {
 		metrics, _ := realprom.Get(t.Context(), "http://"+address+"/metrics")
-		return bytes.Contains(metrics, []byte("\nasapd_reload_failures_total 2\n")) && bytes.Contains(metrics, []byte("\nasapd_skipped_queries 1\n"))
+		return bytes.Contains(metrics, []byte("\nasapd_reload_failures_total 2\n")) && bytes.Contains(metrics, []byte("\nasapd_skipped_queries 2\n"))
 	})
 
 	answered := make(chan string)

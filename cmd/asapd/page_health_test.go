@@ -165,7 +165,7 @@ func TestPageLeadsToEachPanelOnAPhone(t *testing.T) {
 		t.Fatal(err)
 	}
 	b, _ := writtenPage(t, file)
-	b.do(chromedp.EmulateViewport(375, 500))
+	b.do(chromedp.EmulateViewport(375, 500), chromedp.Reload())
 	b.click("details:last-of-type summary")
 	b.shows("phone-overview", "Skipped, since they are not valid", "Skipped, since they are for other data sources")
 	b.fitsAPhone()

@@ -176,6 +176,11 @@ func TestPageOfTheDemo(t *testing.T) {
 	b.click(`main a[href^="#/try"]`)
 	b.click("#ask")
 	b.shows("demo-sql-try", "Sourcestate", "within the promised 1%", "/checkout")
+
+	b.do(chromedp.EmulateViewport(375, 700))
+	b.click(`nav a[href="#/"]`)
+	b.shows("demo-phone", "Waiting saved")
+	b.fitsAPhone()
 }
 
 // writtenPage plans a workload into an offline page, and opens that.

@@ -32,7 +32,11 @@ func (s *Server) warnOfSkipped(before, now *planner.Plan) {
 		known[place{skip.File, skip.Name}] = true
 	}
 	for _, skip := range now.Skipped {
-		if !known[place{skip.File, skip.Name}] {
+		switch {
+		case known[place{skip.File, skip.Name}]:
+		case skip.Name == "":
+			s.Config.Log.Warn("a file is now skipped", "file", skip.File, "reason", skip.Reason)
+		default:
 			s.Config.Log.Warn("a query is now skipped", "name", skip.Name, "file", skip.File, "reason", skip.Reason)
 		}
 	}

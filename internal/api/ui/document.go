@@ -70,6 +70,7 @@ type query struct {
 	Text     string   `json:"text"`
 	Source   string   `json:"source"`
 	Reason   int      `json:"reason"`
+	Usual    []int    `json:"usual,omitempty"` // the positions of the states that its usual form reads
 	Seconds  float32  `json:"seconds"`
 	Baseline float32  `json:"baseline"`
 	Empty    bool     `json:"empty,omitempty"`
@@ -126,10 +127,20 @@ func documentOf(p *planner.Plan) document {
 		d.Rules[rule.Name] = rule.Summary
 	}
 	reasons, groups, byName := map[string]int{}, map[string]int{}, map[string]int{}
+	byID := map[string]int{}
+	for i, s := range p.States {
+		byID[s.ID] = i
+	}
 	for i, q := range p.Queries {
 		byName[q.Name] = i
+		var usual []int
+		for _, id := range q.States {
+			if at, built := byID[id]; built {
+				usual = append(usual, at)
+			}
+		}
 		d.Queries = append(d.Queries, query{
-			Name: q.Name, Language: q.Language, Text: q.Text, Source: q.Source, Empty: q.Empty, Missing: q.Missing,
+			Name: q.Name, Language: q.Language, Text: q.Text, Source: q.Source, Empty: q.Empty, Missing: q.Missing, Usual: usual,
 			Group: position(&d.Groups, groups, cmp.Or(q.Group, q.File, "queries")), Reason: position(&d.Reasons, reasons, q.Reason),
 			Seconds: float32(q.Seconds), Baseline: float32(q.BaselineSeconds),
 		})

@@ -28,7 +28,7 @@ function costCurve(points) {
   return [fill(axes, {}, [
     svg('path', {class: 'ours', d: points.map((p, i) => `${i ? 'L' : 'M'}${x(i)} ${y(p.cost)}`).join('')}),
     points.map((p, i) => svg('circle', {class: i === here ? 'dot here' : 'dot', cx: x(i), cy: y(p.cost), r: i === here ? 6 : 3.5}, svg('title', {}, cores(p.cost)))),
-    here > 0 && svg('text', {x: x(here), y: y(points[here].cost) - 12, 'text-anchor': 'middle'}, `this plan: ${percent(plan.cost.total)}`),
+    here > 0 && svg('text', {x: Math.min(x(here), x(points.length - 1) - 80), y: y(points[here].cost) - 12}, `this plan: ${percent(plan.cost.total)}`),
   ]), legend(['ours', 'the work of the upstream and asapd together, as a share of one core, at each budget'], ['here', 'this plan'])];
 }
 

@@ -14,7 +14,7 @@ function measuredFacts(t) {
   const without = t.untimed ? '' : `, and ${seconds(t.without / t.requests)} without states`;
   return [
     ['Measured', `${seconds(t.with / t.requests)}${without}, on average over ${count(t.requests, 'request')}`],
-    ['Last request', [tag(t.last.source), ` ${t.last.reason}`]],
+    [health?.shadow ? 'Last request, outside shadow mode' : 'Last request', [tag(t.last.source), ` ${t.last.reason}`]],
   ];
 }
 
@@ -56,10 +56,11 @@ function candidateTable(d) {
 }
 
 function queryView(q) {
+  const otherForms = 'Some of these are for other zooms, or other values of its variables. The candidates below are for its usual form.';
   const details = Promise.all([detailOf(q), plan.live && fetchJSON('page/measured')]);
   return [h('h1', {}, q.name), card(h('pre', {class: 'wrap'}, q.text)), later(details.then(([d, measured]) => [
     card(queryFacts(q, d, measured && timesOf(measured, q))),
-    q.states.length > 0 && [h('h2', {}, 'Its states'), card(stateTable(q.states))],
+    q.states.length > 0 && [h('h2', {}, 'Its states'), card(stateTable(q.states), q.states.length > q.usual.length && faint(otherForms))],
     h('h2', {}, 'Candidate states'), card(candidateTable(d)),
     h('h2', {}, 'Its plan at each stage'), stagesOf(d.stages),
   ]))];
@@ -85,9 +86,12 @@ function missingView(kind, key) {
 
 function stagesOf(s) {
   const stage = (title, note, text) => text && card(h('h3', {}, title), note && faint(note), h('pre', {tabindex: 0}, text));
+  const rewrites = (s.candidates ?? []).slice(1);
+  const rewrite = c => stage(`Rewrite ${c.id}`, [`${c.guarantee}, by `, ruleNames(c.rules)], c.plan);
   return [
-    h('div', {class: 'cards wide'}, stage('Lowered', null, s.lowered), stage('Normalized', s.applied && ruleNames(s.applied), s.normalized),
-      (s.candidates ?? []).slice(1).map(c => stage(`Pass 1 candidate ${c.id}`, [`${c.guarantee}, by `, ruleNames(c.rules)], c.plan))),
+    h('div', {class: 'cards wide'}, stage('Lowered', 'The query as operators.', s.lowered),
+      stage('Normalized', ['After the rules that always help', s.applied ? [': ', ruleNames(s.applied)] : '.'], s.normalized)),
+    rewrites.length > 0 && fold(`Its rewrites (${rewrites.length}).`, 'Each could read other states.', () => rewrites.map(rewrite)),
     s.cut && faint(s.cut),
     s.declined?.length > 0 && [h('h2', {}, 'Rules that declined'), card(table(['Rule', 'Why'], s.declined, d => [term(d.rule), d.reason]))],
   ];

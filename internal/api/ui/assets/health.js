@@ -6,7 +6,7 @@ let followers = [];
 
 // sourceNow is where a query's answers come from, given the states that are faulty.
 function sourceNow(q) {
-  const faulty = q.states.find(s => faults.has(s.id));
+  const faulty = q.usual.find(s => faults.has(s.id));
   if (faulty) {
     return {source: q.language === 'promql' ? 'upstream' : 'scan', reason: `its state is faulty: ${faults.get(faulty.id)}`, faulty: true};
   }

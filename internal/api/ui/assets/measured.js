@@ -92,7 +92,10 @@ function auditList() {
 }
 
 function unknownList() {
-  const cells = t => [h('a', {href: tryAddress(t.last)}, brief(t.last.text)), tag(t.last.source), whole(t.requests), seconds(t.with / t.requests)];
+  const cells = t => [
+    t.last.text ? h('a', {href: tryAddress(t.last)}, brief(t.last.text)) : `Those that states may not answer. Of the last: ${t.last.reason}`,
+    tag(t.last.source), whole(t.requests), seconds(t.with / t.requests),
+  ];
   return table(['Request', 'Source', 'Requests#', 'Takes#'], measured.unknown, cells);
 }
 

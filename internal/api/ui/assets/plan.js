@@ -9,6 +9,8 @@ for (const s of plan.states) {
   for (const i of s.consumers) plan.queries[i].states.push(s);
 }
 
+for (const q of [...plan.queries, ...plan.skipped]) q.usual = (q.usual ?? []).map(i => plan.states[i]);
+
 const statesById = new Map(plan.states.map(s => [s.id, s]));
 const queriesByName = new Map(plan.queries.map(q => [q.name, q]));
 const skipsByName = Map.groupBy(plan.skipped, s => s.name);

@@ -4,8 +4,9 @@ function queryTable(queries, first) {
   return table(['Query', 'Source', 'Expected#', 'Without states#', 'Why, or its text'], queries, q => {
     const {source, reason, faulty} = sourceNow(q);
     const planned = source !== 'skipped' && !q.empty;
+    const helped = planned && ['state', 'mixed'].includes(source);
     return [
-      queryLink(q), tag(source), planned && seconds(faulty ? q.baseline : q.seconds), planned && seconds(q.baseline),
+      queryLink(q), tag(source), planned && seconds(faulty ? q.baseline : q.seconds), helped && seconds(q.baseline),
       reason ? cut(reason, 240) : brief(q.text),
     ];
   }, first);
