@@ -12,8 +12,8 @@ import (
 
 func TestAForwardedRequestSaysHowItDiffersFromThePlan(t *testing.T) {
 	const planned = `sum(rate(http_requests_total{status="200"}[2m15s]))`
-	u := simulated(steadyFleet, time.Hour)
-	r := newRig(t, u, server.Config{Workload: asked(30*time.Minute, planned), Feed: coverage.PushDown})
+	u := simulated(steadyFleet, time.Hour).fedBy(coverage.PushDown)
+	r := newRig(t, u, server.Config{Workload: asked(30*time.Minute, planned)})
 	r.backfill()
 	end := u.now().Truncate(time.Minute)
 	for _, c := range []struct {

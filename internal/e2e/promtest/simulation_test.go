@@ -86,7 +86,9 @@ func (w *world) misbehave(r *http.Request) (*http.Response, error) {
 // tick moves the clock, and lets the samples arrive that are due: most at once, some almost a minute late.
 func (w *world) tick() {
 	elapsed := time.Duration(500+w.IntN(4000)) * time.Millisecond
-	if w.unnoticed > 0 && (w.down.Load() || w.sidecar.Status().Trouble != "") {
+	standing := w.sidecar.Series.Standing()
+	failing := standing.Tried && !standing.Ready
+	if w.unnoticed > 0 && (w.down.Load() || failing) {
 		w.unnoticed = withinLimit
 	}
 	w.unnoticed -= elapsed
