@@ -4,7 +4,6 @@ package main
 
 import (
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -43,7 +42,6 @@ func serveFleet(t *testing.T, first fault, flags ...string) (running, *atomic.Po
 		}
 	}))
 	t.Cleanup(upstream.Close)
-	t.Cleanup(upstream.CloseClientConnections) // those that hang
 	file := filepath.Join(t.TempDir(), "fleet.json")
 	if err := os.WriteFile(file, []byte(fleetDashboard), 0o600); err != nil {
 		t.Fatal(err)
@@ -84,14 +82,17 @@ func TestPageOfFaultyStates(t *testing.T) {
 	b.has("health", "asapd does not answer")
 }
 
-func TestPageOfAHungUpstream(t *testing.T) {
+func TestPageOfAnUpstreamThatIsCutOrHangs(t *testing.T) {
 	asapd, upstreamFault := serveFleet(t, nil, "--staleness", "2s")
 	b := newBrowser(t)
 	b.do(chromedp.Navigate(asapd.url + "/asap/#/workload"))
 	b.has("health", "all states are filled")
-	upstreamFault.Store(new(fault(func(_ http.ResponseWriter, r *http.Request) bool {
-		_, _ = io.Copy(io.Discard, r.Body) // or the server would not notice its caller leave
-		<-r.Context().Done()
+	upstreamFault.Store(new(fault(func(http.ResponseWriter, *http.Request) bool { panic(http.ErrAbortHandler) })))
+	b.holds(`document.querySelector('#condition.bad')`)
+	upstreamFault.Store(new(fault(nil)))
+	b.has("health", "all states are filled")
+	upstreamFault.Store(new(fault(func(http.ResponseWriter, *http.Request) bool {
+		<-t.Context().Done()
 		return true
 	})))
 	b.has("health", "have not been fed for more than 2s")

@@ -133,6 +133,9 @@ func printCandidates(w io.Writer, q planfile.Query) {
 		fmt.Fprintf(w, "  %s\n      %s, %s by %s, %s; answer %s, upkeep %s/s, %s\n      %s\n", Plain(c.Definition), strings.TrimSpace(c.Feed+" "+c.Kind), c.Family, strings.Join(c.Rules, ", "),
 			c.Guarantee, Duration(c.Seconds), Duration(c.Upkeep), bytes(c.Bytes), verdict)
 	}
+	if q.CandidatesLeftOut > 0 {
+		fmt.Fprintf(w, "  and %d more, which are not listed\n", q.CandidatesLeftOut)
+	}
 }
 
 func cut(text string, width int) string {
