@@ -174,3 +174,31 @@ func TestTheTokenGoesNowhereElse(t *testing.T) {
 		}
 	}
 }
+
+func TestABrokenRouteDeletesNoDashboards(t *testing.T) {
+	api := grafanasim.NewAPI(token, dataSources)
+	names := []string{"a", "b"}
+	for _, name := range names {
+		api.SaveDashboard(name, dashboard(panel(`null`, name)))
+	}
+	client := clientOf(t, api)
+	whole := read(t, client, nil)
+	for _, name := range names {
+		api.Fail("/api/dashboards/uid/"+name, http.StatusNotFound, 1)
+	}
+	if _, err := client.Read(t.Context(), whole); err == nil || !strings.Contains(err.Error(), "lists 2 dashboards") {
+		t.Errorf("a 404 for each listed dashboard gave %v", err)
+	}
+	for _, name := range names {
+		api.SaveDashboard(name, "")
+	}
+	expect(t, read(t, client, whole), "p1", "", "")
+}
+
+func TestAnEmptyListOfDataSourcesIsNamed(t *testing.T) {
+	snapshot := read(t, clientOf(t, grafanasim.NewAPI(token, "[]")), nil)
+	_, err := snapshot.AddTo(&workload.Workload{DataSource: "Prometheus"})
+	if err == nil || !strings.Contains(err.Error(), "shows the token no data source") {
+		t.Errorf("got %v", err)
+	}
+}

@@ -58,6 +58,9 @@ func (r *reading) read(ctx context.Context, last *Snapshot) (*Snapshot, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(last.Dashboards) > 0 && allDeleted(listed, now.Dashboards) {
+		return nil, fmt.Errorf("the search lists %d dashboards, but /api/dashboards/uid finds none; a proxy may be in the way", len(listed))
+	}
 	maps.DeleteFunc(now.Dashboards, func(uid string, d Document) bool { return d.refused && !listed[uid] })
 	var linked []string
 	for _, d := range now.Dashboards {
@@ -97,6 +100,20 @@ func (r *reading) search(ctx context.Context) (map[string]bool, error) {
 	return nil, fmt.Errorf("/api/search has more than the limit of %d pages", mostPages)
 }
 
+// deleted is the fault of a document that gets a 404.
+const deleted = "it has been deleted from Grafana"
+
+// allDeleted reports whether several dashboards were listed and none was then found. That is likelier a broken
+// route than a deletion, which the next search would show.
+func allDeleted(listed map[string]bool, dashboards map[string]Document) bool {
+	for uid := range listed {
+		if dashboards[uid].Fault != deleted {
+			return false
+		}
+	}
+	return len(listed) > 1
+}
+
 var errEmpty = errors.New("the answer does not hold it")
 
 func (r *reading) dashboard(ctx context.Context, uid string) (json.RawMessage, error) {
@@ -129,7 +146,7 @@ func readEach(ctx context.Context, uids []string, last map[string]Document, read
 			case befallsAll(ctx, err):
 				return err
 			case hasStatus(err, http.StatusNotFound):
-				document = Document{Fault: "it has been deleted from Grafana"}
+				document = Document{Fault: deleted}
 			case err != nil:
 				document = Document{JSON: last[uid].JSON, Fault: err.Error()}
 			}

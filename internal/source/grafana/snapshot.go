@@ -137,6 +137,8 @@ func (s *Snapshot) chooseDataSource(w *workload.Workload) (notes []string, _ err
 		return append(notes, "Grafana has several Prometheus data sources, and the panels of all are planned: choose one with --datasource"), nil
 	case w.DataSource == "" && len(candidates) == 0:
 		return notes, nil
+	case len(names) == 0:
+		return nil, fmt.Errorf("--datasource: Grafana shows the token no data source, so %q is not found", w.DataSource)
 	case len(candidates) == 0:
 		return nil, fmt.Errorf("--datasource: Grafana has no data source %q; it has %s", w.DataSource, strings.Join(names, ", "))
 	}
