@@ -21,7 +21,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: asapd could not read a change to its workload
-          description: The old queries stay in the plan. The log and the page name the file.
+          description: The old queries stay in the plan. The log and the page name the file, or say why Grafana cannot be read.
       - alert: AsapdSkipsMoreQueries
         expr: asapd_skipped_queries > asapd_skipped_queries offset 30m
         labels: {severity: info}

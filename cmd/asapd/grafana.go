@@ -102,7 +102,7 @@ func (g *grafanaPoller) restore() {
 	})
 }
 
-// take takes up the result of a poll, and reports whether Grafana has changed.
+// take takes up the result of a poll, and reports whether Grafana has changed or has come back.
 func (g *grafanaPoller) take(snapshot *grafana.Snapshot, err error) bool {
 	if err != nil {
 		if err.Error() != g.fault {
@@ -111,12 +111,13 @@ func (g *grafanaPoller) take(snapshot *grafana.Snapshot, err error) bool {
 		g.fault = err.Error()
 		return false
 	}
-	if g.fault != "" {
+	cameBack := g.fault != ""
+	if cameBack {
 		g.log.Info("Grafana can be read again")
 	}
 	g.fault = ""
 	if snapshot.Equal(g.last) {
-		return false
+		return cameBack
 	}
 	g.last = snapshot
 	if g.dir != nil {
@@ -125,6 +126,13 @@ func (g *grafanaPoller) take(snapshot *grafana.Snapshot, err error) bool {
 		}
 	}
 	return true
+}
+
+// reportFault counts the last poll as a failed reload, if it failed.
+func (g *grafanaPoller) reportFault(s *server.Server) {
+	if g.fault != "" {
+		s.ReloadFailed("Grafana cannot be read, so the dashboards that are known stay: " + g.fault)
+	}
 }
 
 // addTo adds the dashboards that are known to a workload.

@@ -97,6 +97,17 @@ func TestServeFollowsGrafana(t *testing.T) {
 	if source := sourceWith(parameters); source != "state" || len(planned().Queries) != 2 {
 		t.Errorf("while Grafana is down, the answer is from %s", source)
 	}
+	shows := func(path, text string) bool {
+		body, _ := realprom.Get(t.Context(), "http://"+address+path)
+		return strings.Contains(string(body), text)
+	}
+	waitFor(t, "the trouble", func() bool { return shows("/asap/api/status", "Grafana cannot be read") })
+	if shows("/metrics", "\nasapd_reload_failures_total 0\n") {
+		t.Error("a failed poll is not counted")
+	}
+	api.Fail("/api/search", 0, 0)
+	waitFor(t, "the end of the trouble", func() bool { return !shows("/asap/api/status", "Grafana cannot be read") })
+	api.Fail("/api/search", http.StatusServiceUnavailable, 1<<30)
 	stop()
 
 	stop = start()

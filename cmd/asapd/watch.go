@@ -59,6 +59,7 @@ func (c *serveCommand) watch(ctx context.Context, files *watched, dashboards *gr
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
 	defer ticker.Stop()
+	dashboards.reportFault(s.Server)
 	var polled <-chan poll // nil unless Grafana is being read
 	for {
 		select {
@@ -74,7 +75,12 @@ func (c *serveCommand) watch(ctx context.Context, files *watched, dashboards *gr
 		case result := <-polled:
 			polled = nil
 			pollTimer.Reset(c.GrafanaPoll)
-			if ctx.Err() != nil || !dashboards.take(result.snapshot, result.err) {
+			if ctx.Err() != nil {
+				return
+			}
+			changed := dashboards.take(result.snapshot, result.err)
+			dashboards.reportFault(s.Server)
+			if !changed {
 				continue
 			}
 		case <-ticker.C:
@@ -90,7 +96,8 @@ func (c *serveCommand) watch(ctx context.Context, files *watched, dashboards *gr
 		for name := range files.seen { // a load that failed early did not reach them all
 			again.note(name)
 		}
-		if files = again; err != nil {
+		files = again
+		if err != nil {
 			s.log.Error("the workload cannot be read; the old plan stays", "error", err)
 			s.ReloadFailed("the workload cannot be read, so the old plan stays: " + err.Error())
 			continue

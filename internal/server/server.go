@@ -254,6 +254,6 @@ func (s *Server) Register(r prometheus.Registerer) {
 		}
 		return 0
 	})
-	failures := prometheus.CounterOpts{Name: "asapd_reload_failures_total", Help: "Changes to the workload that could not be read."}
+	failures := prometheus.CounterOpts{Name: "asapd_reload_failures_total", Help: "Times that the workload, or a change to it, could not be read."}
 	r.MustRegister(prometheus.NewCounterFunc(failures, func() float64 { return float64(s.reloadFailures.Load()) }))
 }
