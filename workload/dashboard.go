@@ -15,6 +15,7 @@ import (
 type dashboard struct {
 	*finder
 	title         string
+	panelTitles   map[string]int // how many panels have each
 	span, refresh time.Duration
 	offsets       []time.Duration // from UTC, that its time zone has in a year
 	variables     map[string]variable
@@ -40,17 +41,21 @@ type target struct {
 const unrefreshed = time.Minute
 
 func (f *finder) dashboard(t tree) {
+	if f.out.dashboardTitles == nil {
+		f.out.dashboardTitles = map[string]int{}
+	}
 	d := &dashboard{
-		finder:    f,
-		title:     cmp.Or(t.get("title").text(), f.stem()),
-		span:      cmp.Or(ago(t.get("time", "from").text()), ago(t.get("timeSettings", "from").text()), 6*time.Hour),
-		refresh:   cmp.Or(duration(t.get("refresh").text()), duration(t.get("timeSettings", "autoRefresh").text()), unrefreshed),
-		offsets:   offsetsOf(cmp.Or(t.get("timezone").text(), t.get("timeSettings", "timezone").text())),
-		variables: map[string]variable{},
-		library:   libraryOf(t.get("__elements")),
-		shares:    map[string]float64{},
-		sources:   map[string]string{},
-		others:    map[string][]string{},
+		finder:      f,
+		title:       numbered(cmp.Or(t.get("title").text(), f.stem()), f.out.dashboardTitles),
+		panelTitles: map[string]int{},
+		span:        cmp.Or(ago(t.get("time", "from").text()), ago(t.get("timeSettings", "from").text()), 6*time.Hour),
+		refresh:     cmp.Or(duration(t.get("refresh").text()), duration(t.get("timeSettings", "autoRefresh").text()), unrefreshed),
+		offsets:     offsetsOf(cmp.Or(t.get("timezone").text(), t.get("timeSettings", "timezone").text())),
+		variables:   map[string]variable{},
+		library:     libraryOf(t.get("__elements")),
+		shares:      map[string]float64{},
+		sources:     map[string]string{},
+		others:      map[string][]string{},
 	}
 	for _, input := range t.get("__inputs").list() {
 		if name := input.get("name").text(); input.get("type").text() == "constant" {
@@ -74,8 +79,24 @@ func (f *finder) dashboard(t tree) {
 		for _, kind := range slices.Sorted(maps.Keys(d.others)) {
 			counts = append(counts, fmt.Sprintf("%d of %s (%s)", len(d.others[kind]), kind, strings.Join(d.others[kind], ", ")))
 		}
-		f.out.Skipped = append(f.out.Skipped, Skipped{File: f.file, Name: d.title, Reason: "targets of other data sources: " + strings.Join(counts, ", ")})
+		reason := "targets of other data sources: " + strings.Join(counts, ", ")
+		f.out.Skipped = append(f.out.Skipped, Skipped{File: f.file, Name: d.title, Group: d.title, Reason: reason})
 	}
+}
+
+// numbered returns a title, with a number after it if it has been counted before. Grafana lets
+// dashboards share a title, and panels too.
+func numbered(title string, counts map[string]int) string {
+	counts[title]++
+	if counts[title] == 1 {
+		return title
+	}
+	return numbered(fmt.Sprintf("%s (%d)", title, counts[title]), counts)
+}
+
+// nextPanel returns a name for a panel that no other of the dashboard has.
+func (d *dashboard) nextPanel(title tree) string {
+	return numbered(d.name(title, tree{}, 1), d.panelTitles)
 }
 
 // ago reads how long ago a time such as now-6h or now/d is, at most; 0 if it is a fixed time.
@@ -144,14 +165,13 @@ func (d *dashboard) target(t target) {
 		return
 	}
 	why := foreignSource(t.source, language)
-	if why == "" {
-		q.panel = d.panelQuery(t, language)
-		if err := q.expand(defaultScrapeInterval); err != nil {
-			why = err.Error()
-		}
-	}
 	if why != "" {
-		d.out.Skipped = append(d.out.Skipped, Skipped{d.file, q.Name, q.Text, why})
+		d.out.Skipped = append(d.out.Skipped, q.skipForeign(why))
+		return
+	}
+	q.panel = d.panelQuery(t, language)
+	if err := q.expand(defaultScrapeInterval); err != nil {
+		d.out.Skipped = append(d.out.Skipped, q.Skip(err.Error()))
 		return
 	}
 	q.Line = d.lineOf(text)

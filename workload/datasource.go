@@ -97,7 +97,7 @@ func (w *Workload) KeepDataSource(chosen DataSource) {
 			other = "the default data source"
 		}
 		reason := fmt.Sprintf("it is for %s, not %q", other, cmp.Or(chosen.Name, chosen.UID))
-		w.Skipped = append(w.Skipped, Skipped{File: q.File, Name: q.Name, Text: q.Text, Reason: reason})
+		w.Skipped = append(w.Skipped, q.skipForeign(reason))
 		return true
 	})
 }

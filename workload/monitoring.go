@@ -156,7 +156,7 @@ func (f *finder) rule(t tree, group string, interval time.Duration) {
 	}
 	expr := cmp.Or(t.get("expr"), t.get("query"))
 	if isNamed := cmp.Or(t.get("record"), t.get("alert")).node != nil; isNamed && strings.TrimSpace(expr.text()) == "" {
-		f.out.Skipped = append(f.out.Skipped, Skipped{File: f.file, Name: q.Name, Reason: fmt.Sprintf("line %d: the rule has no expr", f.lineOf(t))})
+		f.out.Skipped = append(f.out.Skipped, q.Skip(fmt.Sprintf("line %d: the rule has no expr", f.lineOf(t))))
 	}
 	q.Text = strings.TrimSpace(expr.text())
 	if q.Text != "" {
@@ -180,7 +180,7 @@ func (f *finder) alertQuery(q Query, step tree) {
 		why = "SQL in an alert is not planned"
 	}
 	if why != "" {
-		f.out.Skipped = append(f.out.Skipped, Skipped{f.file, q.Name, q.Text, why})
+		f.out.Skipped = append(f.out.Skipped, q.Skip(why))
 		return
 	}
 	const usualInterval, usualPoints = 1000, 43200

@@ -161,7 +161,7 @@ func FuzzLoad(f *testing.F) {
 
 func TestARuleWithoutItsExpressionIsListed(t *testing.T) {
 	w, err := Load(files("r", "groups:\n- name: g\n  rules:\n  - alert: Down\n    exp: up == 0\n"), "r")
-	if err != nil || len(w.Skipped) != 1 || w.Skipped[0] != (Skipped{File: "r", Name: "Down", Reason: "line 4: the rule has no expr"}) {
+	if err != nil || len(w.Skipped) != 1 || w.Skipped[0] != (Skipped{File: "r", Name: "Down", Reason: "line 4: the rule has no expr", Group: "g"}) {
 		t.Errorf("got %+v, %v", w, err)
 	}
 }

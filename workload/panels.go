@@ -34,6 +34,10 @@ func (d *dashboard) classicTargets(panel tree, share float64) {
 		panel = d.libraryPanel(link, panel)
 	}
 	targets := panel.get("targets").list()
+	if len(targets) == 0 {
+		return
+	}
+	panelName := d.nextPanel(panel.get("title"))
 	for _, q := range targets {
 		ref := panel.get("datasource") // it overrides its targets', which may be left over from an earlier one
 		if name := nameOfSource(ref); name == "" || name == mixedSources {
@@ -41,7 +45,7 @@ func (d *dashboard) classicTargets(panel tree, share float64) {
 		}
 		d.target(target{
 			name:    d.name(panel.get("title"), q.get("refId"), len(targets)),
-			panel:   d.name(panel.get("title"), tree{}, 1),
+			panel:   panelName,
 			source:  cmp.Or(d.sourceOf(q.get("datasource")), d.sourceOf(panel.get("datasource"))),
 			ref:     ref,
 			spec:    q,
@@ -74,6 +78,7 @@ func (d *dashboard) libraryPanel(link, copied tree) tree {
 		d.out.Skipped = append(d.out.Skipped, Skipped{
 			File:   d.file,
 			Name:   d.name(cmp.Or(link.get("name"), copied.get("title")), tree{}, 0),
+			Group:  d.title,
 			Reason: fmt.Sprintf("the library panel %q is not here: export the dashboard for another instance, or let --grafana read it", uid),
 		})
 	}
@@ -88,12 +93,16 @@ func (d *dashboard) element(spec tree, share float64) {
 	}
 	data := spec.get("data", "spec")
 	queries := data.get("queries").list()
+	if len(queries) == 0 {
+		return
+	}
+	panelName := d.nextPanel(spec.get("title"))
 	for _, q := range queries {
 		query := q.get("spec", "query")
 		ref := cmp.Or(query.get("datasource"), q.get("spec", "datasource"))
 		d.target(target{
 			name:    d.name(spec.get("title"), q.get("spec", "refId"), len(queries)),
-			panel:   d.name(spec.get("title"), tree{}, 1),
+			panel:   panelName,
 			source:  cmp.Or(query.get("group").text(), strings.TrimPrefix(query.get("kind").text(), "DataQuery"), d.sourceOf(ref)),
 			ref:     ref,
 			spec:    query.get("spec"),

@@ -45,6 +45,8 @@ type Workload struct {
 	Tables  []Table
 	Queries []Query
 	Skipped []Skipped
+
+	dashboardTitles map[string]int // how many dashboards have each
 }
 
 // Table names files, or a table of ClickHouse, that SQL may read.
@@ -113,6 +115,20 @@ type Skipped struct {
 	Name   string
 	Text   string
 	Reason string
+	Group  string // its dashboard or rule group, if it has one
+	Panel  string // its panel, unless that is for another data source
+}
+
+// Skip returns the record of a query that cannot be planned.
+func (q *Query) Skip(reason string) Skipped {
+	return Skipped{File: q.File, Name: q.Name, Text: q.Text, Reason: reason, Group: q.Group, Panel: q.Panel}
+}
+
+// skipForeign returns the record of a query for another data source. Its panel is none of asapd's to serve.
+func (q *Query) skipForeign(reason string) Skipped {
+	skipped := q.Skip(reason)
+	skipped.Panel = ""
+	return skipped
 }
 
 // AccuracyOf says how exactly q must be answered.

@@ -16,6 +16,7 @@ import (
 	"github.com/asapd/asapd/internal/command/report"
 	"github.com/asapd/asapd/internal/command/wholefile"
 	"github.com/asapd/asapd/internal/planner"
+	"github.com/asapd/asapd/internal/planner/planfile"
 	"github.com/asapd/asapd/workload"
 )
 
@@ -65,16 +66,7 @@ func (c *exportCommand) Run(p *process) error {
 	if err != nil {
 		return err
 	}
-	for _, skipped := range in.Plan.Skipped {
-		fmt.Fprintf(p.stderr, "asapd: skipped %s\n", report.Plain(skipped.File+" "+skipped.Name+": "+skipped.Reason))
-	}
-	needed := slices.DeleteFunc(slices.Clone(out.Omitted), func(o export.Omission) bool { return o.Unneeded })
-	for _, omitted := range needed {
-		fmt.Fprintf(p.stderr, "asapd: not exported: %s\n", report.Plain(omitted.String()))
-	}
-	if n := len(out.Omitted) - len(needed); n > 0 {
-		fmt.Fprintf(p.stderr, "asapd: states that no exported query needs: %d; the export lists them\n", n)
-	}
+	printLeftOut(p, in.Plan.Skipped, out.Omitted)
 	for _, note := range out.Notes {
 		fmt.Fprintln(p.stderr, "asapd:", note)
 	}
@@ -85,6 +77,23 @@ func (c *exportCommand) Run(p *process) error {
 		return err
 	}
 	return writeFolder(c.Dashboards, out.Dashboards)
+}
+
+func printLeftOut(p *process, skipped []planfile.Skip, omitted []export.Omission) {
+	var skips, needed []report.Notice
+	for _, s := range skipped {
+		skips = append(skips, report.Notice{Subject: s.File + " " + s.Name, Reason: s.Reason})
+	}
+	for _, o := range omitted {
+		if !o.Unneeded {
+			needed = append(needed, report.Notice{Subject: o.Kind + " " + o.Name, Reason: o.Reason})
+		}
+	}
+	report.Notices(p.stderr, "asapd: skipped ", skips)
+	report.Notices(p.stderr, "asapd: not exported: ", needed)
+	if len(omitted) > len(needed) {
+		fmt.Fprintf(p.stderr, "asapd: states that no exported query needs: %d; the export lists them\n", len(omitted)-len(needed))
+	}
 }
 
 // checkOriginalsStay refuses to write a dashboard over a file of the workload.

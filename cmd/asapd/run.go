@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -11,6 +12,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/asapd/asapd"
+	"github.com/asapd/asapd/internal/command/batch"
 	"github.com/asapd/asapd/internal/command/report"
 )
 
@@ -54,12 +56,15 @@ func (c *runCommand) Run(p *process) error {
 	if err != nil {
 		return err
 	}
+	var skips, failures []report.Notice
 	for _, skipped := range w.Skipped {
-		fmt.Fprintf(p.stderr, "asapd: skipped %s\n", report.Plain(skipped.File+" "+skipped.Name+": "+skipped.Reason))
+		skips = append(skips, report.Notice{Subject: skipped.File + " " + skipped.Name, Reason: skipped.Reason})
 	}
 	for _, failure := range result.Failures {
-		fmt.Fprintf(p.stderr, "asapd: %s\n", report.Plain(failure.Error()))
+		failures = append(failures, noticeOf(failure))
 	}
+	report.Notices(p.stderr, "asapd: skipped ", skips)
+	report.Notices(p.stderr, "asapd: ", failures)
 	approximate := 0
 	for _, q := range result.Plan.Queries {
 		if q.Guarantee != "exact" {
@@ -72,6 +77,14 @@ func (c *runCommand) Run(p *process) error {
 		return fmt.Errorf("%d of %d queries have no answer", len(result.Failures), len(w.Queries))
 	}
 	return nil
+}
+
+func noticeOf(failure error) report.Notice {
+	var failed *batch.QueryError
+	if errors.As(failure, &failed) {
+		return report.Notice{Subject: failed.Query, Reason: failed.Cause.Error()}
+	}
+	return report.Notice{Subject: "a query", Reason: failure.Error()}
 }
 
 // progress draws a bar for each stage, if it writes to a terminal.

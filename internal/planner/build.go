@@ -112,7 +112,7 @@ func (s *Planner) start(ctx context.Context, w *workload.Workload) (*job, error)
 			if q.File != "" && q.Line > 0 {
 				err = fmt.Errorf("line %d: %w", q.Line, err)
 			}
-			j.plan.Skipped = append(j.plan.Skipped, planfile.Skip{File: q.File, Name: q.Name, Text: q.Text, Reason: err.Error()})
+			j.plan.Skipped = append(j.plan.Skipped, planfile.Skip(q.Skip(err.Error())))
 		}
 	}
 	// Series that churn make a state over a long range wider, but its sparse blocks hardly larger.

@@ -84,7 +84,7 @@ func (s *Planner) Explain(ctx context.Context, w *workload.Workload, stage Stage
 		}
 		lowered, err := s.Lower(q, formsOf(q)[0].Text)
 		if err != nil {
-			x.Skipped = append(x.Skipped, planfile.Skip{File: q.File, Name: q.Name, Text: q.Text, Reason: err.Error()})
+			x.Skipped = append(x.Skipped, planfile.Skip(q.Skip(err.Error())))
 			continue
 		}
 		e := Explained{Name: q.Name, Text: q.Text}

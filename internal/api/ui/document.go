@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
-	"strings"
 
 	"github.com/klauspost/compress/gzip"
 
@@ -35,10 +34,11 @@ type document struct {
 	Skipped    []skip          `json:"skipped"`
 	Curve      []planner.Point `json:"curve"`
 
-	// Reasons and Groups are the texts that queries name by their positions.
-	Reasons []string          `json:"reasons"`
-	Groups  []string          `json:"groups"`
-	Rules   map[string]string `json:"rules"` // what each rule of Pass 1 does
+	// Reasons, Remedies and Groups are what queries name by their positions.
+	Reasons  []string          `json:"reasons"`
+	Remedies []planfile.Remedy `json:"remedies"`
+	Groups   []string          `json:"groups"`
+	Rules    map[string]string `json:"rules"` // what each rule of Pass 1 does
 	// Details holds the gzipped JSON of perPack details at a time, which the page opens when asked.
 	Details [][]byte `json:"details"`
 	PerPack int      `json:"perPack"`
@@ -70,6 +70,7 @@ type query struct {
 	Text     string   `json:"text"`
 	Source   string   `json:"source"`
 	Reason   int      `json:"reason"`
+	Remedy   int      `json:"remedy"`
 	Usual    []int    `json:"usual,omitempty"` // the positions of the states that its usual form reads
 	Seconds  float32  `json:"seconds"`
 	Baseline float32  `json:"baseline"`
@@ -79,21 +80,8 @@ type query struct {
 
 type skip struct {
 	planfile.Skip
-	Group int `json:"group"`
-}
-
-// groupOfSkip returns the dashboard that a skipped panel's name begins with, or else its file.
-func groupOfSkip(s planfile.Skip, groups []string) string {
-	longest := ""
-	for _, group := range groups {
-		if len(group) > len(longest) && strings.HasPrefix(s.Name+" / ", group+" / ") {
-			longest = group
-		}
-	}
-	if title, _, isPanel := strings.Cut(s.Name, " / "); isPanel {
-		return cmp.Or(longest, title)
-	}
-	return cmp.Or(longest, s.File, "queries")
+	Group  int `json:"group"`
+	Remedy int `json:"remedy"`
 }
 
 type state struct {
@@ -108,10 +96,13 @@ type detail struct {
 	Stages planner.Explained `json:"stages"`
 }
 
-func position(list *[]string, known map[string]int, text string) int {
-	i, ok := known[text]
+// position returns where an item is in a list, and adds it if it is new.
+func position[T comparable](list *[]T, known map[T]int, item T) int {
+	i, ok := known[item]
 	if !ok {
-		i, known[text], *list = len(*list), len(*list), append(*list, text)
+		i = len(*list)
+		known[item] = i
+		*list = append(*list, item)
 	}
 	return i
 }
@@ -127,6 +118,7 @@ func documentOf(p *planner.Plan) document {
 		d.Rules[rule.Name] = rule.Summary
 	}
 	reasons, groups, byName := map[string]int{}, map[string]int{}, map[string]int{}
+	remedies := map[planfile.Remedy]int{}
 	byID := map[string]int{}
 	for i, s := range p.States {
 		byID[s.ID] = i
@@ -142,7 +134,7 @@ func documentOf(p *planner.Plan) document {
 		d.Queries = append(d.Queries, query{
 			Name: q.Name, Language: q.Language, Text: q.Text, Source: q.Source, Empty: q.Empty, Missing: q.Missing, Usual: usual,
 			Group: position(&d.Groups, groups, cmp.Or(q.Group, q.File, "queries")), Reason: position(&d.Reasons, reasons, q.Reason),
-			Seconds: float32(q.Seconds), Baseline: float32(q.BaselineSeconds),
+			Seconds: float32(q.Seconds), Baseline: float32(q.BaselineSeconds), Remedy: position(&d.Remedies, remedies, p.RemedyFor(&q)),
 		})
 	}
 	for _, s := range p.States {
@@ -162,8 +154,8 @@ func documentOf(p *planner.Plan) document {
 	for _, s := range p.Skipped {
 		const enough = 2000
 		s.Text = string([]rune(s.Text)[:min(enough, len([]rune(s.Text)))])
-		group := groupOfSkip(s, d.Groups)
-		d.Skipped = append(d.Skipped, skip{s, position(&d.Groups, groups, group)})
+		group := position(&d.Groups, groups, cmp.Or(s.Group, s.File, "queries"))
+		d.Skipped = append(d.Skipped, skip{Skip: s, Group: group, Remedy: position(&d.Remedies, remedies, s.Remedy())})
 	}
 	return d
 }

@@ -23,7 +23,7 @@ var assets embed.FS
 
 // scripts are joined in this order.
 var scripts = []string{
-	"plan.js", "place.js", "dom.js", "charts.js", "terms.js", "remedies.js", "health.js",
+	"plan.js", "place.js", "dom.js", "charts.js", "terms.js", "health.js",
 	"measured.js", "overview.js", "workload.js", "detail.js", "compare.js", "try.js", "main.js",
 }
 

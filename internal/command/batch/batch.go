@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -52,8 +51,17 @@ type Result struct {
 	Plan     *planner.Plan
 	States   tablestate.Set
 	Answered int
-	Failures []error // one for each query without an answer
+	Failures []error // a [*QueryError] for each query without an answer
 }
+
+// QueryError says why a query has no answer.
+type QueryError struct {
+	Query string // its name
+	Cause error
+}
+
+func (e *QueryError) Error() string { return e.Query + ": " + e.Cause.Error() }
+func (e *QueryError) Unwrap() error { return e.Cause }
 
 // Run writes each query's answer and plan.json. One query's failure does not stop the others.
 func (j *Job) Run(ctx context.Context) (r Result, err error) {
@@ -87,7 +95,7 @@ func (j *Job) Run(ctx context.Context) (r Result, err error) {
 		case errors.As(err, &disk) && disk.Path == path:
 			return r, err
 		case err != nil:
-			r.Failures = append(r.Failures, fmt.Errorf("%s: %w", q.Name, errors.Join(err, removeAnswer(j.Dir, files[i]))))
+			r.Failures = append(r.Failures, &QueryError{Query: q.Name, Cause: errors.Join(err, removeAnswer(j.Dir, files[i]))})
 		default:
 			r.Answered++
 		}

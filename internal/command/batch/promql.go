@@ -1,10 +1,12 @@
 package batch
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -38,6 +40,18 @@ func (j *Job) feedMetrics(ctx context.Context) error {
 
 var openVariable = regexp.MustCompile(`"\$(\w+)"`)
 
+// flagsFor returns the flags that would give a value to each open variable of a query.
+func flagsFor(text string) string {
+	var flags []string
+	for _, match := range openVariable.FindAllStringSubmatch(text, -1) {
+		if match[1] != ir.AllValues {
+			flags = append(flags, "--var "+match[1]+"=VALUE")
+		}
+	}
+	slices.Sort(flags)
+	return cmp.Or(strings.Join(slices.Compact(flags), " "), "--var NAME=VALUE")
+}
+
 // askable returns a query's first form that leaves no variable open but "All".
 func (j *Job) askable(q workload.Query) (text string, phase time.Duration, err error) {
 	for _, form := range q.Forms {
@@ -47,11 +61,7 @@ func (j *Job) askable(q workload.Query) (text string, phase time.Duration, err e
 		}
 	}
 	if len(q.Forms) > 0 {
-		name := "NAME"
-		if m := openVariable.FindStringSubmatch(q.Forms[0].Text); m != nil {
-			name = m[1]
-		}
-		return "", 0, fmt.Errorf("a variable of its dashboard has no saved value; give one with --var %s=VALUE", name)
+		return "", 0, fmt.Errorf("a variable of its dashboard has no saved value; give one with %s", flagsFor(q.Forms[0].Text))
 	}
 	return q.Text, 0, nil
 }

@@ -66,6 +66,7 @@ func Plan(out io.Writer, p *planfile.Plan, candidates bool) error {
 	printDashboards(w, p)
 	printTotals(w, p)
 	fmt.Fprintf(w, "No choice of candidates is %s.\n", cheaper(p.Cost.Gap))
+	printRemedies(w, p)
 	printQueries(w, p, math.MaxInt16)
 	States(w, p.States)
 	for _, q := range p.Queries {

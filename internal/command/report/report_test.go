@@ -66,3 +66,11 @@ func TestADiffNamesTheQueryWhoseStepChanged(t *testing.T) {
 		}
 	}
 }
+
+func TestManyNoticesWithOneReasonShareALine(t *testing.T) {
+	var out strings.Builder
+	Notices(&out, "> ", []Notice{{"a", "often"}, {"b", "twice"}, {"c", "often"}, {"d", "often"}, {"e", "twice"}, {"f", "often"}})
+	if want := "> a, and 3 more: often\n> b: twice\n> e: twice\n"; out.String() != want {
+		t.Errorf("got %q, want %q", out.String(), want)
+	}
+}

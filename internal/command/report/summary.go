@@ -20,6 +20,7 @@ func Summary(out io.Writer, p *planfile.Plan) error {
 	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	printDashboards(w, p)
 	printTotals(w, p)
+	printRemedies(w, p)
 	if len(p.Queries) <= 2*fewLines {
 		printQueries(w, p, reasonWidth)
 	}
@@ -40,6 +41,10 @@ func printDashboards(w io.Writer, p *planfile.Plan) {
 	fmt.Fprintln(w, "DASHBOARD\tWAIT NOW\tWITH ASAPD\tPANELS SERVED\tMEMORY\tSLOWEST PANEL")
 	for _, d := range dashboards {
 		title := cut(Plain(d.Title), titleWidth)
+		if d.Slowest == nil && d.Skipped > 0 {
+			fmt.Fprintf(w, "%s\t-\t-\t0 of %d\t-\tskipped queries: %d\n", title, d.Panels, d.Skipped)
+			continue
+		}
 		if d.Slowest == nil {
 			fmt.Fprintf(w, "%s\t-\t-\t-\t-\tnone of its metrics exists\n", title)
 			continue
@@ -47,6 +52,9 @@ func printDashboards(w io.Writer, p *planfile.Plan) {
 		slowest := cut(Plain(strings.TrimPrefix(d.Slowest.Name, d.Title+" / ")), nameWidth)
 		if d.Slowest.Source != planfile.FromState {
 			slowest += " (" + d.Slowest.Source + ")"
+		}
+		if d.Skipped > 0 {
+			slowest += fmt.Sprintf("; skipped queries: %d", d.Skipped)
 		}
 		fmt.Fprintf(w, "%s\t%s\t%s\t%d of %d\t%s\t%s\n", title, Duration(d.BaselineSeconds), Duration(d.Seconds), d.Served, d.Panels, bytes(d.Bytes), slowest)
 	}
@@ -60,6 +68,17 @@ func printTotals(w io.Writer, p *planfile.Plan) {
 		fmt.Fprintf(w, " Not counted, since their metrics do not exist: %d.", empty)
 	}
 	fmt.Fprintf(w, "\nStates: %d, which take %s of the budget of %s.\n", len(p.States), bytes(p.Bytes), bytes(p.Budget))
+	if withData > 0 {
+		printCosts(w, p)
+	} else {
+		fmt.Fprintln(w, "No query has data, so no gain can be estimated.")
+	}
+	for _, note := range p.Notes {
+		fmt.Fprintln(w, Plain(note))
+	}
+}
+
+func printCosts(w io.Writer, p *planfile.Plan) {
 	if p.Load.UpstreamBefore > 0 {
 		fmt.Fprintf(w, "With all of it open, the upstream's load goes from %s to %s. asapd's own is %s.\n",
 			cores(p.Load.UpstreamBefore), cores(p.Load.Upstream), cores(p.Load.Here))
@@ -72,8 +91,25 @@ func printTotals(w io.Writer, p *planfile.Plan) {
 	} else if p.Accuracy.Kind == "exact" {
 		fmt.Fprintln(w, "An accuracy of 1% would buy nothing.")
 	}
-	for _, note := range p.Notes {
-		fmt.Fprintln(w, Plain(note))
+}
+
+// printRemedies counts the queries that states do not wholly answer by the kind of reason, the most frequent first.
+func printRemedies(w io.Writer, p *planfile.Plan) {
+	counts := map[planfile.Remedy]int{}
+	for _, q := range p.Queries {
+		if q.Source != planfile.FromState && !q.Empty {
+			counts[p.RemedyFor(&q)]++
+		}
+	}
+	for _, s := range p.Skipped {
+		counts[s.Remedy()]++
+	}
+	mostFirst := func(a, b planfile.Remedy) int { return cmp.Or(counts[b]-counts[a], cmp.Compare(a.Title, b.Title)) }
+	if len(counts) > 0 {
+		fmt.Fprintln(w, "\nNOT SERVED\tWHY, AND WHAT WOULD CHANGE THAT")
+	}
+	for _, remedy := range slices.SortedFunc(maps.Keys(counts), mostFirst) {
+		fmt.Fprintf(w, "%d\t%s.\n\t%s\n", counts[remedy], remedy.Title, remedy.Advice)
 	}
 }
 

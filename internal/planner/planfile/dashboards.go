@@ -1,16 +1,15 @@
 package planfile
 
-import (
-	"cmp"
-	"slices"
-)
+import "cmp"
 
 // Dashboard is what a plan does for the queries that are asked together: those of a dashboard, a rule group or a file.
 type Dashboard struct {
 	Title string `json:"title"`
-	// Panels counts those that have data, and Served those of them whose queries all come from states.
+	// Panels counts those that have data or a skipped query, and Served those whose queries all come from states.
 	Panels int `json:"panels"`
 	Served int `json:"served"`
+	// Skipped counts its queries that could not be planned. The waits leave them out.
+	Skipped int `json:"skipped"`
 	// Seconds is the expected wait for all of its answers, and BaselineSeconds that without any state.
 	Seconds         float64 `json:"seconds"`
 	BaselineSeconds float64 `json:"baseline_seconds"`
@@ -35,20 +34,33 @@ func (p *Plan) Dashboards() []Dashboard {
 		}
 		groups[title] = append(groups[title], q)
 	}
+	skips := map[string][]Skip{}
+	for _, s := range p.Skipped {
+		if s.Panel == "" {
+			continue
+		}
+		if groups[s.Group] == nil && skips[s.Group] == nil {
+			titles = append(titles, s.Group)
+		}
+		skips[s.Group] = append(skips[s.Group], s)
+	}
 	states := map[string]*State{}
 	for i := range p.States {
 		states[p.States[i].ID] = &p.States[i]
 	}
 	var all []Dashboard
 	for _, title := range titles {
-		all = append(all, dashboardOf(title, groups[title], states))
+		all = append(all, dashboardOf(title, groups[title], skips[title], states))
 	}
 	return all
 }
 
-func dashboardOf(title string, queries []*Query, states map[string]*State) Dashboard {
-	d := Dashboard{Title: title}
+func dashboardOf(title string, queries []*Query, skips []Skip, states map[string]*State) Dashboard {
+	d := Dashboard{Title: title, Skipped: len(skips)}
 	served := map[string]bool{}
+	for _, s := range skips {
+		served[s.Panel] = false
+	}
 	var read []string
 	var sum, baselineSum float64
 	for _, q := range queries {
@@ -73,18 +85,24 @@ func dashboardOf(title string, queries []*Query, states map[string]*State) Dashb
 			d.Served++
 		}
 	}
-	for _, id := range read {
-		if states[id] != nil {
-			read = append(read, states[id].Reads...)
-		}
-	}
-	slices.Sort(read)
-	for _, id := range slices.Compact(read) {
-		if states[id] != nil {
-			d.Bytes += states[id].Bytes
-		}
-	}
+	d.Bytes = bytesOf(read, states)
 	return d
+}
+
+// bytesOf returns the memory of some states and of all that feed them, each counted once.
+func bytesOf(ids []string, states map[string]*State) (bytes int64) {
+	counted := map[string]bool{}
+	for len(ids) > 0 {
+		state := states[ids[0]]
+		ids = ids[1:]
+		if state == nil || counted[state.ID] {
+			continue
+		}
+		counted[state.ID] = true
+		bytes += state.Bytes
+		ids = append(ids, state.Reads...)
+	}
+	return bytes
 }
 
 // Served returns how many of the queries that have data come from states, wholly and in part, and how many have data.

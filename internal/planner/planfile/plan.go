@@ -154,6 +154,8 @@ type Skip struct {
 	Name   string `json:"name"`
 	Text   string `json:"text"`
 	Reason string `json:"reason"`
+	Group  string `json:"group,omitempty"`
+	Panel  string `json:"panel,omitempty"` // unless that is for another data source
 }
 
 // Parse reads a plan file. Its states are not yet bound to the IR.

@@ -12,6 +12,7 @@ function servedCard() {
 
 function loadCard() {
   const {upstream_before: before, upstream, here} = plan.load;
+  if (plan.queries.every(q => q.empty)) return figure('Work', '–', faint('No query has data, so no gain can be estimated.'));
   if (!(before > 0)) return figure('Work', cores(plan.cost.total), faint(`instead of ${percent(plan.cost.baseline)} without states.`));
   return figure('The upstream’s load', cores(upstream), faint(`instead of ${percent(before)}, with all of it open. asapd’s own is ${percent(here)}.`));
 }
@@ -25,10 +26,11 @@ function memoryCard() {
 function expectedDashboards() {
   const cells = d => {
     const slowest = queriesByName.get(d.slowest);
-    if (!slowest) return [dashboardLink(d.title), '–', '–', '–', '–', 'none of its metrics exists'];
+    const skipped = d.skipped > 0 && `${count(d.skipped, 'query is', 'queries are')} skipped`;
+    if (!slowest) return [dashboardLink(d.title), '–', '–', skipped ? `0 of ${d.panels}` : '–', '–', skipped || 'none of its metrics exists'];
     return [
       dashboardLink(d.title), seconds(d.baseline_seconds), seconds(d.seconds), `${d.served} of ${d.panels}`, bytes(d.bytes),
-      [queryLink(slowest, shortName(slowest)), ' ', tag(slowest.source)],
+      [queryLink(slowest, shortName(slowest)), ' ', tag(slowest.source), skipped && faint(skipped)],
     ];
   };
   const headings = ['Dashboard', 'Wait without states#', 'With them#', 'Panels planned from states#', 'Memory#', 'Slowest panel'];

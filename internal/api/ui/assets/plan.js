@@ -15,6 +15,8 @@ const statesById = new Map(plan.states.map(s => [s.id, s]));
 const queriesByName = new Map(plan.queries.map(q => [q.name, q]));
 const skipsByName = Map.groupBy(plan.skipped, s => s.name);
 
+const remedyOf = q => plan.remedies[q.remedy];
+
 // A link names its query, so that it still leads there after the workload is edited.
 const addressOf = q => `#/${q.source === 'skipped' ? 'skipped' : 'query'}/${encodeURIComponent(q.name.toWellFormed())}`;
 const shortName = q => q.name.replace(`${plan.groups[q.group]} / `, '');

@@ -76,7 +76,7 @@ func replaceExprs(data []byte, replacements map[string]string) ([]byte, error) {
 			break
 		}
 		if err != nil {
-			return nil, err
+			return nil, errors.New("it is not JSON")
 		}
 		text, _ := token.(string)
 		if replacement := replacements[strings.TrimSpace(text)]; before == "expr" && replacement != "" {
