@@ -3,6 +3,7 @@ package report
 import (
 	"fmt"
 	"io"
+	"strings"
 	"text/tabwriter"
 
 	"github.com/asapd/asapd/coverage"
@@ -53,6 +54,9 @@ func printChangedTotals(w io.Writer, d *planfile.Diff) {
 
 func printChangedQuery(w io.Writer, q planfile.QueryChange) {
 	how := func(q *planfile.Query) string {
+		if q.Empty {
+			return "no metric " + Plain(strings.Join(q.Missing, " or "))
+		}
 		return fmt.Sprintf("%s, %s, %s", q.Source, q.Guarantee, Duration(q.Seconds))
 	}
 	name := cut(Plain(q.Name), 60)

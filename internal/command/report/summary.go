@@ -70,7 +70,7 @@ func printTotals(w io.Writer, p *planfile.Plan) {
 	fmt.Fprintf(w, "\nStates: %d, which take %s of the budget of %s.\n", len(p.States), bytes(p.Bytes), bytes(p.Budget))
 	if withData > 0 {
 		printCosts(w, p)
-	} else {
+	} else if len(p.Queries) > 0 {
 		fmt.Fprintln(w, "No query has data, so no gain can be estimated.")
 	}
 	for _, note := range p.Notes {

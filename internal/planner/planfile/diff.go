@@ -47,18 +47,27 @@ type QueryChange struct {
 	After  *Query `json:"after"`
 }
 
-// Lost returns the names of the queries that came from states, and are now answered otherwise or skipped.
+// Lost returns the names of the queries that came from states, and are now answered otherwise, skipped or without data.
 func (d *Diff) Lost() (names []string) {
 	for _, q := range d.Queries {
-		if q.Before == nil || q.Before.Source != FromState {
+		if q.Before == nil || !q.Before.isServed() {
 			continue
 		}
 		skipped := slices.ContainsFunc(d.Skipped, func(s Skip) bool { return s.Name == q.Name })
-		if skipped || q.After != nil && q.After.Source != FromState {
+		if skipped || q.After != nil && !q.After.isServed() {
 			names = append(names, q.Name)
 		}
 	}
 	return names
+}
+
+func (q *Query) isServed() bool { return q.Source == FromState && !q.Empty }
+
+// differs reports whether a query is asked or answered in another way than it was.
+func (q *Query) differs(old *Query) bool {
+	asked := old.Text != q.Text || old.Every != q.Every || old.Range != q.Range || old.Step != q.Step
+	answered := old.Source != q.Source || old.Guarantee != q.Guarantee || old.Empty != q.Empty
+	return asked || answered
 }
 
 // Compare returns what changes from one plan to another.
@@ -99,7 +108,7 @@ func changedQueries(before, after []Query) []QueryChange {
 	for _, q := range after {
 		old := was[q.Name]
 		delete(was, q.Name)
-		if old == nil || old.Text != q.Text || old.Source != q.Source || old.Guarantee != q.Guarantee || old.Every != q.Every || old.Range != q.Range || old.Step != q.Step {
+		if old == nil || q.differs(old) {
 			changes = append(changes, QueryChange{q.Name, old, brief(q)})
 		}
 	}
