@@ -12,18 +12,27 @@ import (
 //	Aggregate(by h(t) g, count(*), Join(k, t, d))  =>  Aggregate(by h g, sum(n), Join(k, Aggregate(by h(t) k, n: count(*), t), d))
 //
 // The new keys are all that the joins and the old keys read of t, so all rows of a group have the same partners.
-// A group with two partners counts twice, as its rows would. sum(t.x * d.y) stays, since it needs each pair.
+// A group with two partners counts twice, as its rows would. A measure that reads d is computed above the join,
+// where a group stands for n rows: sum(d.w) is sum(d.w * n). A median of d.w has no such form, and stays.
+// In d LEFT JOIN t, a row of d without a partner has no n, and stands for one row.
 func pushAggregateBelowJoin(o *optimizer, n ir.Node) (out []ir.Node) {
 	a, ok := n.(*ir.Aggregate)
-	if !ok || onGrid(n) || len(a.Sets) > 0 {
+	if !ok || onGrid(n) {
 		return nil
 	}
-	chain, ok := chainOf(a.Input)
-	if !ok || !chain.joins() {
+	chain, why := chainOf(a.Input)
+	if why == noLargeTable || !readsJoin(a) {
 		return nil
 	}
-	if why := logic.AggregateFence(a); why != "" || a.Traits().Has(ir.Raises|ir.Volatile) {
-		o.decline("something in it is volatile, can fail, or depends on the order of rows", nil, n)
+	switch {
+	case why != "":
+	case len(a.Sets) > 0:
+		why = "the aggregate has grouping sets"
+	case logic.AggregateFence(a) != "" || a.Traits().Has(ir.Volatile):
+		why = mayFail
+	}
+	if why != "" {
+		o.decline(why, nil, n)
 		return nil
 	}
 	a = a.MapExprs(func(e ir.Expr) ir.Expr { return ir.Substitute(e, chain.columns) }).(*ir.Aggregate)
@@ -40,97 +49,20 @@ func pushAggregateBelowJoin(o *optimizer, n ir.Node) (out []ir.Node) {
 	return out
 }
 
+// readsJoin reports whether only filters and projections stand between a node and a join.
+func readsJoin(n ir.Node) bool {
+	switch input := n.Inputs()[0].(type) {
+	case *ir.Join:
+		return true
+	case *ir.Filter, *ir.Project:
+		return readsJoin(input)
+	}
+	return false
+}
+
 // sketchesFor returns the sketches that meet an accuracy at a size that can be held.
 func (o *optimizer) sketchesFor(accuracy ir.Guarantee) []ir.Sketch {
 	return slices.DeleteFunc(ir.Sketches(accuracy), func(s ir.Sketch) bool { return o.CheckSketch != nil && o.CheckSketch(s) != nil })
-}
-
-// joinChain is a large table's scan, and what happens to its rows afterwards.
-type joinChain struct {
-	scan    *ir.Scan
-	links   []link
-	width   int       // the scan's columns, and those that the links add
-	columns []ir.Expr // the original's, over those
-}
-
-// link is a join with a small relation, or without one a filter.
-type link struct {
-	kind  ir.JoinKind
-	small ir.Node
-	on    ir.Expr
-}
-
-func chainOf(n ir.Node) (c joinChain, ok bool) {
-	switch n := n.(type) {
-	case *ir.Scan:
-		return joinChain{scan: n, width: len(n.Columns), columns: n.Schema().Refs()}, !n.Table.Metric && !ir.IsLookup(n)
-	case *ir.Project:
-		c, ok = chainOf(n.Input)
-		if ok {
-			c.columns = ir.SubstituteAll(n.Exprs, c.columns)
-		}
-	case *ir.Filter:
-		c, ok = chainOf(n.Input)
-		if ok {
-			c.links = append(c.links, link{on: ir.Substitute(n.Predicate, c.columns)})
-		}
-	case *ir.Join:
-		return chainThrough(n)
-	}
-	return c, ok
-}
-
-func chainThrough(n *ir.Join) (joinChain, bool) {
-	large, small := n.Left, n.Right
-	swapped := n.Kind == ir.InnerJoin && ir.IsLookup(large)
-	if swapped {
-		large, small = small, large
-	}
-	if !slices.Contains([]ir.JoinKind{ir.InnerJoin, ir.LeftJoin, ir.SemiJoin, ir.AntiJoin}, n.Kind) || !ir.IsLookup(small) {
-		return joinChain{}, false
-	}
-	c, ok := chainOf(large)
-	if !ok {
-		return c, false
-	}
-	var added []ir.Expr
-	for i, column := range small.Schema() {
-		added = append(added, ir.NewRef(c.width+i, column.Type))
-	}
-	both := slices.Concat(c.columns, added)
-	if swapped {
-		both = slices.Concat(added, c.columns)
-	}
-	c.links = append(c.links, link{n.Kind, small, ir.Substitute(ir.AllOf(n.On), both)})
-	if n.Kind.GivesRight() {
-		c.columns = both
-		c.width += len(added)
-	}
-	return c, true
-}
-
-func (c joinChain) joins() bool {
-	return slices.ContainsFunc(c.links, func(l link) bool { return l.small != nil })
-}
-
-func (c joinChain) ofScanAlone(exprs ...ir.Expr) bool {
-	return ir.ColumnsOf(exprs...).Within(0, len(c.scan.Columns))
-}
-
-// keysIn returns the largest parts of some expressions that read only the scan, each once.
-func (c joinChain) keysIn(exprs []ir.Expr) (keys []ir.Expr) {
-	for _, e := range exprs {
-		ir.Replace(e, func(e ir.Expr) ir.Expr {
-			if !c.ofScanAlone(e) {
-				return nil
-			}
-			if len(e.Columns()) > 0 && !slices.ContainsFunc(keys, func(k ir.Expr) bool { return k.ID() == e.ID() }) {
-				keys = append(keys, e)
-			}
-			return e
-		})
-	}
-	return keys
 }
 
 // regrouped returns a, whose expressions read the chain's own columns, with the scan's groups in place of its rows.
@@ -139,78 +71,62 @@ func (c joinChain) regrouped(a *ir.Aggregate, sketches []ir.Sketch) (ir.Node, re
 	for _, l := range c.links {
 		above = append(above, l.on)
 	}
-	var all []ir.Parts
-	filters, fine := map[int]ir.Expr{}, ir.Aggregate{Input: c.scan}
-	for i, m := range a.Measures {
-		if !c.ofScanAlone(m.Filter) {
-			filters[i], above = m.Filter, append(above, m.Filter)
-			m.Filter = nil
+	var splits []splitMeasure
+	fine := ir.Aggregate{Input: c.scan}
+	for _, m := range a.Measures {
+		split, why := c.split(m, sketches)
+		if why != "" {
+			return nil, why
 		}
-		parts, ok := m.Mergeable(sketches)
-		if !ok || !c.ofScanAlone(m.Exprs()...) {
-			return nil, reason(m.Fn.Name + " cannot be rolled up from the large table's groups")
+		splits = append(splits, split)
+		above = append(above, split.above...)
+		for _, needed := range split.below {
+			if placeOf(fine.Measures, needed) < 0 {
+				fine.Measures = append(fine.Measures, needed)
+			}
 		}
-		all, fine.Measures = append(all, parts), append(fine.Measures, parts.Measures...)
 	}
 	fine.Keys = c.keysIn(above)
 	if len(fine.Keys) == 0 {
 		return nil, "nothing but the measures reads the large table"
 	}
 	groups := fine.Build()
-	moved := func(e ir.Expr) ir.Expr { return c.overGroups(e, groups) }
-	if slices.ContainsFunc(above, func(e ir.Expr) bool { return logic.TellsApart(moved(e)) }) {
+	if slices.ContainsFunc(above, func(e ir.Expr) bool { return logic.TellsApart(c.overGroups(e, groups)) }) {
 		return nil, logic.TellsEqualKeys
 	}
-	coarse := ir.Aggregate{Input: c.over(groups)}
+	r := &regrouping{chain: c, groups: groups, coarse: ir.Aggregate{Input: c.over(groups)}}
 	for _, k := range a.Keys {
-		coarse.Keys = append(coarse.Keys, moved(k))
+		r.coarse.Keys = append(r.coarse.Keys, r.moved(k))
 	}
 	columns := a.Schema()[:len(a.Keys)].Refs()
-	for i, parts := range all {
-		var results []ir.Expr
-		for _, m := range parts.Measures {
-			results = append(results, addRollUp(&coarse, m, len(fine.Keys)+len(coarse.Measures), moved(filters[i])))
-		}
-		columns = append(columns, parts.Finish(results))
+	for _, split := range splits {
+		columns = append(columns, split.finish(r))
 	}
-	return ir.Select(coarse.Build(), columns...), ""
-}
-
-// overGroups rewrites an expression to read the groups' keys in place of the scan's columns.
-func (c joinChain) overGroups(e ir.Expr, groups *ir.Aggregate) ir.Expr {
-	return ir.Replace(e, func(e ir.Expr) ir.Expr {
-		if i := slices.IndexFunc(groups.Keys, func(k ir.Expr) bool { return k.ID() == e.ID() }); i >= 0 {
-			return groups.Schema().Ref(i)
-		}
-		if _, ofSmall := e.(*ir.Ref); ofSmall {
-			return ir.Shift(e, len(groups.Schema())-len(c.scan.Columns))
-		}
-		return nil
-	})
-}
-
-// over returns the chain with the groups in place of the scan.
-func (c joinChain) over(groups *ir.Aggregate) ir.Node {
-	var n ir.Node = groups
-	for _, l := range c.links {
-		if on := c.overGroups(l.on, groups); l.small == nil {
-			n = ir.Where(n, on)
-		} else {
-			n = ir.Join{Kind: l.kind, Left: n, Right: l.small, On: on}.Build()
-		}
-	}
-	return n
+	return ir.Select(r.coarse.Build(), columns...), ""
 }
 
 // TableRegrouped returns the large table that an aggregate's joins need not see the rows of, or "" if there is none.
+// It leaves out a measure of both sides, which may need about as many groups as there are rows.
 func TableRegrouped(n ir.Node) string {
-	a, ok := n.(*ir.Aggregate)
-	if !ok {
+	if len(pushAggregateBelowJoin(newOptimizer(Options{}), n)) == 0 {
 		return ""
 	}
-	chain, ok := chainOf(a.Input)
-	if !ok || !chain.joins() || len(pushAggregateBelowJoin(newOptimizer(Options{}), a)) == 0 {
-		return ""
+	a := n.(*ir.Aggregate)
+	chain, _ := chainOf(a.Input)
+	for _, m := range a.Measures {
+		args := ir.SubstituteAll(m.Args, chain.columns)
+		if !chain.ofScanAlone(args...) && len(chain.keysIn(args)) > 0 {
+			return ""
+		}
 	}
 	return chain.scan.Table.Name
+}
+
+// WhyNotRegrouped returns why an aggregate of a large table cannot go below its join, or "" if it can or is no such thing.
+func WhyNotRegrouped(a *ir.Aggregate) string {
+	o := newOptimizer(Options{Explain: true})
+	if len(pushAggregateBelowJoin(o, a)) > 0 || len(o.declined) == 0 {
+		return ""
+	}
+	return o.declined[0].Reason
 }

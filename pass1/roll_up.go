@@ -45,7 +45,7 @@ func (r rollUp) build(input ir.Node, extra []ir.Expr, where ir.Expr, filters map
 			if filters[i] != nil {
 				m.Filter = nil
 			}
-			results = append(results, addRollUp(&coarse, m, len(fine.Keys)+len(fine.Measures), filters[i]))
+			results = append(results, addRollUp(&coarse, m, ir.NewRef(len(fine.Keys)+len(fine.Measures), m.Type), filters[i]))
 			fine.Measures = append(fine.Measures, m)
 		}
 		columns = append(columns, parts.Finish(results))
@@ -54,9 +54,9 @@ func (r rollUp) build(input ir.Node, extra []ir.Expr, where ir.Expr, filters map
 	return ir.Select(coarse.Build(), columns...)
 }
 
-// addRollUp has coarse merge the results of m, which are a column of its input, and returns the result over coarse.
-func addRollUp(coarse *ir.Aggregate, m ir.Measure, column int, filter ir.Expr) ir.Expr {
-	merged := ir.Measure{Fn: m.Fn.RollUp, Type: m.Type, Args: []ir.Expr{ir.NewRef(column, m.Type)}, Filter: filter, Sketch: m.Sketch}
+// addRollUp has coarse merge the results of m, which partial reads from its input, and returns the result over coarse.
+func addRollUp(coarse *ir.Aggregate, m ir.Measure, partial, filter ir.Expr) ir.Expr {
+	merged := ir.Measure{Fn: m.Fn.RollUp, Type: m.Type, Args: []ir.Expr{partial}, Filter: filter, Sketch: m.Sketch}
 	result := ir.NewRef(len(coarse.Keys)+len(coarse.Measures), m.Type)
 	coarse.Measures = append(coarse.Measures, merged)
 	if m.Fn.Counts && !merged.Fn.Counts { // the sum of no counts is NULL

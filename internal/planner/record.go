@@ -132,6 +132,8 @@ func (j *job) whyNot(q *planfile.Query, a loweredForm, outcome stage3.Outcome) s
 			return cmp.Compare(a.Upkeep+a.Cost/time.Duration(q.Every).Seconds(), b.Upkeep+b.Cost/time.Duration(q.Every).Seconds())
 		})
 		return "the best state for it was not built: " + best.Reason
+	case whyJoinScans(a.Candidates) != "":
+		return whyJoinScans(a.Candidates)
 	case len(outcome.Candidates) > 0:
 		return "no state would answer it sooner"
 	case isPromQL(a.Plan()) && a.Grid.Instant && j.only() == coverage.PushDown:
@@ -139,7 +141,7 @@ func (j *job) whyNot(q *planfile.Query, a loweredForm, outcome stage3.Outcome) s
 	case isPromQL(a.Plan()) && j.Upstream.Syntax.MetricsQL:
 		return routing.NotVerbatim
 	case !isPromQL(a.Plan()):
-		return "it has no aggregate that a state could hold"
+		return whyNoTableState(a.Plan())
 	case j.model.RawSeries(a.Plan()) <= 1:
 		return "it reads hardly any series, so a state would save nothing"
 	case !coverage.Storable(withoutVariables(a.Plan())):

@@ -22,10 +22,13 @@ func (c *sizes) tableRows(n ir.Node) float64 {
 		}
 	case *ir.Join: // a side with fewer groups than the estimator takes it to have gives fewer pairs
 		share := func(side ir.Node) float64 { return min(1, c.tableRows(side)/max(1, c.estimator.Rows(side))) }
-		if c.estimator.Rows(n.Left) >= c.estimator.Rows(n.Right) || n.Kind != ir.InnerJoin {
+		if c.estimator.Rows(n.Left) >= c.estimator.Rows(n.Right) || !n.Kind.GivesRight() {
 			rows *= share(n.Left)
 		} else {
 			rows *= share(n.Right)
+		}
+		if n.Kind == ir.LeftJoin || n.Kind == ir.FullJoin {
+			rows = max(rows, c.tableRows(n.Left))
 		}
 	case *ir.Project, *ir.Sort, *ir.Filter, *ir.Window, *ir.Limit:
 		rows = min(rows, c.tableRows(n.Inputs()[0]))

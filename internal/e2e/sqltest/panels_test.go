@@ -58,6 +58,9 @@ var panels = []panel{
 	{name: "join", text: "SELECT " + hour + ", team, count(*) FROM events JOIN teams USING (route) WHERE DURING GROUP BY 1, 2 ORDER BY 1, 2"},
 	{name: "quantile over a join", estimates: true, text: `SELECT team, avg(bytes), percentile_cont(0.9) WITHIN GROUP (ORDER BY ms)
 		FROM events e LEFT JOIN teams t ON e.route = t.route WHERE DURING GROUP BY 1 ORDER BY 1`},
+	{name: "teams of routes", text: "SELECT " + hour + ", count(DISTINCT team), avg(length(team)) FROM events JOIN teams USING (route) WHERE DURING GROUP BY 1 ORDER BY 1"},
+	{name: "teams without requests", estimates: true, text: `SELECT team, count(ts), count(*), percentile_cont(0.9) WITHIN GROUP (ORDER BY ms)
+		FROM teams t LEFT JOIN events e ON e.route = t.route AND DURING GROUP BY 1 ORDER BY 1`},
 	{name: "days in Kolkata", text: byKey("date_trunc('day', ts, 'Asia/Kolkata')", "count(*)")},
 	{name: "days in New York", text: byKey("date_trunc('day', ts AT TIME ZONE 'America/New_York')", "count(*)")},
 	{name: "buckets in Berlin", text: byKey("time_bucket('6 hours', ts, 'Europe/Berlin')", "count(*)")},

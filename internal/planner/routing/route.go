@@ -331,8 +331,8 @@ func (rt *search) compute(n ir.Node, g coverage.Grid) routed {
 // looksUp reports whether an input of n is a small table that a state's groups are joined with. Like the
 // rows at the ends of a time range, it is read as part of answering from the state.
 func (rt *search) looksUp(n ir.Node, input int, g coverage.Grid) bool {
-	join, ok := n.(*ir.Join)
-	if !ok || input == 0 && join.Kind != ir.InnerJoin || !ir.IsLookup(n.Inputs()[input]) {
+	_, joins := n.(*ir.Join)
+	if !joins || !ir.IsLookup(n.Inputs()[input]) {
 		return false
 	}
 	other := n.Inputs()[1-input]
