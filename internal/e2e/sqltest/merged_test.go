@@ -131,11 +131,11 @@ func TestMergedStatesAgreeWithPostgres(t *testing.T) {
 // checkOverMovedRanges plans a query, and compares its states' answers over other time ranges with PostgreSQL's.
 func checkOverMovedRanges(t *testing.T, p postgres, db *Database, r *rand.Rand, text string) {
 	t.Helper()
-	answer := fromStates(t, db, strings.Replace(text, "DURING", wholeYear, 1))
+	answer := fromStates(t, db, strings.ReplaceAll(text, "DURING", wholeYear))
 	for _, span := range []time.Duration{time.Microsecond, 20 * time.Minute, 40 * time.Hour, 250 * 24 * time.Hour} {
 		from := changingDays[0].Add(time.Duration(r.Int64N(86400)) * time.Second)
 		during := fmt.Sprintf("ts > '%s' AND ts < '%s'", from.Format(time.RFC3339Nano), from.Add(span).Format(time.RFC3339Nano))
-		asked := strings.Replace(text, "DURING", during, 1)
+		asked := strings.ReplaceAll(text, "DURING", during)
 		want, err := p.ask(asked, false)
 		if err != nil {
 			t.Fatalf("%s: %v", asked, err)
