@@ -18,8 +18,8 @@ import (
 const (
 	// accuracySetting takes the place of the workload's accuracy, unless it is empty.
 	accuracySetting = "asapd.accuracy"
-	// verboseSetting has each answer say where it came from.
-	verboseSetting = "asapd.verbose"
+	// noticesSetting has each answer say where it came from.
+	noticesSetting = "asapd.notices"
 )
 
 func checkAccuracy(value string) (string, error) {
@@ -30,7 +30,7 @@ func checkAccuracy(value string) (string, error) {
 	return value, err
 }
 
-func (s settings) isVerbose() bool { return slices.Contains(on, strings.ToLower(s[verboseSetting])) }
+func (s settings) wantsNotices() bool { return slices.Contains(on, strings.ToLower(s[noticesSetting])) }
 
 // caller returns what the service has to know of the session.
 func (c *session) caller() tables.Caller {
@@ -54,7 +54,7 @@ func (c *session) noticeOf(a timeseries.Answer) *pgproto3.NoticeResponse {
 	if a.Guarantee.Kind == ir.Exact {
 		kind = "exact"
 	}
-	if a.Guarantee.Kind == ir.Exact && !c.settings.isVerbose() {
+	if a.Guarantee.Kind == ir.Exact && !c.settings.wantsNotices() {
 		return nil
 	}
 	return notice(fmt.Sprintf("this answer is %s (source: %s; guarantee: %s; as of %s)", kind, a.Source, a.Guarantee, a.AsOf.UTC().Format(time.RFC3339)))

@@ -20,7 +20,7 @@ import (
 // probedSettings are those that an answer from states depends on. The session must be able to take each one's value itself.
 var probedSettings = []string{
 	"timezone", "datestyle", "intervalstyle", "client_encoding", "standard_conforming_strings", "transform_null_equals", "array_nulls",
-	"timezone_abbreviations", "extra_float_digits", "transaction_isolation", "statement_timeout", accuracySetting, verboseSetting,
+	"timezone_abbreviations", "extra_float_digits", "transaction_isolation", "statement_timeout", accuracySetting, noticesSetting,
 }
 
 // probeQuery takes the OIDs of some tables, and the name of a prepared statement.

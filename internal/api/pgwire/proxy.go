@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io"
 	"net"
 	"os"
 	"slices"
@@ -73,7 +72,7 @@ func (p *proxy) run(ctx context.Context) error {
 	defer p.hangUp(ctx)
 	defer context.AfterFunc(ctx, func() { p.hangUp(ctx) })()
 	if p.isRole {
-		p.rememberDefaults()
+		p.rememberDefaults(ctx)
 	}
 	for {
 		message, err := p.receive()
@@ -141,6 +140,9 @@ func (p *proxy) take(ctx context.Context, message pgproto3.FrontendMessage) erro
 	tokens := p.guard(batch)
 	if r, ok := p.requestIn(batch, tokens); ok {
 		rest, err := p.tryStates(ctx, r)
+		if errors.Is(err, errEnding) {
+			p.batch = batch
+		}
 		if err != nil || len(rest) == 0 {
 			return err
 		}
@@ -342,7 +344,7 @@ func (p *proxy) write(messages ...pgproto3.BackendMessage) error {
 }
 
 // ask sends PostgreSQL messages and a Sync, and returns its replies up to ReadyForQuery. The session must be quiet.
-func (p *proxy) ask(messages ...pgproto3.FrontendMessage) ([]frame, error) {
+func (p *proxy) ask(ctx context.Context, messages ...pgproto3.FrontendMessage) ([]frame, error) {
 	intercepted := make(chan frame, 1)
 	p.mu.Lock()
 	p.intercepted = intercepted
@@ -357,8 +359,12 @@ func (p *proxy) ask(messages ...pgproto3.FrontendMessage) ([]frame, error) {
 			if f.kind() == kindReady {
 				return replies, nil
 			}
+		case <-time.After(silenceTime): // it may only be waiting for a lock
+			if p.absenceNow(ctx) != nil {
+				_ = p.backend.conn.Close()
+			}
 		case <-p.ended:
-			return nil, io.EOF
+			return nil, errEnding
 		}
 	}
 }

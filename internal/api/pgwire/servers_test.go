@@ -196,7 +196,7 @@ func checkInFrontOfPostgres(t *testing.T, postgres *realpostgres.Server, texts [
 	for i, text := range texts {
 		w.Queries = append(w.Queries, workload.Query{Name: fmt.Sprint(i), Language: workload.SQL, Text: text, Every: time.Second})
 	}
-	config, err := pgconn.ParseConfig("postgres://" + realpostgres.Superuser + "@" + serveWorkload(t, &Server{}, w) + "/postgres?asapd.verbose=on")
+	config, err := pgconn.ParseConfig("postgres://" + realpostgres.Superuser + "@" + serveWorkload(t, &Server{}, w) + "/postgres?asapd.notices=on")
 	must(t, err)
 	origins := map[string]int{}
 	origin := ""

@@ -74,7 +74,7 @@ var checked = map[string]func(value string) (string, error){
 func defaults() settings {
 	s := settings{
 		"application_name": "", "extra_float_digits": "1", "statement_timeout": "0", "client_min_messages": "notice", "timezone": "UTC",
-		accuracySetting: "", verboseSetting: "off", "jit": "off", "default_table_access_method": "heap",
+		accuracySetting: "", noticesSetting: "off", "jit": "off", "default_table_access_method": "heap",
 	}
 	for name, values := range fixed {
 		s[name] = values[0]

@@ -61,12 +61,18 @@ func (c *session) signIn(ctx context.Context, asked map[string]string) error {
 	})
 	parameters[readOnlySetting] = "on"
 	p := newProxy(c, parameters)
-	conn, err := p.postgres.Dial(ctx)
+	patience := startupTime / 3
+	if p.postgres.IsAway() {
+		patience = silenceTime
+	}
+	soon, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	conn, err := p.postgres.Dial(soon)
 	if err != nil {
 		return p.signInStranded(ctx, err)
 	}
 	p.backend = newBackend(conn)
-	_ = conn.SetDeadline(time.Now().Add(startupTime))
+	_ = conn.SetDeadline(time.Now().Add(patience))
 	err = p.backend.send(&pgproto3.StartupMessage{ProtocolVersion: pgproto3.ProtocolVersion30, Parameters: parameters})
 	if err == nil {
 		err = p.relayGreeting(ctx)
@@ -88,7 +94,7 @@ func (p *proxy) relayGreeting(ctx context.Context) error {
 	for first := true; ; first = false {
 		f, err := p.backend.receive()
 		if err != nil {
-			err = remote.Unreachable.Errorf("PostgreSQL at %s has hung up: %v", p.postgres.Address(), err)
+			err = remote.Unreachable.Errorf("PostgreSQL at %s does not answer: %v", p.postgres.Address(), err)
 		} else if f.kind() == kindError && errorIn(f).Code == cannotConnectNow {
 			err = sqlstate.Code(cannotConnectNow).Errorf("%s", errorIn(f).Message)
 		}
@@ -98,6 +104,7 @@ func (p *proxy) relayGreeting(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
+		_ = p.backend.conn.SetDeadline(time.Now().Add(startupTime)) // it is there, and the client may be slow
 		switch {
 		case f.kind() == kindError:
 			p.wire.Send(f)

@@ -133,9 +133,12 @@ type description struct {
 
 // tryStates answers a request from states, or returns the messages that are left for PostgreSQL.
 func (p *proxy) tryStates(ctx context.Context, r request) (rest []pgproto3.FrontendMessage, _ error) {
-	found, err := p.examine(r)
-	if err != nil || found.failed {
-		return nil, errors.Join(err, p.write(found.relayed...))
+	found, err := p.examine(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	if found.failed {
+		return nil, p.write(found.relayed...)
 	}
 	messages, err := p.answerFromStates(ctx, r, found)
 	var declined *tables.Declined
@@ -143,10 +146,10 @@ func (p *proxy) tryStates(ctx context.Context, r request) (rest []pgproto3.Front
 	case errors.Is(err, errCanceled) || errors.Is(err, errTimeout):
 		messages = []pgproto3.BackendMessage{errorResponse("ERROR", err)}
 	case err != nil:
-		if errors.As(err, &declined) && declined.Lasting && !found.settings.isVerbose() {
+		if errors.As(err, &declined) && declined.Lasting && !found.settings.wantsNotices() {
 			p.declines.plannable[routing.Timeless(r.text)] = declined.Plannable
 		}
-		if found.settings.isVerbose() {
+		if found.settings.wantsNotices() {
 			found.relayed = append(found.relayed, notice("PostgreSQL answers this query: "+err.Error()))
 		}
 		return r.tail, p.write(found.relayed...)
@@ -166,7 +169,7 @@ type findings struct {
 
 // examine sends PostgreSQL a request's head, and asks how the session stands and what the query's types are.
 // So the query is known to be valid, and to be allowed.
-func (p *proxy) examine(r request) (findings, error) {
+func (p *proxy) examine(ctx context.Context, r request) (findings, error) {
 	name := probeName
 	var describing []pgproto3.FrontendMessage
 	if r.bind == nil {
@@ -180,7 +183,7 @@ func (p *proxy) examine(r request) (findings, error) {
 		p.track(message)
 	}
 	p.mu.Unlock()
-	replies, err := p.ask(slices.Concat(r.head, probeMessages(r.tables, name), describing)...)
+	replies, err := p.ask(ctx, slices.Concat(r.head, probeMessages(r.tables, name), describing)...)
 	if err != nil {
 		return findings{}, err
 	}
@@ -323,7 +326,8 @@ func fitColumns(fields []pgproto3.FieldDescription, result *portal) error {
 	for i, column := range result.columns {
 		oid := fields[i].DataTypeOID
 		binary := binaryAt(result.formats, i)
-		writtenAsText := oid == pgtype.VarcharOID || oid >= firstUserOID || oid == pgtype.UUIDOID && !binary // an enum is
+		// An enum is its label in either format.
+		writtenAsText := oid == pgtype.VarcharOID || oid >= firstUserOID || !binary && (oid == pgtype.UUIDOID || oid == pgtype.InetOID)
 		if oid != pgcatalog.TypeOf(column.Type).OID && (column.Type.Kind != ir.Text || !writtenAsText) {
 			return unlike
 		}

@@ -25,17 +25,37 @@ func fatal(err error) frame {
 	return f
 }
 
+// silenceTime is how long a server that may be away has to answer, before a client is stranded.
+const silenceTime = 2 * time.Second
+
+// absenceNow returns the error that says that PostgreSQL is away, or nil. One that is known to be gets little time to show that it is back.
+func (p *proxy) absenceNow(ctx context.Context) error {
+	if p.postgres.IsAway() {
+		soon, cancel := context.WithTimeout(ctx, silenceTime/4)
+		defer cancel()
+		ctx = soon
+	}
+	err := p.postgres.Reach(ctx)
+	if errors.Is(err, context.DeadlineExceeded) {
+		return remote.Unreachable.Errorf("PostgreSQL at %s does not answer", p.postgres.Address())
+	}
+	if sqlstate.Of(err, "") != remote.Unreachable {
+		return nil
+	}
+	return err
+}
+
 // end decides what becomes of a session whose connection to PostgreSQL has ended, with a last frame or nil.
 func (p *proxy) end(ctx context.Context, farewell frame) {
 	p.mu.Lock()
 	p.ending = true
-	mayStay := p.known != nil && p.pending == 0 && p.transaction == idle
+	mayStay := p.known != nil && p.transaction == idle && (p.pending == 0 || p.intercepted != nil)
 	p.mu.Unlock()
 	var absence error
 	if mayStay {
-		absence = p.postgres.Reach(ctx)
+		absence = p.absenceNow(ctx)
 	}
-	if sqlstate.Of(absence, "") != remote.Unreachable {
+	if absence == nil {
 		if farewell != nil {
 			_ = p.write(farewell) // the connection ends either way
 		}
@@ -60,7 +80,7 @@ func (p *proxy) endWhenBack(ctx context.Context) {
 			return
 		case <-time.After(time.Second):
 		}
-		if sqlstate.Of(p.postgres.Reach(ctx), "") != remote.Unreachable {
+		if p.absenceNow(ctx) == nil {
 			_ = p.conn.Close()
 			return
 		}
@@ -124,9 +144,9 @@ func openingKey(startup map[string]string) string {
 }
 
 // rememberDefaults reads a new session's settings, for it and others like it to go on with if PostgreSQL leaves.
-func (p *proxy) rememberDefaults() {
+func (p *proxy) rememberDefaults(ctx context.Context) {
 	const most = 64
-	replies, _ := p.ask(probeMessages(nil, "")...) // the client finds out that the connection has ended
+	replies, _ := p.ask(ctx, probeMessages(nil, "")...) // the client finds out that the connection has ended
 	for _, f := range replies {
 		if f.kind() != kindDataRow {
 			continue
@@ -151,7 +171,7 @@ func (p *proxy) signInStranded(ctx context.Context, absence error) error {
 	all.mu.Lock()
 	before, known := all.known[openingKey(p.startup)]
 	all.mu.Unlock()
-	if !known || sqlstate.Of(p.postgres.Reach(ctx), "") != remote.Unreachable {
+	if !known || p.absenceNow(ctx) == nil {
 		return absence
 	}
 	account := p.postgres.Account()

@@ -32,6 +32,7 @@ func TestPanelsComeFromStates(t *testing.T) {
 		`SELECT date_trunc('day', ts), max((data ->> 'n')::int) FROM events WHERE %s AND route IN ('r1', 'r2') GROUP BY 1`: 0,
 		`SELECT mood, day, count(DISTINCT id) FROM app.visits WHERE %s AND mood <> 'sad' GROUP BY 1, 2`:                    0.01,
 		`SELECT mood, max(small), sum(took), sum(exact), bool_and(slow) FROM app.visits WHERE %s GROUP BY 1`:               0,
+		`SELECT address, count(*) FROM events WHERE %s GROUP BY 1`:                                                         0,
 		`SELECT route, sum(n) FROM slow WHERE %s GROUP BY 1`:                                                               0,
 	}
 	r := newRig(t, events+kinds).serve(slices.Collect(maps.Keys(panels))...)
@@ -45,6 +46,9 @@ func TestPanelsComeFromStates(t *testing.T) {
 	if strings.Contains(r.postgres.Log(), "statement: /* kept here */") {
 		t.Error("PostgreSQL has run a query that is said to come from states")
 	}
+	plain := connect(t, r.url(reader))
+	plain.must("SET asapd.notices = on")
+	expect(t, plain, theirs, over(unaligned, byHour), true, 0)
 	ours.must("SET asapd.accuracy = exact")
 	expect(t, ours, theirs, over(unaligned, p99), false, 0)
 }
@@ -69,7 +73,7 @@ func TestWhatCannotBeProvedIsForwarded(t *testing.T) {
 		byHour, // the database has its own sum
 		`SELECT current_user, count(*) FROM events WHERE %s`,
 		`SELECT upper(route), count(*) FROM events WHERE %s GROUP BY 1`,
-		`SELECT address, count(*) FROM events WHERE %s GROUP BY 1`,
+		`SELECT count(*) FROM events WHERE %s AND address = '10.0.0.1/32'`,
 		`SELECT array_agg(DISTINCT route) FROM events WHERE %s`,
 		`SELECT count(*) FROM ONLY events WHERE %s`,
 		`SELECT median(ms) FROM events WHERE %s`,

@@ -3,15 +3,19 @@
 package postgrestest
 
 import (
+	"context"
 	"fmt"
+	"net"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/asapd/asapd/internal/api/pgwire"
 	"github.com/asapd/asapd/internal/pg/sqlstate"
 	"github.com/asapd/asapd/internal/server"
+	"github.com/asapd/asapd/workload"
 )
 
 // partitioned has the privilege only on the parent, as many do.
@@ -141,7 +145,7 @@ func TestWhilePostgresIsAway(t *testing.T) {
 		t.Error("a session whose settings are not known is answered")
 	}
 	for user, code := range map[string]sqlstate.Code{"reader:wrong": "28P01", "guest:welcome": "08006"} {
-		if _, err := dial(t, r.url(user)+"?asapd.verbose=on"); sqlstate.Of(err, "") != code {
+		if _, err := dial(t, r.url(user)+"?asapd.notices=on"); sqlstate.Of(err, "") != code {
 			t.Errorf("%s: got %v, want the code %s", user, err, code)
 		}
 	}
@@ -150,4 +154,67 @@ func TestWhilePostgresIsAway(t *testing.T) {
 	r.admin = r.postgres.Connect(t)
 	r.exec(insert("2026-03-02 12:30Z"))
 	r.shows("a row after the restart", over(unaligned, byHour), r.through(reader), r.direct(reader))
+}
+
+func TestAStateIsBuiltOnceItsFaultIsGone(t *testing.T) {
+	r := newRig(t, events+insert("infinity")).serve(byHour)
+	ours, theirs := r.through(reader), r.direct(reader)
+	if a := ours.must(over(unaligned, byHour)); a.fromStates || !strings.Contains(fmt.Sprint(a.notices), "infinite") {
+		t.Errorf("got the notices %q", a.notices)
+	}
+	r.exec("DELETE FROM events WHERE NOT isfinite(ts)")
+	r.shows("the state", over(unaligned, byHour), ours, theirs)
+}
+
+// severable passes connections on to an address until it is told to drop all bytes, as a broken network does.
+func severable(t *testing.T, to string) (address string, severed *atomic.Bool) {
+	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
+	must(t, err)
+	t.Cleanup(func() { _ = listener.Close() })
+	severed = new(atomic.Bool)
+	pass := func(from, to net.Conn) {
+		defer context.AfterFunc(t.Context(), func() { _ = from.Close() })()
+		defer to.Close()
+		buffer := make([]byte, 1<<16)
+		for {
+			n, err := from.Read(buffer)
+			if err != nil {
+				return
+			}
+			if !severed.Load() {
+				_, _ = to.Write(buffer[:n]) // the other direction notices
+			}
+		}
+	}
+	go func() {
+		for {
+			near, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			if far, err := net.Dial("tcp", to); err == nil {
+				go pass(near, far)
+				go pass(far, near)
+			}
+		}
+	}()
+	return listener.Addr().String(), severed
+}
+
+func TestWhilePostgresIsSilent(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, events)
+	address, severed := severable(t, r.postgres.Address())
+	w := r.workload(byHour)
+	w.Postgres = workload.DSN("postgres://" + reader + "@" + address + "/postgres")
+	r.serveWith(server.Config{Workload: w}, &pgwire.Server{})
+	ours, sealed := r.through(reader), over(aligned, byHour)
+	want := r.direct(reader).must(sealed)
+	severed.Store(true)
+	for _, got := range []answer{ours.ask(sealed), r.through(reader).ask(sealed)} {
+		got.fields = want.fields
+		if why := got.differs(want, 0); why != "" || !got.fromStates {
+			t.Errorf("a sealed range: %s", why)
+		}
+	}
 }

@@ -149,8 +149,9 @@ func connect(t *testing.T, url string) *client {
 }
 
 // through connects through asapd, and has it say where each answer comes from.
-func (r *rig) through(user string) *client { return connect(r.t, r.url(user)+"?asapd.verbose=on") }
-func (r *rig) direct(user string) *client  { return connect(r.t, r.postgres.URL(user)) }
+func (r *rig) through(user string) *client { return connect(r.t, r.url(user)+"?asapd.notices=on") }
+
+func (r *rig) direct(user string) *client { return connect(r.t, r.postgres.URL(user)) }
 
 // answer is all that a client is told of a statement.
 type answer struct {

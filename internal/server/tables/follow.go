@@ -1,6 +1,7 @@
 package tables
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -162,14 +163,19 @@ func (s *Maintainer) refill(ctx context.Context, state *planfile.State, r *remot
 // mayRetry reports whether a state that could not be built should be tried again. The cause may have
 // passed, as a lock does, or be in rows that have changed since.
 func (r *remoteTable) mayRetry(h held, next *listing) bool {
-	const share = 50
 	if sqlstate.Of(h.Err, "") == remote.Unreachable {
 		return true
 	}
+	const restChanged, restUnchanged = 5, 50 // times as long as building took
+	changed := h.marks[r.declared.Name] != next.Mark
 	if !r.inPostgres {
-		return h.marks[r.declared.Name] != next.Mark
+		return changed
 	}
-	return time.Since(h.built) > max(inspectEvery, share*time.Duration(r.building.Load()))
+	took := time.Duration(r.building.Load())
+	if changed {
+		return time.Since(h.built) > restChanged*took
+	}
+	return time.Since(h.built) > max(inspectEvery, restUnchanged*took)
 }
 
 // followAll follows each remote table that is due.
@@ -274,7 +280,7 @@ func (now snapshot) without(tables map[string]error) snapshot {
 	for id := range now.states {
 		for name := range tablestate.ColumnsRead(now.plan.Router().State(id).Spec.Def) {
 			if err, doubted := tables[name]; doubted {
-				now.states[id] = tablestate.Contents{Err: err}
+				now.states[id] = tablestate.Contents{Err: cmp.Or(err, now.states[id].Err)}
 			}
 		}
 	}

@@ -35,9 +35,10 @@ type Maintainer struct {
 	reached     time.Time             // when PostgreSQL was last tried; guarded by stepping
 	unreachable atomic.Pointer[error] // what came of that
 
-	mu     sync.Mutex // held while states take in rows; it guards the next two
-	plan   *planner.Plan
-	states map[string]held
+	mu      sync.Mutex // held while states take in rows; it guards the rest
+	plan    *planner.Plan
+	planned map[string]bool // the tables that the plan has states over
+	states  map[string]held
 }
 
 func newMaintainer(set *Set, pool *memory.Pool) *Maintainer {
@@ -58,6 +59,12 @@ func (s *Maintainer) Adopt(plan *planner.Plan) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.plan = plan
+	s.planned = map[string]bool{}
+	for _, state := range plan.Tables().States {
+		for name := range tablestate.ColumnsRead(state.Spec.Def) {
+			s.planned[name] = true
+		}
+	}
 	s.generation.Add(1)
 	maps.DeleteFunc(s.states, func(id string, h held) bool { return h.Err != nil || plan.Router().State(id) == nil })
 	s.nudge()

@@ -80,17 +80,23 @@ func (d *Declined) Error() string { return d.Reason }
 func (s *Maintainer) Generation() uint64 { return s.generation.Load() }
 
 // Candidates returns the OIDs of the known tables that some words of a query may name, and whether
-// the query is worth lowering: one of them has a state, or the service learns.
+// the query is worth lowering: the plan has a state over one of them, or the service learns.
 func (s *Service) Candidates(words []string) (oids []uint32, worth bool) {
 	u := s.setup.Load()
 	for _, name := range u.found {
 		t, _ := u.remotes[name].last.Load().table.(*postgres.Table)
 		if t != nil && slices.Contains(words, name[strings.IndexByte(name, '.')+1:]) {
 			oids = append(oids, t.OID())
-			worth = worth || s.holdsStateOver(name)
+			worth = worth || s.plansStateOver(name)
 		}
 	}
 	return oids, worth || s.config.Learner != nil
+}
+
+func (s *Maintainer) plansStateOver(name string) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.planned[name]
 }
 
 // postgresTable returns the table of PostgreSQL that a name stands for, or nil.

@@ -20,9 +20,10 @@ type understanding int
 const (
 	// whole is for a type that asapd has too.
 	whole understanding = iota
-	// asLabel and asUUID are for an enum and a UUID, which are read as texts. Those tell values apart, and no more.
+	// asLabel, asUUID and asAddress are for an enum, a UUID and an inet, which are read as texts. Those tell values apart, and no more.
 	asLabel
 	asUUID
+	asAddress
 	// unknown is for any other. The column is listed, so that names resolve as they do in PostgreSQL, but never read.
 	unknown
 )
@@ -51,6 +52,8 @@ func (c column) read() (ir.Type, understanding) {
 		return ir.Text.Type(), asLabel
 	case c.TypeOID == pgtype.UUIDOID:
 		return ir.Text.Type(), asUUID
+	case c.TypeOID == pgtype.InetOID:
+		return ir.Text.Type(), asAddress
 	case c.TypeOID == pgtype.VarcharOID:
 		return ir.Text.Type(), whole
 	case t.Kind == ir.Unknown || t.Kind == ir.Array || t.Kind == ir.OID:
@@ -68,10 +71,14 @@ func (c column) read() (ir.Type, understanding) {
 // term returns the SQL that has the column's values as they are read.
 func (c column) term() string {
 	name := pgx.Identifier{c.Name}.Sanitize()
-	if _, how := c.read(); how != whole {
+	switch _, how := c.read(); how {
+	case whole:
+		return name
+	case asAddress: // whose cast to text is not how it is shown
+		return "abbrev(" + name + ")"
+	default:
 		return name + "::text"
 	}
-	return name
 }
 
 // sentAs returns the type in whose binary form a value travels.

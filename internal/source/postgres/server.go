@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -44,6 +45,8 @@ type Server struct {
 	config *pgconn.Config
 	pool   *pgxpool.Pool
 	asking chan struct{} // has an item for each connection that [Server.Ask] has open
+
+	away atomic.Bool
 
 	mu        sync.Mutex
 	identity  Identity
@@ -119,6 +122,9 @@ func (s *Server) Reach(ctx context.Context) error {
 	})
 }
 
+// IsAway reports whether the last attempt to use the server found it unreachable.
+func (s *Server) IsAway() bool { return s.away.Load() }
+
 // with runs some work on one of the connections.
 func (s *Server) with(ctx context.Context, work func(*pgx.Conn) error) error {
 	soon, cancel := context.WithTimeout(ctx, patience)
@@ -140,10 +146,12 @@ func (s *Server) explain(ctx context.Context, err error) error {
 	code := string(sqlstate.Of(err, ""))
 	switch {
 	case err == nil:
+		s.away.Store(false)
 		return nil
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case code == "" || strings.HasPrefix(code, "57P"): // it is shutting down, or starting
+		s.away.Store(true)
 		return remote.Unreachable.Errorf("PostgreSQL at %s cannot be reached: %v", s.Address(), err)
 	}
 	return fmt.Errorf("PostgreSQL at %s: %w", s.Address(), err)

@@ -76,6 +76,9 @@ func (t *Table) sample(ctx context.Context, conn *pgx.Conn, rows float64) *vecto
 	if !t.relation.IsView && !t.hashesContents() && rows > sampleRows {
 		from += fmt.Sprintf(" TABLESAMPLE SYSTEM (%f) REPEATABLE (0)", 100*sampleRows/rows)
 	}
+	if t.time >= 0 {
+		from += " WHERE isfinite(" + t.relation.columns[t.time].term() + ") IS NOT FALSE"
+	}
 	sample := &vector.Batch{}
 	room := int64(sampleBytes)
 	query := fmt.Sprintf("SELECT %s FROM %s LIMIT %d", strings.Join(r.columns, ", "), from, sampleRows)
@@ -91,7 +94,7 @@ func (t *Table) sample(ctx context.Context, conn *pgx.Conn, rows float64) *vecto
 func (t *Table) addTimeStatistics(ctx context.Context, conn *pgx.Conn, stats *ir.ColumnStats, distinct float64) {
 	stats.Distinct = max(stats.Distinct, distinct) // it goes on having new values
 	var first, last time.Time
-	query := fmt.Sprintf("SELECT min(%[1]s), max(%[1]s) FROM %s", t.relation.columns[t.time].term(), t.relation.Qualified)
+	query := fmt.Sprintf("SELECT min(%[1]s), max(%[1]s) FROM %[2]s WHERE %[1]s > '-infinity' AND %[1]s < 'infinity'", t.relation.columns[t.time].term(), t.relation.Qualified)
 	if conn.QueryRow(ctx, query).Scan(&first, &last) == nil {
 		typ := t.schema.Columns[t.time].Type
 		stats.Min = &ir.Value{Type: typ, Int: first.UnixMicro()}

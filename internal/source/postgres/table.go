@@ -48,6 +48,9 @@ func readPulse(ctx context.Context, conn *pgx.Conn) (pulse string, err error) {
 
 // Find implements [remote.Source].
 func (s *Source) Find(ctx context.Context, earlier remote.Table, depth remote.Depth) (remote.Table, error) {
+	const longest = 10 * time.Minute // a statement timeout is of no use if the server has frozen
+	ctx, cancel := context.WithTimeout(ctx, longest)
+	defer cancel()
 	last, _ := earlier.(*Table)
 	var t *Table
 	err := s.server.with(ctx, func(conn *pgx.Conn) (err error) {

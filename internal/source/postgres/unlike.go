@@ -208,7 +208,8 @@ func (c *comparison) computed(e ir.Expr, in []understanding) {
 		c.differsIf(e.Type().Kind == ir.Array, "it has an array")
 		switch e := e.(type) {
 		case *ir.Ref:
-			c.differsIf(in[e.Index] != whole, unknownType)
+			c.differsIf(in[e.Index] == unknown, unknownType)
+			c.differsIf(in[e.Index] != whole, "it orders or computes with an enum, a uuid or an inet, which asapd only tells apart")
 		case *ir.Call:
 			if onlyIdentifies(e, in) {
 				return e
@@ -221,13 +222,13 @@ func (c *comparison) computed(e ir.Expr, in []understanding) {
 
 var canonicalUUID = regexp.MustCompile(`^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$`)
 
-// onlyIdentifies reports whether a call asks of an enum or a UUID no more than which value it is.
+// onlyIdentifies reports whether a call asks of an enum, a UUID or an inet no more than which value it is.
 func onlyIdentifies(call *ir.Call, in []understanding) bool {
 	if !slices.Contains([]*ir.Function{ir.Eq, ir.Ne, ir.In, ir.IsNull, ir.IsNotNull}, call.Fn) {
 		return false
 	}
 	first, isColumn := call.Args[0].(*ir.Ref)
-	if !isColumn || in[first.Index] != asLabel && in[first.Index] != asUUID {
+	if !isColumn || in[first.Index] == whole || in[first.Index] == unknown {
 		return false
 	}
 	return !slices.ContainsFunc(call.Args[1:], func(other ir.Expr) bool {
@@ -235,7 +236,7 @@ func onlyIdentifies(call *ir.Call, in []understanding) bool {
 			return in[ref.Index] != in[first.Index]
 		}
 		v, constant := ir.ConstOf(other)
-		return !constant || in[first.Index] == asUUID && !canonicalUUID.MatchString(v.Text)
+		return !constant || in[first.Index] != asLabel && !canonicalUUID.MatchString(v.Text)
 	})
 }
 
