@@ -95,6 +95,9 @@ func TestPagesLibraryPanelsAndDataSources(t *testing.T) {
 	if _, err := snapshot.AddTo(&workload.Workload{DataSource: "Promethus"}); err == nil || !strings.Contains(err.Error(), `"Prometheus" (uid "p1")`) {
 		t.Errorf("a misspelled data source gave %v", err)
 	}
+	if strings.Contains(string(snapshot.Encode()), "=auto") {
+		t.Error("the value of an unknown parameter is stored")
+	}
 	stored, err := Decode(snapshot.Encode())
 	if err != nil || !stored.Equal(read(t, client, stored)) {
 		t.Errorf("nothing changed, but the snapshot did: %v", err)

@@ -71,6 +71,9 @@ func (r *reading) read(ctx context.Context, last *Snapshot) (*Snapshot, error) {
 		return nil, err
 	}
 	now.DataSources, err = get[[]DataSource](ctx, r, "/api/datasources", nil)
+	for i := range now.DataSources {
+		now.DataSources[i].forgetSecrets()
+	}
 	if err != nil {
 		now.DataSources = last.DataSources
 		now.DataSourcesFault = err.Error()

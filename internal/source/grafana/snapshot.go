@@ -45,6 +45,22 @@ type DataSource struct {
 	} `json:"jsonData"`
 }
 
+// forgetSecrets keeps only the name of each custom parameter that asapd does not know, since its value may be a secret.
+func (s *DataSource) forgetSecrets() {
+	parameters := s.parameters()
+	for name, values := range parameters {
+		if access.RoleOf(name, values) == access.Unknown {
+			parameters.Set(name, "")
+		}
+	}
+	s.JSONData.CustomQueryParameters, _ = json.Marshal(parameters.Encode()) // it is a string
+}
+
+func (s *DataSource) parameters() url.Values {
+	parameters, _ := url.ParseQuery(textOf(s.JSONData.CustomQueryParameters)) // a request with any other is forwarded
+	return parameters
+}
+
 // Encode returns the snapshot as it is stored.
 func (s *Snapshot) Encode() []byte {
 	content, _ := json.Marshal(s) // its parts were read as JSON
@@ -174,7 +190,7 @@ func textOf(value json.RawMessage) (text string) {
 	return strings.TrimSpace(text)
 }
 
-func (s DataSource) applyTo(w *workload.Workload) (notes []string) {
+func (s *DataSource) applyTo(w *workload.Workload) (notes []string) {
 	interval := 15 * time.Second // Grafana's, if it is not set
 	if text := strings.TrimPrefix(textOf(s.JSONData.TimeInterval), ">"); text != "" {
 		if strings.Trim(text, "0123456789") == "" {
@@ -190,11 +206,11 @@ func (s DataSource) applyTo(w *workload.Workload) (notes []string) {
 	if w.ScrapeInterval == nil {
 		w.ScrapeInterval = &interval
 	}
-	parameters, _ := url.ParseQuery(textOf(s.JSONData.CustomQueryParameters)) // a request with any other is forwarded
+	parameters := s.parameters()
 	for _, name := range slices.Sorted(maps.Keys(parameters)) {
 		if access.RoleOf(name, parameters[name]) == access.Unknown {
 			notes = append(notes, fmt.Sprintf("the data source %q adds the parameter %q, which may change answers: its requests are forwarded", s.Name, name))
-			delete(parameters, name) // its value may be a secret
+			delete(parameters, name)
 		}
 	}
 	if len(parameters) > 0 {
