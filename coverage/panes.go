@@ -1,7 +1,9 @@
 package coverage
 
 import (
+	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/asapd/asapd/internal/logic"
@@ -87,6 +89,8 @@ func (t Timeline) grain(e ir.Expr) time.Duration {
 		width, at = binGrain(c.Args[0], c.Args[2]), c.Args[1]
 	case c.Fn == ir.TimeBucketInZone:
 		width, at = zonedBinGrain(c), c.Args[1]
+	case c.Fn == ir.ToChar && len(c.Args) == 2:
+		width, at = templateGrain(c.Args[1]), c.Args[0]
 	case c.Fn == ir.Floor:
 		width, at = epochGrain(c.Args[0])
 	}
@@ -108,6 +112,23 @@ func unitGrain(c *ir.Call) time.Duration {
 		return time.Second
 	}
 	return fieldGrains[unit]
+}
+
+// plainTemplate matches the templates of to_char that have only separators, and fields of a minute or more.
+var plainTemplate = regexp.MustCompile(`^((YYYY|MM|Mon|DD|Dy|HH24|MI)([-/.: 0]+|$))+$`)
+
+// templateGrain returns the time for which to_char gives the same text, or 0 if that is not known.
+func templateGrain(e ir.Expr) time.Duration {
+	template, _ := ir.ConstOf(e)
+	switch {
+	case !plainTemplate.MatchString(template.Text):
+		return 0
+	case strings.Contains(template.Text, "MI"):
+		return time.Minute
+	case strings.Contains(template.Text, "HH24"):
+		return time.Hour
+	}
+	return day
 }
 
 // maxGrainDays keeps widths far from overflowing a duration.

@@ -64,14 +64,35 @@ func chainOf(n ir.Node) (joinChain, reason) {
 	return joinChain{}, notRowByRow
 }
 
-// isSmall reports whether a relation reads small tables or, like generate_series, none.
+// isSmall reports whether a relation reads small tables or, like generate_series, none, or is the top few of some groups.
 func isSmall(root ir.Node) bool {
+	if isTopGroups(root) {
+		return true
+	}
 	scans := false
 	ir.Walk(root, func(n ir.Node) {
 		_, isScan := n.(*ir.Scan)
 		scans = scans || isScan
 	})
 	return !root.Traits().Has(ir.OnGrid) && !scans || ir.IsLookup(root)
+}
+
+// isTopGroups reports whether n is a few of an aggregate's groups, which may have a state of their own.
+func isTopGroups(n ir.Node) bool {
+	const few = 1000
+	limit, ok := belowProjections(n).(*ir.Limit)
+	if !ok || limit.Count == ir.NoLimit || limit.Count > few || len(limit.Per) > 0 || limit.CountFrom != nil {
+		return false
+	}
+	_, grouped := belowProjections(limit.Input).(*ir.Aggregate)
+	return grouped
+}
+
+func belowProjections(n ir.Node) ir.Node {
+	if p, ok := n.(*ir.Project); ok {
+		return belowProjections(p.Input)
+	}
+	return n
 }
 
 func chainThrough(n *ir.Join) (joinChain, reason) {

@@ -12,10 +12,12 @@ import (
 //	Project([x * 2], Project([a + b], in))  =>  Project([(a + b) * 2], in)
 //
 // An expression that is read twice stays, to be computed once. So does one that can raise, which a
-// CASE above might skip, and a volatile one.
+// CASE above might skip, and a volatile one. An aggregate does take one that can raise if it is a whole
+// key or argument for every row, so that avg(v) of (SELECT x::int AS v FROM t) is an aggregate of t itself.
 func mergeProjections(o *optimizer, n ir.Node) ir.Node {
 	_, projects := n.(*ir.Project)
-	if _, aggregates := n.(*ir.Aggregate); !projects && (!aggregates || onGrid(n)) {
+	a, aggregates := n.(*ir.Aggregate)
+	if !projects && (!aggregates || onGrid(n)) {
 		return n
 	}
 	below, ok := n.Inputs()[0].(*ir.Project)
@@ -25,11 +27,17 @@ func mergeProjections(o *optimizer, n ir.Node) ir.Node {
 		}
 		return n
 	}
-	why := logic.Fence(below)
+	why, exprs := logic.Fence(below), ir.ExprsOf(n)
+	if aggregates {
+		exprs = withoutRepeats(exprs) // the engine computes an argument of several measures once
+		if raisesAlike(a, below) {
+			why = ""
+		}
+	}
 	switch {
 	case !o.alone(below):
 		why = hasConsumers
-	case why == "" && repeatsWork(ir.ExprsOf(n), below.Exprs):
+	case why == "" && repeatsWork(exprs, below.Exprs):
 		why = "a computed column is read more than once"
 	}
 	if why != "" {
@@ -37,6 +45,34 @@ func mergeProjections(o *optimizer, n ir.Node) ir.Node {
 		return n
 	}
 	return n.MapExprs(func(e ir.Expr) ir.Expr { return ir.Substitute(e, below.Exprs) }).WithInputs(below.Input)
+}
+
+// raisesAlike reports whether an aggregate would compute, for every row, each column of a projection that can fail.
+func raisesAlike(a *ir.Aggregate, below *ir.Project) bool {
+	if below.OwnTraits().Has(ir.Volatile) || len(a.Sets) > 0 {
+		return false
+	}
+	always := slices.Clone(a.Keys)
+	for _, m := range a.Measures {
+		if m.Filter == nil {
+			always = append(always, m.Args...)
+		}
+	}
+	for i, column := range below.Exprs {
+		if column.Traits().Has(ir.Raises) && !has(always, below.Schema().Ref(i)) {
+			return false
+		}
+	}
+	return true
+}
+
+func withoutRepeats(exprs []ir.Expr) (once []ir.Expr) {
+	for _, e := range exprs {
+		if !has(once, e) {
+			once = append(once, e)
+		}
+	}
+	return once
 }
 
 // repeatsWork reports whether the expressions read a computed column more than once.

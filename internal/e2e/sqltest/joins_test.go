@@ -108,6 +108,10 @@ func TestAggregatesOverJoinsAgreeWithPostgres(t *testing.T) {
 		"SELECT hour, owner, count(ts) FROM " + hours + " CROSS JOIN owners " +
 			"LEFT JOIN readings ON date_trunc('hour', ts) = hour AND service = owned AND DURING GROUP BY 1, 2",
 		"SELECT owner, coalesce(c, 0) FROM owners LEFT JOIN (SELECT service, count(*) c FROM readings WHERE DURING GROUP BY 1) r ON owned = service",
+		"SELECT ts::date, service, count(*) FROM readings WHERE DURING AND service IN " +
+			"(SELECT service FROM readings WHERE DURING GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT 2) GROUP BY 1, 2",
+		"WITH top AS (SELECT service, max(n) most FROM readings WHERE DURING GROUP BY 1 ORDER BY sum(n), 1 LIMIT 3) " +
+			"SELECT ts::date, service, avg(y), sum(most) FROM readings JOIN top USING (service) WHERE DURING GROUP BY 1, 2",
 	}
 	for i, measure := range measuresOverOwners {
 		for _, from := range []string{joinsWithOwners[i%2], joinsWithOwners[2+i%2]} {

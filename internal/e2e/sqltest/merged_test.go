@@ -110,6 +110,13 @@ func mergingQueries() (texts []string) {
 	}
 	texts = append(texts, "SELECT date_trunc('hour', ts), least(floor(x * 2), 3), count(*) FROM readings WHERE DURING GROUP BY 1, 2")
 	texts = append(texts, "SELECT count(*), min(x) FROM readings WHERE DURING AND service IN (SELECT name FROM teams WHERE team = 'x')")
+	for _, bucket := range []string{
+		"to_char(ts, 'YYYY-MM')", "to_char(ts, 'Dy DD Mon')", "to_char(ts, 'YYYY-MM-DD HH24:00:00')", "to_char(ts, 'HH24:MI')",
+		"to_char(ts AT TIME ZONE 'Asia/Kathmandu', 'YYYY-MM-DD')",
+	} {
+		texts = append(texts, "SELECT "+bucket+", count(*) FROM readings WHERE DURING GROUP BY 1")
+	}
+	texts = append(texts, "SELECT t::date, avg(v), max(v) FROM (SELECT ts + interval '1 day' t, n::int v FROM readings WHERE DURING) r GROUP BY 1")
 	for _, zone := range []string{"America/New_York", "America/St_Johns", "Australia/Lord_Howe", "Asia/Kathmandu", "America/Havana"} {
 		for _, bucket := range []string{"date_trunc('day', ts, 'Z')", "date_trunc('hour', ts, 'Z')", "extract(hour FROM ts AT TIME ZONE 'Z')"} {
 			texts = append(texts, "SELECT "+strings.Replace(bucket, "Z'", zone+"'", 1)+", count(*) FROM readings WHERE DURING GROUP BY 1")
