@@ -19,7 +19,7 @@ func Summarizes(c ir.Candidate) bool { return slices.Contains(c.Rules, Summarize
 func NeedsStates(c ir.Candidate) bool { return Widens(c) || Summarizes(c) || Regroups(c) }
 
 // RegroupingRules give a query an aggregate that it did not have, for a state to hold.
-var RegroupingRules = []string{PushAggregateBelowJoin, SummarizeTop}
+var RegroupingRules = []string{PushAggregateBelowJoin, RollUpGroupingSets, SummarizeTop}
 
 // Regroups reports whether one of [RegroupingRules] made a candidate.
 func Regroups(c ir.Candidate) bool {

@@ -15,24 +15,28 @@ import (
 // A group with two partners counts twice, as its rows would. A measure that reads d is computed above the join,
 // where a group stands for n rows: sum(d.w) is sum(d.w * n). A median of d.w has no such form, and stays.
 // In d LEFT JOIN t, a row of d without a partner has no n, and stands for one row.
-func pushAggregateBelowJoin(o *optimizer, n ir.Node) (out []ir.Node) {
+func pushAggregateBelowJoin(o *optimizer, n ir.Node) []ir.Node {
 	a, ok := n.(*ir.Aggregate)
-	if !ok || onGrid(n) {
+	if !ok || !readsJoin(a) {
+		return nil
+	}
+	return o.regroup(a)
+}
+
+// regroup returns an aggregate over the groups of its large table, once for each choice of sketches.
+func (o *optimizer) regroup(a *ir.Aggregate) (out []ir.Node) {
+	if onGrid(a) {
 		return nil
 	}
 	chain, why := chainOf(a.Input)
-	if why == noLargeTable || !readsJoin(a) {
+	if why == noLargeTable {
 		return nil
 	}
-	switch {
-	case why != "":
-	case len(a.Sets) > 0:
-		why = "the aggregate has grouping sets"
-	case logic.AggregateFence(a) != "" || a.Traits().Has(ir.Volatile):
+	if why == "" && (logic.AggregateFence(a) != "" || a.Traits().Has(ir.Volatile)) {
 		why = mayFail
 	}
 	if why != "" {
-		o.decline(why, nil, n)
+		o.decline(why, nil, a)
 		return nil
 	}
 	a = a.MapExprs(func(e ir.Expr) ir.Expr { return ir.Substitute(e, chain.columns) }).(*ir.Aggregate)
@@ -41,7 +45,7 @@ func pushAggregateBelowJoin(o *optimizer, n ir.Node) (out []ir.Node) {
 	for _, accuracy := range []ir.Guarantee{o.accuracy, tighter, {}} {
 		plan, why := chain.regrouped(a, o.sketchesFor(accuracy))
 		if why != "" {
-			o.decline(why, nil, n)
+			o.decline(why, nil, a)
 		} else if !slices.ContainsFunc(out, func(known ir.Node) bool { return known.ID() == plan.ID() }) {
 			out = append(out, plan)
 		}
@@ -94,7 +98,7 @@ func (c joinChain) regrouped(a *ir.Aggregate, sketches []ir.Sketch) (ir.Node, re
 	if slices.ContainsFunc(above, func(e ir.Expr) bool { return logic.TellsApart(c.overGroups(e, groups)) }) {
 		return nil, logic.TellsEqualKeys
 	}
-	r := &regrouping{chain: c, groups: groups, coarse: ir.Aggregate{Input: c.over(groups)}}
+	r := &regrouping{chain: c, groups: groups, coarse: ir.Aggregate{Input: c.over(groups), Sets: a.Sets}}
 	for _, k := range a.Keys {
 		r.coarse.Keys = append(r.coarse.Keys, r.moved(k))
 	}
@@ -102,7 +106,11 @@ func (c joinChain) regrouped(a *ir.Aggregate, sketches []ir.Sketch) (ir.Node, re
 	for _, split := range splits {
 		columns = append(columns, split.finish(r))
 	}
-	return ir.Select(r.coarse.Build(), columns...), ""
+	coarse := r.coarse.Build()
+	if len(a.Sets) > 0 { // the last column says which set a row is of
+		columns = append(columns, coarse.Schema().Ref(len(coarse.Schema())-1))
+	}
+	return ir.Select(coarse, columns...), ""
 }
 
 // TableRegrouped returns the large table that an aggregate's joins need not see the rows of, or "" if there is none.
@@ -122,10 +130,11 @@ func TableRegrouped(n ir.Node) string {
 	return chain.scan.Table.Name
 }
 
-// WhyNotRegrouped returns why an aggregate of a large table cannot go below its join, or "" if it can or is no such thing.
+// WhyNotRegrouped returns why a large table cannot be grouped below an aggregate's joins or grouping sets, or "".
 func WhyNotRegrouped(a *ir.Aggregate) string {
 	o := newOptimizer(Options{Explain: true})
-	if len(pushAggregateBelowJoin(o, a)) > 0 || len(o.declined) == 0 {
+	offered := slices.Concat(pushAggregateBelowJoin(o, a), rollUpGroupingSets(o, a))
+	if len(offered) > 0 || len(o.declined) == 0 {
 		return ""
 	}
 	return o.declined[0].Reason

@@ -29,8 +29,9 @@ const (
 	PushFilterBelowAggregate = "PushFilterBelowAggregate"
 	LiftFilterAboveAggregate = "LiftFilterAboveAggregate"
 	TurnMeasureFilterIntoKey = "TurnMeasureFilterIntoKey"
-	// The candidates of these three may be estimates.
+	// The candidates of these four may be estimates.
 	PushAggregateBelowJoin = "PushAggregateBelowJoin"
+	RollUpGroupingSets     = "RollUpGroupingSets"
 	SummarizeTop           = "SummarizeTop"
 	SummarizeMeasures      = "SummarizeMeasures"
 )
@@ -83,6 +84,7 @@ var offers = []offer{
 	{TurnMeasureFilterIntoKey, turnMeasureFilterIntoKey, true, "Groups by what a measure's filter reads, and applies the filter while rolling up."},
 	{LiftFilterAboveAggregate, liftFilterAboveAggregate, true, "Moves a predicate from a scan, through joins too, to above the aggregate, which makes its column a key."},
 	{PushAggregateBelowJoin, pushAggregateBelowJoin, false, "Groups a large table before it is joined with small ones, so that a state over that table alone answers."},
+	{RollUpGroupingSets, rollUpGroupingSets, false, "Makes the sets of ROLLUP, CUBE and GROUPING SETS from one grouping by all their keys, which a state can hold."},
 	{SummarizeTop, summarizeTop, false, "Reads the top few of very many groups, by count or sum, from a summary of the heaviest keys."},
 }
 

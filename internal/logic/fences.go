@@ -47,15 +47,22 @@ func TellsApart(e ir.Expr) bool {
 	return ir.Contains(e, func(x ir.Expr) bool {
 		switch x := x.(type) {
 		case *ir.Ref:
-			return x.Type().Kind.IsFloat() && ir.TellsZeros(e, x.Index)
+			return ir.TellsZeros(e, x.Index)
 		case *ir.Call:
 			compares := x.Fn.ZeroBlind && x.Type().Kind == ir.Bool
 			return !compares && slices.ContainsFunc(x.Args, func(a ir.Expr) bool {
-				return HasEqualValues(a.Type()) && !a.Type().Kind.IsFloat() && len(a.Columns()) > 0
+				return HasEqualValues(a.Type()) && !a.Type().Kind.IsFloat() && ir.Contains(a, isAmbiguousColumn)
 			})
 		}
 		return false
 	})
+}
+
+// isAmbiguousColumn reports whether e is a column whose equal values may differ. What is computed from
+// other columns, such as an interval from a count of minutes, is the same for equal keys.
+func isAmbiguousColumn(e ir.Expr) bool {
+	_, isColumn := e.(*ir.Ref)
+	return isColumn && (HasEqualValues(e.Type()) || e.Type().Kind == ir.Numeric || e.Type().Kind == ir.Array)
 }
 
 // OnKeys returns why a predicate may differ between rows with equal keys, if it may. Only one that

@@ -132,8 +132,8 @@ func (j *job) whyNot(q *planfile.Query, a loweredForm, outcome stage3.Outcome) s
 			return cmp.Compare(a.Upkeep+a.Cost/time.Duration(q.Every).Seconds(), b.Upkeep+b.Cost/time.Duration(q.Every).Seconds())
 		})
 		return "the best state for it was not built: " + best.Reason
-	case whyJoinScans(a.Candidates) != "":
-		return whyJoinScans(a.Candidates)
+	case whyNotRegrouped(a.Candidates) != "":
+		return whyNotRegrouped(a.Candidates)
 	case len(outcome.Candidates) > 0:
 		return "no state would answer it sooner"
 	case isPromQL(a.Plan()) && a.Grid.Instant && j.only() == coverage.PushDown:

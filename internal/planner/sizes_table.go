@@ -19,6 +19,8 @@ func (c *sizes) tableRows(n ir.Node) float64 {
 	case *ir.Aggregate:
 		if g, ok := c.splitter.Grouping(n); ok && len(g.Keys) > 0 {
 			rows = min(c.groups(&g), max(1, c.tableRows(n.Input)))
+		} else if len(n.Sets) > 0 {
+			rows = min(rows, float64(len(n.Sets))*max(1, c.tableRows(n.Input)))
 		}
 	case *ir.Join: // a side with fewer groups than the estimator takes it to have gives fewer pairs
 		share := func(side ir.Node) float64 { return min(1, c.tableRows(side)/max(1, c.estimator.Rows(side))) }

@@ -8,8 +8,8 @@ import (
 	"github.com/asapd/asapd/pass1"
 )
 
-// whyJoinScans returns what keeps an aggregate of a query from going below its join, or "" if nothing does.
-func whyJoinScans(candidates []ir.Candidate) string {
+// whyNotRegrouped returns what keeps a large table from being grouped below a join or grouping sets, or "" if nothing does.
+func whyNotRegrouped(candidates []ir.Candidate) string {
 	if slices.ContainsFunc(candidates, pass1.Regroups) {
 		return ""
 	}
@@ -17,7 +17,7 @@ func whyJoinScans(candidates []ir.Candidate) string {
 	if cause == "" {
 		return ""
 	}
-	return "its rows cannot be grouped before they are joined: " + cause
+	return "its table cannot be grouped ahead of the rest of the query: " + cause
 }
 
 // whyNoTableState says why no state at all was weighed for a SQL query.
@@ -37,11 +37,8 @@ func firstCause(root ir.Node, why func(*ir.Aggregate) string) (cause string) {
 
 // whyNotHeld names what in an aggregate keeps it from being merged from panes, if it finds anything.
 func whyNotHeld(a *ir.Aggregate) string {
-	switch {
-	case a.Traits().Has(ir.Volatile):
+	if a.Traits().Has(ir.Volatile) {
 		return "it calls a volatile function, such as random()"
-	case len(a.Sets) > 0:
-		return "no state holds grouping sets"
 	}
 	for _, m := range a.Measures {
 		if _, merges := m.Mergeable(ir.Sketches(ir.Guarantee{})); !merges && !m.Distinct {

@@ -96,7 +96,7 @@ func randomJoin(r *rand.Rand) string {
 		return "SELECT " + text
 	}
 	keys := pick(r, keysOverOwners...)
-	return fmt.Sprintf("SELECT %s, %s GROUP BY %[1]s", keys, text)
+	return fmt.Sprintf("SELECT %s, %s GROUP BY %s", keys, text, pick(r, keys, keys, keys, "ROLLUP ("+keys+")"))
 }
 
 func TestAggregatesOverJoinsAgreeWithPostgres(t *testing.T) {
@@ -130,14 +130,14 @@ func TestPlanSaysWhyAQueryScans(t *testing.T) {
 	db := loadOwners(startPostgres(t), rand.New(rand.NewPCG(1, 21)))
 	const inner, outer = " FROM readings JOIN owners ON owned = service WHERE DURING", " FROM owners LEFT JOIN readings ON owned = service AND DURING"
 	for text, want := range map[string]string{
-		"SELECT sum(rough)" + inner:                                    "sum of real reads a small table, and cannot be weighted",
-		"SELECT mode() WITHIN GROUP (ORDER BY w)" + inner:              "mode of integer reads a small table",
-		"SELECT sum(100 / n)" + inner:                                  "can fail",
-		"SELECT count(*)" + inner + " GROUP BY ROLLUP (owner)":         "grouping sets",
-		"SELECT stddev(coalesce(x, 0))" + outer:                        "the NULLs that an outer join pads with",
-		"SELECT sum(x::real) FROM readings WHERE DURING":               "sum of real cannot be merged",
-		"SELECT x FROM readings WHERE DURING":                          "it has no aggregate",
-		"SELECT count(*) FROM (TABLE readings LIMIT 5) r WHERE DURING": "LIMIT",
+		"SELECT sum(rough)" + inner:                                      "sum of real reads a small table, and cannot be weighted",
+		"SELECT mode() WITHIN GROUP (ORDER BY w)" + inner:                "mode of integer reads a small table",
+		"SELECT sum(100 / n)" + inner:                                    "can fail",
+		"SELECT sum(1 / n) FROM readings WHERE DURING GROUP BY CUBE (n)": "can fail",
+		"SELECT stddev(coalesce(x, 0))" + outer:                          "the NULLs that an outer join pads with",
+		"SELECT sum(x::real) FROM readings WHERE DURING":                 "sum of real cannot be merged",
+		"SELECT x FROM readings WHERE DURING":                            "it has no aggregate",
+		"SELECT count(*) FROM (TABLE readings LIMIT 5) r WHERE DURING":   "LIMIT",
 
 		"SELECT count(*) FROM readings JOIN (SELECT n FROM readings) r USING (n) WHERE DURING":     "neither side of a join is known to be small",
 		"SELECT avg(d) FROM (SELECT n - lag(n) OVER (ORDER BY ts) d FROM readings WHERE DURING) r": "window function",

@@ -104,6 +104,9 @@ func mergingQueries() (texts []string) {
 	} {
 		texts = append(texts, "SELECT "+measures+" FROM readings WHERE DURING")
 		texts = append(texts, "SELECT service, "+measures+" FROM readings WHERE DURING GROUP BY 1")
+		if !strings.Contains(measures, "::int") { // a cast that can fail stays above grouping sets
+			texts = append(texts, "SELECT service, ts::date, grouping(service), "+measures+" FROM readings WHERE DURING GROUP BY CUBE (1, 2)")
+		}
 	}
 	for _, from := range []string{"readings JOIN teams ON name = service", "readings LEFT JOIN teams ON name = service AND n > 5"} {
 		texts = append(texts, "SELECT team, ts::date, count(*), avg(n), stddev(x), count(DISTINCT n) FROM "+from+" WHERE DURING GROUP BY 1, 2")
@@ -113,6 +116,8 @@ func mergingQueries() (texts []string) {
 	for _, bucket := range []string{
 		"to_char(ts, 'YYYY-MM')", "to_char(ts, 'Dy DD Mon')", "to_char(ts, 'YYYY-MM-DD HH24:00:00')", "to_char(ts, 'HH24:MI')",
 		"to_char(ts AT TIME ZONE 'Asia/Kathmandu', 'YYYY-MM-DD')",
+		"date_trunc('hour', ts) + floor(extract(minute FROM ts) / 15) * interval '15 min'",
+		"date_trunc('hour', ts) + extract(minute FROM ts)::int / 15 * interval '15 min'",
 	} {
 		texts = append(texts, "SELECT "+bucket+", count(*) FROM readings WHERE DURING GROUP BY 1")
 	}
