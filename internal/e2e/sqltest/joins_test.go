@@ -104,6 +104,9 @@ func TestAggregatesOverJoinsAgreeWithPostgres(t *testing.T) {
 	db := loadOwners(p, r)
 	const hours = "generate_series(timestamptz '2026-03-06 20:00Z', '2026-03-09 00:00Z', interval '1 hour') hours(hour)"
 	texts := []string{
+		// As texts, numbers must agree in every digit.
+		"SELECT owner, sum(rate)::text, avg(rate)::text, avg(price)::text, avg(huge)::text, stddev(w)::text, sum(n * rate)::text " +
+			"FROM owners LEFT JOIN readings ON owned = service AND DURING GROUP BY 1",
 		"SELECT hour, count(ts), count(*), avg(n) FROM " + hours + " LEFT JOIN readings ON date_trunc('hour', ts) = hour AND DURING GROUP BY 1",
 		"SELECT hour, owner, count(ts) FROM " + hours + " CROSS JOIN owners " +
 			"LEFT JOIN readings ON date_trunc('hour', ts) = hour AND service = owned AND DURING GROUP BY 1, 2",
