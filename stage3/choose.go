@@ -24,6 +24,8 @@ type Outcome struct {
 	Served         bool
 	Candidates     []Verdict
 	LeftOut        int // candidates that have no verdict
+	// BestWay says why a reported query without states did not get those that suit it best. It may have no reason.
+	BestWay Loss
 	// Rewrites has the cost of each of the query's candidates of Pass 1, and Winner the place of the one to run.
 	Rewrites []float64
 	Winner   int
@@ -47,11 +49,13 @@ func Choose(ctx context.Context, splitter *coverage.Splitter, model *Model, quer
 	}
 	c.States = coverage.Consolidate(c.States)
 	verdicts, leftOut := s.verdicts()
+	losses := s.losses(queries, demands)
 	b.keepChosen(s)
 	b.eachQuery(queries, unsearched, func(i int) {
 		d := demands[i]
 		o := Outcome{Cost: s.costs[d], Baseline: b.demands[d].goal.alternatives[0].cost, Served: len(s.uses[d]) > 0, Candidates: verdicts[d]}
 		o.LeftOut = leftOut[d]
+		o.BestWay = losses[d]
 		if queries[i].Reported {
 			o.Rewrites = b.priceCandidates(s, queries[i], o.Baseline)
 			o.Winner = s.winner(queries[i], d, o.Rewrites)

@@ -14,8 +14,13 @@ type Verdict struct {
 	Chosen        bool
 	Cost          float64 // of the query, if it is answered through this state
 	Upkeep, Bytes float64 // with what it needs
-	Reason        string  // why it lost
-	OverBudget    bool    // it would pay, but does not fit
+	Loss
+}
+
+// Loss says why states were not built.
+type Loss struct {
+	Reason     string
+	OverBudget bool // they would pay, but do not fit
 }
 
 // maxVerdicts bounds the candidates that are explained for one query, and maxVerdictEffort the
@@ -156,16 +161,56 @@ func (s *solution) verdict(facility int) Verdict {
 	total := s.total
 	defer s.mark()()
 	s.change(f.closure, true)
-	switch {
-	case !s.open[facility]: // no query would use it, and each has its own reason
-	case s.total < total && s.bytes > s.budget:
-		v.OverBudget, v.Reason = true, fmt.Sprintf("it would take the states to %s, over the budget of %s", FormatBytes(s.bytes), FormatBytes(s.budget))
-	case s.total < total:
-		v.Reason = fmt.Sprintf("its upkeep would cost nearly what it saves: the gain is %s a second", FormatSeconds(total-s.total))
-	default:
-		v.Reason = fmt.Sprintf("its upkeep would cost %s a second more than it saves", FormatSeconds(s.total-total))
+	if s.open[facility] { // otherwise no query would use it, and each has its own reason
+		v.Loss = s.lossSince(total)
 	}
 	return v
+}
+
+// lossSince says why the states that were just opened on trial are not in the plan, which has this total.
+func (s *solution) lossSince(total float64) Loss {
+	switch {
+	case s.total < total && s.bytes > s.budget:
+		reason := fmt.Sprintf("it would take the states to %s, over the budget of %s", FormatBytes(s.bytes), FormatBytes(s.budget))
+		return Loss{Reason: reason, OverBudget: true}
+	case s.total < total:
+		return Loss{Reason: fmt.Sprintf("its upkeep would cost nearly what it saves: the gain is %s a second", FormatSeconds(total-s.total))}
+	}
+	return Loss{Reason: fmt.Sprintf("its upkeep would cost %s a second more than it saves", FormatSeconds(s.total-total))}
+}
+
+// losses says, for each reported query that has no state, why the states of its best way were not built.
+// They are tried together, since a ratio's two halves may each be worthless alone.
+func (s *solution) losses(queries []Query, demands []int) map[int]Loss {
+	losses := map[int]Loss{}
+	limit := s.effort + maxVerdictEffort
+	for i, d := range demands {
+		_, known := losses[d]
+		if queries[i].Reported && !known && len(s.uses[d]) == 0 && s.effort <= limit {
+			losses[d] = s.lossOfBestWay(d)
+		}
+	}
+	return losses
+}
+
+func (s *solution) lossOfBestWay(demand int) Loss {
+	d := &s.demands[demand]
+	shareOfUpkeep := func(facility int) float64 {
+		f := &s.facilities[facility]
+		return f.upkeep / d.frequency / float64(len(f.users))
+	}
+	s.cost(d.goal, shareOfUpkeep)
+	if len(used(d.goal)) == 0 {
+		s.cost(d.goal, func(int) float64 { return 0 })
+	}
+	bundle := used(d.goal)
+	total := s.total
+	defer s.mark()()
+	s.change(bundle, true)
+	if len(s.uses[demand]) == 0 {
+		return Loss{}
+	}
+	return s.lossSince(total)
 }
 
 // FormatSeconds returns a time with three digits.

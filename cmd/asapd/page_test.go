@@ -217,11 +217,7 @@ func TestPageKeepsTextAsText(t *testing.T) {
 }
 
 func TestPageOfTheCorpus(t *testing.T) {
-	const corpus = "../../../shared/corpus"
-	if _, err := os.Stat(corpus); err != nil {
-		t.Skip("../shared/corpus is absent")
-	}
-	b, size := writtenPage(t, corpus)
+	b, size := writtenPage(t, sharedCorpus(t))
 	if size > 3e6 {
 		t.Errorf("the page has %d bytes", size)
 	}

@@ -116,6 +116,7 @@ func rulesBehind(state *coverage.State) []string {
 }
 
 func (j *job) whyNot(q *planfile.Query, a loweredForm, outcome stage3.Outcome) string {
+	const notBuilt = "the best state for it was not built: "
 	useful := slices.DeleteFunc(slices.Clone(outcome.Candidates), func(v stage3.Verdict) bool { return v.Chosen || v.Cost >= outcome.Cost })
 	switch {
 	case isPromQL(a.Plan()) && j.whyNoPromQLStates() != "":
@@ -124,6 +125,8 @@ func (j *job) whyNot(q *planfile.Query, a loweredForm, outcome stage3.Outcome) s
 		return q.Opaque[0]
 	case j.interrupted:
 		return "planning was interrupted before it had a state"
+	case outcome.BestWay.OverBudget, len(outcome.Candidates) == 0 && outcome.BestWay.Reason != "":
+		return notBuilt + outcome.BestWay.Reason
 	case len(useful) > 0:
 		best := slices.MinFunc(useful, func(a, b stage3.Verdict) int {
 			if a.OverBudget != b.OverBudget {
@@ -131,11 +134,13 @@ func (j *job) whyNot(q *planfile.Query, a loweredForm, outcome stage3.Outcome) s
 			}
 			return cmp.Compare(a.Upkeep+a.Cost/time.Duration(q.Every).Seconds(), b.Upkeep+b.Cost/time.Duration(q.Every).Seconds())
 		})
-		return "the best state for it was not built: " + best.Reason
+		return notBuilt + best.Reason
 	case whyNotRegrouped(a.Candidates) != "":
 		return whyNotRegrouped(a.Candidates)
 	case len(outcome.Candidates) > 0:
 		return "no state would answer it sooner"
+	case outcome.LeftOut > 0:
+		return "its candidates lost, and the workload is too large to explain each"
 	case isPromQL(a.Plan()) && a.Grid.Instant && j.only() == coverage.PushDown:
 		return "an instant query needs raw samples, and push-down holds none"
 	case isPromQL(a.Plan()) && j.Upstream.Syntax.MetricsQL:

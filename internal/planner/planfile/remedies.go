@@ -81,6 +81,10 @@ var queryRemedies = []remedyRule{
 		"Only a part of them could have a state",
 		"Move the part that aggregates into a query of its own, if the panel allows.",
 	}},
+	{regexp.MustCompile(`too large to explain`), Remedy{
+		"Their states lost to those of other queries",
+		"Plan their dashboard alone to see why.",
+	}},
 	{regexp.MustCompile(`interrupted`), Remedy{
 		"Planning was interrupted",
 		"Plan again.",

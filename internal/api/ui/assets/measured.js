@@ -59,7 +59,8 @@ function totalCards(t) {
   const untimed = t.untimed > 0 && ` No gain is counted for ${count(t.untimed, 'request')} whose time without states is not known.`;
   return h('div', {class: 'cards'},
     figure(shadow ? 'Waiting that would be saved' : 'Waiting saved', known ? seconds(t.without - t.with) : 'not known yet',
-      faint(`${seconds(t.with)} in all`, known && `, instead of ${seconds(t.without)}`, '.', untimed)),
+      faint(`${seconds(t.with)} in all`, known && `, instead of ${seconds(t.without)}`, '.', untimed,
+        untimed && measured.dashboards.length > 0 && ' Time it, below, measures that for a dashboard.')),
     figure(shadow ? 'Would be answered from states' : 'Answered from states', percent(t.served / t.requests),
       bar([['state', t.served]], t.requests), faint(`${whole(t.served)} of ${count(t.requests, 'request')}`)),
     auditCard());

@@ -65,7 +65,7 @@ function sharing() {
   const shared = answering.filter(s => s.consumers.length > 1).length;
   return card(
     faint(`${count(answering.length, 'state answers', 'states answer')} queries, ${shared} of them more than one, and `,
-      `${plan.states.length - answering.length} only feed others. `, h('a', {href: '#/workload'}, 'See them as a graph.')),
+      `${count(plan.states.length - answering.length, 'only feeds', 'only feed')} others. `, h('a', {href: '#/workload'}, 'See them as a graph.')),
     answering.length > 0 && stateTable(answering, 8));
 }
 
