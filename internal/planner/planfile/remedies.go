@@ -94,7 +94,7 @@ var queryRemedies = []remedyRule{
 		"Change the setting that the reason names, or leave the query to the upstream.",
 	}},
 	{regexp.MustCompile(`^`), Remedy{
-		"A part of them is left to the upstream",
+		"They have something that no state can hold",
 		"Write the query without what the reason names, or leave it: it is still answered.",
 	}},
 }
