@@ -125,8 +125,18 @@ func (r *Rig) table(ctx context.Context, out io.Writer, asapd *realprom.Process,
 		ratio(mean(prometheus), mean(ours)), ratio(mean(prometheus), mean(first)), ratio(mean(ours), mean(bytes)))
 	fmt.Fprintf(w, "where gzip is accepted, it takes %.2f× the time of precompressed bytes on loopback, where it sends them plain, and about %.2f× with compressing (a sum of parts timed apart)\n",
 		ratio(mean(zipped), mean(precompressed)), ratio(mean(zipped)+mean(compressing)+mean(precompressed)-mean(bytes), mean(precompressed)))
+	fmt.Fprintf(w, "predicted times are off by at most %.1f× for asapd, and %.1f× for Prometheus\n",
+		largestFactor(all[predicted], all[ours]), largestFactor(all[predictedBaseline], all[prometheus]))
 	if r.victoria != nil {
 		fmt.Fprintf(w, "asapd is %.0f× VictoriaMetrics with its cache\n", ratio(mean(victoria), mean(ours)))
 	}
 	return w.Flush()
+}
+
+// largestFactor returns by how much two lists of times differ at worst, in either direction.
+func largestFactor(a, b []time.Duration) (factor float64) {
+	for i := range a {
+		factor = max(factor, ratio(a[i], b[i]), ratio(b[i], a[i]))
+	}
+	return factor
 }
