@@ -85,7 +85,7 @@ func Run(ctx context.Context, workDir string, rows int64, out io.Writer) error {
 
 func newWorkload(workDir string, rows int64) *workload.Workload {
 	w := &workload.Workload{Tables: []workload.Table{
-		{Name: "events", Path: filepath.Join(workDir, fmt.Sprintf("requests-%d.parquet", rows)), Time: "ts"},
+		{Name: "events", Path: filepath.Join(workDir, fmt.Sprintf("month-of-events-%d.parquet", rows)), Time: "ts"},
 		{Name: "teams", Path: filepath.Join(workDir, "teams.parquet")},
 	}}
 	for _, p := range panels {

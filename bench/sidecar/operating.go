@@ -45,17 +45,21 @@ func (r *Rig) Upkeep(ctx context.Context, _ string, out io.Writer) error {
 	with := share(r.prometheus, before)
 	fmt.Fprintf(out, "Prometheus uses %.1f%% of a core alone and %.1f%% with asapd, which costs it %.1f%%; asapd uses %.1f%%\n", alone, with, with-alone, share(asapd, ownBefore))
 
+	const onlyForUpstream = "&lookback_delta=5m"
 	var c client
 	var took [2]time.Duration
 	for i, base := range []string{r.prometheus.URL, asapd.URL} {
 		if took[i], err = median(1001, func(int) (time.Duration, error) {
-			return c.get(ctx, address(base, "service_info", series.Instant(time.Now().UnixMilli())))
+			return c.get(ctx, address(base, "service_info", series.Instant(time.Now().UnixMilli()))+onlyForUpstream)
 		}); err != nil {
 			return err
 		}
 	}
-	_, err = fmt.Fprintf(out, "a small query takes %s ms directly and %s ms forwarded (source %s): forwarding adds %s ms\n",
-		ms(took[0]), ms(took[1]), c.header.Get("X-Asap-Source"), ms(took[1]-took[0]))
+	if source := c.header.Get("X-Asap-Source"); source != "upstream" {
+		return fmt.Errorf("the query that was to be forwarded has the source %q", source)
+	}
+	_, err = fmt.Fprintf(out, "a small query takes %s ms directly and %s ms forwarded: forwarding adds %s ms\n",
+		ms(took[0]), ms(took[1]), ms(took[1]-took[0]))
 	return err
 }
 
